@@ -1,0 +1,1 @@
+"""Data sets as tables of items, and their division into sessions."""

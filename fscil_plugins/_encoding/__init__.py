@@ -1,0 +1,1 @@
+"""From images to features, once: trained networks, compiled graphs and the feature cache."""
