@@ -1,0 +1,1 @@
+"""The built-in plugins. Reach them by name: their modules are no public interface."""
