@@ -1,0 +1,41 @@
+import torch
+from torch import Tensor
+
+from fscil_plugins import FscilError, Queries, Session, hookimpl, option
+
+from .._maths import cosines
+from ._means import MeanClassifier
+
+
+def balanced_mean(features: Tensor, shots: int) -> Tensor:
+    """The mean of the `shots` features that are nearest, by cosine, to the mean of all."""
+    closeness = cosines(features, features.mean(0, keepdim=True))[:, 0]
+    return features[closeness.argsort(descending=True, stable=True)[:shots]].mean(0)
+
+
+class NearestClassMean(MeanClassifier):
+    """Cosine nearest class mean, with base prototypes made from as few images as novel ones.
+
+    This is ALICE's balanced NCM. Its released code finds the nearest images approximately, and this finds them exactly.
+    """
+
+    paper = "Peng et al., 2022 (ALICE); section 3.3 of the base-bias paper"
+
+    temperature: float = 0.05
+    shots: int = option(5, "Images in a base prototype. 0 takes all.", least=0)
+
+    @hookimpl
+    def after_base(self, session: Session) -> None:
+        super().after_base(session)
+        if self.shots:
+            self.means = torch.stack([balanced_mean(rows, self.shots) for rows in session.by_class()])
+
+    @hookimpl
+    def predict(self, queries: Queries) -> Tensor:
+        return cosines(queries.features, self.means)
+
+    @hookimpl
+    def add_shots(self, label: int, features: Tensor) -> str | None:
+        if self.shots and label < self.base_classes:
+            raise FscilError("A balanced base prototype is chosen among all the class's images. Fit the model again.")
+        return super().add_shots(label, features)

@@ -1,0 +1,37 @@
+"""The methods of the two papers that define the project, with their settings for each data set."""
+
+from fscil_plugins import Preset
+
+_SCRATCH = {"resnet18.pretrained": False}
+
+NONPC = Preset(
+    summary="NoNPC: cross-entropy in the base session, then normalized prototypes.",
+    plugins="resnet18,ce,np",
+    datasets={
+        "cifar100": {"plugins": "resnet20,ce,np"},
+        "cub200": {"ce.weight_decay": 5e-5},
+        "miniimagenet": _SCRATCH,
+    },
+)
+
+# ALICE's settings for CUB-200 serve wherever the network starts from ImageNet.
+_ALICE_PRETRAINED = {"alice.batch_size": 512, "alice.lr": 0.001, "alice.mixes": 0}
+_ALICE_SCRATCH = _SCRATCH | {"resnet18.stem": "small"}
+_ALICE_DATASETS = {
+    "cifar100": _ALICE_SCRATCH,
+    "miniimagenet": _ALICE_SCRATCH | {"alice.batch_size": 64, "alice.epochs": 200, "alice.milestones": (0.3, 0.35)},
+}
+
+ALICE = Preset(
+    summary="ALICE: CosFace with class and data augmentation, then balanced NCM.",
+    plugins="resnet18,alice,ncm",
+    options=_ALICE_PRETRAINED,
+    datasets=_ALICE_DATASETS,
+)
+
+BASE_BIAS = Preset(
+    summary="The base-bias pipeline: an ALICE-trained network beside DINO ViT-S/8, with LN and NCM.",
+    plugins="resnet18,alice,dino-s8,ln,ncm",
+    options=_ALICE_PRETRAINED,
+    datasets=_ALICE_DATASETS,
+)
