@@ -39,7 +39,7 @@ class Outcome:
 def _shared_engine(jobs: Sequence[Job], seed: int) -> Engine:
     """An engine that has each of the jobs' classifiers once."""
     first = jobs[0]
-    members = [member for part in first.composition.parts for member in (part.backbone, part.trainer) if member]
+    members = [member for part in first.composition.parts for member in part.members]
     members += [member for job in jobs for member in job.composition.classifiers]
     unique = {member.key: member for member in members}
     return Engine(Composition(tuple(unique.values())), first.setups, first.hardware, seed)

@@ -1,6 +1,6 @@
 """Reads `--plugins` and `--set`, and refuses compositions that can't work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -23,6 +23,10 @@ class Part:
 
     backbone: Member[Backbone]
     trainer: Member[Trainer] | None
+
+    @property
+    def members(self) -> list[Member[Any]]:
+        return [self.backbone, self.trainer] if self.trainer else [self.backbone]
 
 
 @attrs.frozen
@@ -67,35 +71,37 @@ class Composition:
 
 
 @attrs.frozen
-class _Named:
+class Named:
     alias: str
     origin: Origin
     options: dict[str, object] = attrs.field(factory=dict)
 
 
-def _read(plugins: Plugins) -> list[_Named]:
+def read_plugins(plugins: Plugins) -> list[Named]:
     named = []
     for item in [plugins] if isinstance(plugins, str) else plugins:
         if isinstance(item, str):
             for text in filter(str.strip, item.split(",")):
                 alias, _, name = text.rpartition("=")
                 origin = locate(name.strip())
-                named.append(_Named(alias.strip() or origin.name, origin))
+                named.append(Named(alias.strip() or origin.name, origin))
         else:
             origin = locate(item)
             options = {} if isinstance(item, type) else {name: getattr(item, name) for name in options_of(origin.cls)}
-            named.append(_Named(origin.name, origin, options))
+            named.append(Named(origin.name, origin, options))
     return named
 
 
-def compose(plugins: Plugins, options: Mapping[str, object], *, images: bool, strict: bool = True) -> Composition:
-    """Create and check the members. Without `strict`, options of absent aliases are passed over."""
-    named = _read(plugins)
+def compose(
+    plugins: Plugins, options: Mapping[str, object], *, images: bool, required: Collection[str] = ()
+) -> Composition:
+    """Create and check the members. Options of absent aliases are passed over, unless they are `required`."""
+    named = read_plugins(plugins)
     kinds = [item.origin.kind for item in named]
     if images and "backbone" not in kinds:
-        named = _read(_defaults.BACKBONE) + named
+        named = read_plugins(_defaults.BACKBONE) + named
     if "aggregator" not in kinds:
-        named += _read(_defaults.AGGREGATOR)
+        named += read_plugins(_defaults.AGGREGATOR)
     by_alias = {item.alias: item for item in named}
     for item in named:
         if by_alias[item.alias] is not item:
@@ -106,7 +112,7 @@ def compose(plugins: Plugins, options: Mapping[str, object], *, images: bool, st
             raise FscilError(f"'{key}' names no plugin. Write an option as ALIAS.OPTION=VALUE.")
         if alias in by_alias:
             by_alias[alias].options[name.replace("-", "_")] = value
-        elif strict:
+        elif key in required:
             raise FscilError(f"'{key}' is for '{alias}', which is not in the run. {registry.suggest(alias, by_alias)}")
     composition = Composition(tuple(Member(item.alias, item.origin, item.options) for item in named))
     _check_roles(composition, images)

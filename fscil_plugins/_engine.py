@@ -56,6 +56,11 @@ class Engine:
         self.classes = 0
         self.sessions = 0
 
+    def unlearned(self, hardware: Hardware | None = None) -> "Engine":
+        """A new engine of the same composition, before its base session."""
+        setups = [extractor.setup for extractor in self.extractors]
+        return Engine(self.composition, setups, hardware or self.hardware, self.seed)
+
     def train(self, inputs: Inputs, labels: Sequence[int]) -> None:
         """Train the backbones that have trainers on the base session, or take them from the cache."""
         for extractor in self.extractors:
@@ -111,9 +116,13 @@ class Engine:
         return [self.logits_of(member, part, items) for member, part in self.classifiers]
 
     def save_state(self) -> dict[str, Tensor]:
-        state: dict[str, Tensor] = {}
+        state = self.save_classifiers()
         for index, extractor in enumerate(self.extractors):
             state |= prefixed(f"backbone{index}", extractor.trained)
+        return state
+
+    def save_classifiers(self) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = {}
         for index, (member, _) in enumerate(self.classifiers):
             state |= prefixed(f"classifier{index}", member.call("save_state"))
         return state

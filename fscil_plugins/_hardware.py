@@ -10,6 +10,8 @@ import torch
 
 from ._errors import FscilError
 from ._files import content_key
+from ._options import options_of
+from ._settings import Settings
 
 
 @attrs.frozen
@@ -19,6 +21,8 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+        settings = options_of(Settings)
+        device, precision = settings["device"].parse(device), settings["precision"].parse(precision)
         if device == "auto":
             device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
         if device == "cuda" and not torch.cuda.is_available():

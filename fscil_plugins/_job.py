@@ -7,7 +7,7 @@ import attrs
 import fscil_registry as registry
 
 from . import _defaults
-from ._composition import Composition, compose
+from ._composition import Composition, compose, read_plugins
 from ._data.protocol import Plan, make_plan
 from ._data.source import Source, benchmark_of, is_named, protocol_name
 from ._data.table import Benchmark, Data
@@ -17,11 +17,11 @@ from ._errors import FscilError
 from ._files import content_key
 from ._hardware import Hardware
 from ._options import option_values
-from ._plugin import Preset
+from ._plugin import Method, Preset
 from ._settings import Settings
 from ._values import as_path
 
-_OF_THE_METHOD = ("plugins", "preset", "set", "seeds", "device", "precision")
+_OF_THE_METHOD = ("plugins", "preset", "classifiers", "set", "seeds", "device", "precision")
 
 
 @attrs.frozen(eq=False)
@@ -76,13 +76,24 @@ def load_preset(name: str) -> Preset:
 
 
 def composition_of(settings: Settings, *, images: bool, strict: bool = True) -> Composition:
-    """A preset yields to the user's options."""
+    """A preset yields to the user's options. Without `strict`, those of absent aliases are passed over."""
     plugins, options = _defaults.RUN_PLUGINS if settings.plugins is None else settings.plugins, {}
     if settings.preset:
         preset = load_preset(settings.preset)
         options = dict(preset.datasets.get(protocol_name(settings) or "", preset.options))
         plugins = options.pop("plugins", preset.plugins)
-    return compose(plugins, options | settings.set, images=images, strict=strict)
+    if settings.classifiers:
+        # Features stand for the preset's backbones.
+        replaced = ("classifier",) if images else ("classifier", "backbone", "trainer")
+        kept = {item.alias: item.origin for item in read_plugins(plugins) if item.origin.kind not in replaced}
+        plugins = ",".join([*(f"{alias}={origin.name}" for alias, origin in kept.items()), settings.classifiers])
+        options |= {f"{alias}.classify": False for alias, origin in kept.items() if issubclass(origin.cls, Method)}
+    return compose(plugins, options | settings.set, images=images, required=settings.set if strict else ())
+
+
+def has_images(settings: Settings) -> bool:
+    path = as_path(settings.dataset)
+    return is_named(settings.dataset) or not (path.is_file() or path.suffix == ".safetensors")
 
 
 class Preparer:
@@ -93,11 +104,9 @@ class Preparer:
         self._plans: dict[str, Plan] = {}
         self._setups: dict[object, Setup] = {}
 
-    def prepare(self, settings: Settings, *, data: Data | None = None, strict: bool = True) -> Job:
+    def prepare(self, settings: Settings, *, data: Data | None = None) -> Job:
         """`data` takes the place of `settings.dataset`."""
-        path = as_path(settings.dataset)
-        is_file = not is_named(settings.dataset) and (path.is_file() or path.suffix == ".safetensors")
-        composition = composition_of(settings, images=data.features is None if data else not is_file, strict=strict)
+        composition = composition_of(settings, images=data.features is None if data else has_images(settings))
         hardware = Hardware.choose(settings.device, settings.precision)
         protocol, benchmark = protocol_name(settings), benchmark_of(settings)
         source_key = (settings.dataset, settings.root, settings.skip_damaged)

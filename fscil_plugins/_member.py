@@ -3,7 +3,7 @@
 import contextlib
 import difflib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 import pluggy
@@ -88,6 +88,10 @@ class Member(Generic[P]):
         origin = self.origin
         about = {"name": origin.name, "kind": origin.kind, "package": origin.package, "version": origin.version}
         return {"alias": self.alias, **about, "options": self.options}
+
+    def monitor(self, before: Callable[[str, Mapping[str, object]], None], after: Callable[[], None]) -> None:
+        """Have each hook call announced, with the hook's name and arguments."""
+        self._manager.add_hookcall_monitoring(lambda hook, _, arguments: before(hook, arguments), lambda *_: after())
 
     def implements(self, hook: str) -> bool:
         return bool(getattr(self._manager.hook, hook).get_hookimpls())

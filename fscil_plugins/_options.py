@@ -56,9 +56,13 @@ class Option:
         return parsed
 
 
-@functools.cache
 def options_of(cls: type) -> dict[str, Option]:
     """A class's options by name. One that only changes a default keeps its parent's help and bounds."""
+    return _read_options(cls)
+
+
+@functools.cache
+def _read_options(cls: type) -> dict[str, Option]:
     types = typing.get_type_hints(cls)
     declared = {
         field.name: field.metadata
@@ -76,13 +80,13 @@ def options_of(cls: type) -> dict[str, Option]:
 
 def parse_options(instance: object) -> None:
     """Convert and check every option of a new instance, in place."""
-    for name, declared in options_of(instance.__class__).items():
+    for name, declared in options_of(type(instance)).items():
         object.__setattr__(instance, name, declared.parse(getattr(instance, name)))
 
 
 def option_values(instance: object, *, recipe_only: bool = False) -> dict[str, Any]:
     return {
         name: _values.plain(getattr(instance, name))
-        for name, declared in options_of(instance.__class__).items()
+        for name, declared in options_of(type(instance)).items()
         if declared.recipe or not recipe_only
     }

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 from torch import Tensor, nn
 
+from . import _defaults
 from ._data.table import Benchmark, Data
 from ._errors import FscilError
 from ._images.preprocessing import Preprocessing
@@ -32,10 +33,12 @@ class Plugin:
     Attributes:
         interface: the version of the plugin interface that the class was written for.
         paper: where the method was published.
+        quick_options: options with which `fscil plugins check` takes seconds.
     """
 
     interface: ClassVar[int] = 1
     paper: ClassVar[str] = ""
+    quick_options: ClassVar[Mapping[str, object]] = {}
 
     def __init_subclass__(cls) -> None:
         # pluggy tells plugins apart by equality, so instances must compare by identity.
@@ -147,9 +150,11 @@ class Trainer(Plugin):
 
     Attributes:
         exports: the names of learned fields that classifiers may count on. "head" is `[base classes, D]`.
+        check_backbone: the backbone that `fscil plugins check` trains with it.
     """
 
     exports: ClassVar[Collection[str]] = ()
+    check_backbone: ClassVar[str] = _defaults.CHECK_BACKBONE
 
 
 class Classifier(Plugin):

@@ -54,5 +54,5 @@ def run(
         write_text(Path(out, "result.json"), json.dumps(result))
         rows = [(outcome.run["seed"], *row) for outcome in outcomes for row in outcome.predictions]
         write_text(Path(out, "predictions.csv"), csv_text([("seed", "item", "class", "predicted"), *rows]))
-        write_report(Path(out), [result])
+        write_report(Path(out), result)
     return result

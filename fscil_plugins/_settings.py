@@ -23,6 +23,7 @@ _MAX_TOML_BYTES = 2**20
 class Settings:
     plugins: Any = option(None, "Comma-separated plugins, each NAME, ALIAS=NAME or FILE.py:Class.")
     preset: str | None = option(None, "A named composition, in place of plugins.")
+    classifiers: str | None = option(None, "Classifiers in place of the preset's, on its backbones.")
     dataset: str = option(_defaults.DATASET, "A data set's name, an image folder or a features file.")
     root: Path | None = option(None, "Where named data sets lie.")
     protocol: str | None = option(None, "Take a named data set's session sizes, transforms and preset options.")
@@ -44,6 +45,8 @@ class Settings:
         parse_options(self)
         if self.plugins is not None and self.preset:
             raise FscilError("Give plugins or a preset, not both. --set changes a preset's options.")
+        if self.classifiers and not self.preset:
+            raise FscilError("classifiers replaces a preset's classifiers. Without a preset, name them in plugins.")
         if not 0 < len(self.seeds) <= MAX_SEEDS or len({*self.seeds}) < len(self.seeds):
             raise FscilError(f"seeds must be from 1 to {MAX_SEEDS} different numbers.")
 
@@ -58,7 +61,7 @@ def setting_name(key: str) -> str:
 
 def overlay(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
     """Settings where `upper` wins. Plugins and a preset displace each other."""
-    displaced = {"plugins", "preset"} if upper.keys() & {"plugins", "preset"} else set()
+    displaced = {"plugins", "preset", "classifiers"} if upper.keys() & {"plugins", "preset"} else set()
     kept = {key: value for key, value in lower.items() if key not in displaced}
     return kept | dict(upper) | {"set": {**lower.get("set", {}), **upper.get("set", {})}}
 
@@ -89,11 +92,11 @@ def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def anchored(name: str, value: Any, folder: Path) -> Any:
     """A value from a file in `folder`, so that the paths in it are relative to that file."""
-    if name == "plugins" and not isinstance(value, str):
-        raise FscilError(f'plugins must be one comma-separated string, such as "dino,ln,ncm", not {value!r}.')
+    if name in ("plugins", "classifiers") and not isinstance(value, str):
+        raise FscilError(f'{name} must be one comma-separated string, such as "dino,ln,ncm", not {value!r}.')
     if not isinstance(value, str):
         return value
-    if name == "plugins":
+    if name in ("plugins", "classifiers"):
         items = (item.strip().rpartition("=") for item in value.split(","))
         return ",".join(alias + sign + (str(folder / n) if ".py:" in n else n) for alias, sign, n in items)
     text = FromFile(value.strip())

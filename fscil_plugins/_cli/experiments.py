@@ -13,6 +13,7 @@ from . import flags
 def run(
     plugins: flags.Plugins = None,
     preset: flags.Preset = None,
+    classifiers: Annotated[str | None, typer.Option(metavar="LIST", help="In place of the preset's own.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings, which yield to flags.")] = None,
     dataset: flags.Dataset = None,
     root: flags.Root = None,
@@ -40,6 +41,7 @@ def run(
     result = run_benchmark(
         plugins,
         preset=preset,
+        classifiers=classifiers,
         config=config,
         dataset=dataset,
         root=root,
@@ -112,6 +114,6 @@ def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of runs' or a grid's results.")],
 ) -> None:
     """Make the page, tables and figures again from a folder's result files."""
-    from .._report.build import write_report
+    from .._report.build import summary_text, write_report
 
-    print(write_report(folder))
+    print(summary_text(write_report(folder)))

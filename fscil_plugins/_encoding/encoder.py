@@ -59,7 +59,8 @@ class Encoder:
         return torch.from_numpy(features).to(self.extractor.hardware.device)
 
     def _encode(self, pictures: list[Picture], runtime: Runtime, store: FeatureStore | None) -> dict[str, np.ndarray]:
-        alias, found = self.extractor.part.backbone.alias, {}
+        alias = self.extractor.part.backbone.alias
+        found: dict[str, np.ndarray] = {}
         with progress(f"Encoding with {alias}", len(pictures)) as advance:
             for chunk in chunks(pictures, _COMMIT_EVERY[self.extractor.hardware.device.type]):
                 with store.lock if store else contextlib.nullcontext():

@@ -53,7 +53,7 @@ class Extractor:
     @property
     def identity(self) -> list[object]:
         """All that the features depend on, but for the image and the precision."""
-        recipes = [member.recipe for member in (self.part.backbone, self.part.trainer) if member]
+        recipes = [member.recipe for member in self.part.members]
         return [recipes, self.setup.digest, attrs.asdict(self.setup.preprocessing), self._trained_digest]
 
     def _build(self) -> nn.Module:
@@ -63,7 +63,7 @@ class Extractor:
                 network = backbone.plugin.build(self.setup.weights, self.setup.preprocessing.size)
             if trainer:
                 trainer.call("prepare_network", network=network)
-        return network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        return network.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @functools.cached_property
     def network(self) -> nn.Module:

@@ -5,7 +5,7 @@ import importlib.util
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 MAX_PIXELS = 250_000_000  # The largest phone sensors have 200 million.
 
@@ -45,7 +45,7 @@ def decode(path: Path, short_side: int) -> Image.Image:
             return upright_rgb(image)
     except Image.DecompressionBombError:
         raise ValueError(too_large) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError("it is empty or not an image") from None
 
 

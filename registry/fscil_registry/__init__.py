@@ -23,6 +23,8 @@ GROUPS = {
     "study": "fscil.studies",
 }
 
+_MOST_SHOWN = 50
+
 
 class RegistryError(Exception):
     """A name is unknown or ambiguous, or what it names can't be imported."""
@@ -78,7 +80,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     names = {candidate.lower(): candidate for candidate in known}
     if close := difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5):
         return f"Did you mean '{names[close[0]]}'?"
-    return f"Choose from: {', '.join(sorted(names.values()))}." if names else "There are none."
+    shown = sorted(names.values())[:_MOST_SHOWN] + ["..."] * (len(names) > _MOST_SHOWN)
+    return f"Choose from: {', '.join(shown)}." if names else "There are none."
 
 
 def find(name: str, kinds: Sequence[str], what: str = "plugin") -> Entry:

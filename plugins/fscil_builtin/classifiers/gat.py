@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -22,6 +24,7 @@ class GraphAttention(MeanClassifier):
     """
 
     paper = "Zhang et al., 2021 (CEC); section 3.3 of the base-bias paper"
+    quick_options: ClassVar = {"episodes": 10}
 
     episodes: int = option(300, "Meta-training steps.", least=0)
     ways: int = option(30, "Classes in an episode.", least=2)

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -34,6 +35,7 @@ class RanPac(Classifier):
     """
 
     paper = "McDonnell et al., 2023 (RanPAC); Goswami et al., 2024 (calibration)"
+    quick_options: ClassVar = {"width": 1100, "samples": 20}
 
     temperature: float = 0.05
     width: int = option(10_000, "The projection's width.", least=1)

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -22,6 +22,7 @@ class LinearHead(Classifier):
     """
 
     paper = "Oh and Yun, Table 1 and section 4"
+    quick_options: ClassVar = {"base_steps": 30, "steps": 5}
 
     update: Literal["none", "current", "novel", "all", "backbone"] = option(
         "current",

@@ -1,5 +1,8 @@
 """The methods of the two papers that define the project, with their settings for each data set."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from fscil_plugins import Preset
 
 _SCRATCH = {"resnet18.pretrained": False}
@@ -17,7 +20,7 @@ NONPC = Preset(
 # ALICE's settings for CUB-200 serve wherever the network starts from ImageNet.
 _ALICE_PRETRAINED = {"alice.batch_size": 512, "alice.lr": 0.001, "alice.mixes": 0}
 _ALICE_SCRATCH = _SCRATCH | {"resnet18.stem": "small"}
-_ALICE_DATASETS = {
+_ALICE_DATASETS: dict[str, Mapping[str, Any]] = {
     "cifar100": _ALICE_SCRATCH,
     "miniimagenet": _ALICE_SCRATCH | {"alice.batch_size": 64, "alice.epochs": 200, "alice.milestones": (0.3, 0.35)},
 }

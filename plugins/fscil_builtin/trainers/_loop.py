@@ -4,7 +4,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 import torch
@@ -46,6 +46,8 @@ class Stage:
 
 class LoopTrainer(Trainer):
     """The options and the loop of SGD on the base images. The last epoch is kept: nothing is selected."""
+
+    quick_options: ClassVar = {"epochs": 1}
 
     epochs: int = option(100, "Passes over the base images. The schedule stretches with them.", least=1)
     batch_size: int = option(128, "Images in a step.", least=2)

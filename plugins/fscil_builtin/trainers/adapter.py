@@ -31,6 +31,7 @@ class Adapter(Cosine):
     """
 
     paper = "Chen et al., 2022 (AdaptFormer), as used by Goswami et al., 2024"
+    check_backbone = "dino"
 
     epochs: int = 40
     batch_size: int = 48

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -30,6 +32,7 @@ class Alice(LoopTrainer):
     """
 
     paper = "Peng et al., 2022 (ALICE)"
+    quick_options: ClassVar = {"epochs": 1, "projection": 32}
 
     lr: float = 0.01
     scale: float = option(30.0, "CosFace's scale.", above=0)

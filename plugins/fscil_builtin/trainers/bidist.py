@@ -1,4 +1,5 @@
 import copy
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -69,6 +70,7 @@ class BiDist(Cosine, Method):
     """
 
     paper = "Zhao et al., 2023 (BiDist)"
+    quick_options: ClassVar = {"epochs": 1, "session_steps": 2}
 
     epochs: int = 200
     batch_size: int = 256
@@ -140,7 +142,7 @@ class BiDist(Cosine, Method):
         previous_weights = append(self.weights, session.class_means(unit(previous(maps))))
         student, weights = copy.deepcopy(previous).requires_grad_(), previous_weights.clone().requires_grad_()
         trust, gate = _new_mlp(base, 1, generator), _new_mlp(2 * session.classes, 2, generator)
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [weights, *student.parameters()]},
             {"params": [*trust.values(), *gate.values()], "lr": self.mlp_lr},
         ]

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -34,7 +36,8 @@ class Cec(Cosine, Method, MeanClassifier):
     """
 
     paper = "Zhang et al., 2021 (CEC)"
-    exports = ()
+    quick_options: ClassVar = {"epochs": 1, "episodes": 2, "queries": 2}
+    exports = ()  # The second stage moves the features away from the first stage's head.
 
     meta_epochs: int | None = option(None, "Epochs of the second stage. Default: as many as of the first.", least=1)
     episodes: int = option(50, "Episodes in each of them.", least=1)

@@ -1,3 +1,6 @@
+from collections.abc import Collection
+from typing import ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,7 +15,7 @@ class Cosine(LoopTrainer):
     """Cross-entropy on scaled cosines: the field's "decoupled cosine" baseline, and CEC's first stage."""
 
     paper = "Zhang et al., 2021 (CEC)"
-    exports = ("head",)
+    exports: ClassVar[Collection[str]] = ("head",)
 
     scale: float = option(16.0, "Multiplies the cosines.", above=0)
     learn_scale: bool = option(False, "Train the scale too.")

@@ -1,4 +1,4 @@
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,7 @@ class Savc(LoopTrainer, Method):
     """
 
     paper = "Song et al., 2023 (SAVC)"
+    quick_options: ClassVar = {"epochs": 1, "queue": 64}
 
     epochs: int = 600
     schedule: Literal["steps", "cosine"] = "cosine"

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: setup run test lint docs benchmark gpu nonpc
+
+setup: $(READY)
+
+$(READY): pyproject.toml plugins/example/pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' --editable plugins/example
+	touch $@
+
+run: $(READY)
+	$(BIN)/fscil run --plugins dino,ln,ncm $(ARGS)
+
+test: $(READY)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: $(READY)
+	$(BIN)/python docs/generate.py
+
+benchmark: $(READY)
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+gpu: $(READY)
+	$(BIN)/python -m pytest -m cuda
+	$(BIN)/python benchmarks/speed.py --device cuda $(ARGS)
+
+nonpc: $(READY)
+	$(BIN)/fscil run --preset nonpc --dataset cifar100 --out results/nonpc $(ARGS)

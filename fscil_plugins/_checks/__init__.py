@@ -1,0 +1,1 @@
+"""The machinery behind `fscil_plugins.testing`."""

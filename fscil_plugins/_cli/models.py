@@ -1,0 +1,216 @@
+"""`fscil fit`, `add`, `predict`, `classes` and `export`."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import attrs
+import typer
+
+from .._errors import FscilError
+from .._model.prediction import Prediction, as_json
+from .._terminal import Table, csv_text, printable, render
+from . import flags
+
+if TYPE_CHECKING:
+    from .._model.model import Model
+    from .._model.review import Review
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The model file.")]
+Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder with one folder of images for each class.")]
+Plugin = Annotated[
+    list[str] | None, typer.Option(metavar="FILE.py:Class", help="One of the model's plugins that is in no package.")
+]
+
+
+def _load(
+    file: Path,
+    plugin: list[str] | None,
+    assignments: list[str] | None,
+    device: str | None = "cpu",
+    precision: str | None = None,
+) -> "Model":
+    from .._model.model import load
+
+    options = flags.parse_assignments(assignments)
+    return load(file, plugins=plugin or (), options=options, device=device or "auto", precision=precision)
+
+
+@contextlib.contextmanager
+def _editing(
+    file: Path, plugin: list[str] | None, assignments: list[str] | None, device: str | None
+) -> Iterator["Model"]:
+    """Another process that edits the same file waits its turn."""
+    from .._model.file import lock
+
+    with lock(file) if file.is_file() else contextlib.nullcontext():
+        model = _load(file, plugin, assignments, device)
+        yield model
+        model.save(file)
+
+
+def _print_reviews(reviews: "list[Review]", as_json: bool) -> None:
+    lines = [printable(line) for review in reviews for line in str(review).split("\n")]
+    print(json.dumps([attrs.asdict(review) for review in reviews]) if as_json else "\n".join(lines))
+
+
+def fit(
+    folder: Folder,
+    model: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
+    plugins: flags.Plugins = None,
+    preset: flags.Preset = None,
+    assignments: flags.Set = None,
+    seed: Annotated[int, typer.Option(help="Of all the model's randomness.")] = 0,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    skip_damaged: flags.SkipDamaged = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing model file.")] = False,
+) -> None:
+    """Learn the classes in a folder, from every image (those under train/, where there is one)."""
+    if model.is_dir() or (model.exists() and not force):
+        raise FscilError(f"{model} exists. Choose another name, grow a model with `fscil add`, or pass --force.")
+    from .._model.model import fit as fit_model
+
+    chosen = flags.given(
+        preset=preset, options=flags.parse_assignments(assignments), device=device, precision=precision
+    )
+    fitted = fit_model(folder, plugins, seed=seed, skip_damaged=skip_damaged, **chosen)
+    fitted.save(model)
+    print(f"Learned {len(fitted.classes)} classes from {sum(fitted.counts.values())} images, into {model}")
+
+
+def add(
+    file: File,
+    folder: Folder,
+    name: Annotated[str | None, typer.Option(help="FOLDER holds the images of one class, of this name.")] = None,
+    extend: Annotated[bool, typer.Option("--extend", help="Add to classes that the model knows already.")] = False,
+    plugin: Plugin = None,
+    assignments: flags.Set = None,
+    device: flags.Device = None,
+    skip_damaged: flags.SkipDamaged = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Add classes from a few photos each. The old images aren't needed."""
+    with _editing(file, plugin, assignments, device) as model:
+        reviews = model.add(folder if name is None else {name: folder}, extend=extend, skip_damaged=skip_damaged)
+    _print_reviews(reviews, as_json)
+
+
+def _write_json(predictions: Iterator[Prediction]) -> None:
+    """The list is closed after an error too, so that what was predicted can be read."""
+    opening = "["
+    try:
+        for prediction in predictions:
+            print(opening, json.dumps(as_json(prediction)), sep="\n", end="", flush=True)
+            opening = ","
+    finally:
+        if opening == ",":
+            print("\n]")
+    if opening == "[":
+        print("[]")
+
+
+def _write_csv(predictions: Iterator[Prediction], top: int) -> None:
+    ranked = [f"{column}_{rank}" for rank in range(1, top + 1) for column in ("class", "probability")]
+    sys.stdout.write(csv_text([["path", "label", *ranked]]))
+    for prediction in predictions:
+        pairs = [value for label, share in prediction.top for value in (label, round(share, 6))]
+        sys.stdout.write(csv_text([[printable(prediction.path), prediction.label, *pairs]]))
+
+
+def _write_table(predictions: Iterator[Prediction], names: list[str]) -> None:
+    width = min(30, max(map(len, [*names, "unknown"])))
+    print(f"{'label':{width}}  probability  path")
+    for prediction in predictions:
+        known = prediction.label is not None
+        share, others = (f"{prediction.top[0][1]:.1%}", prediction.top[1:]) if known else ("", prediction.top)
+        rest = ", ".join(f"{label} {value:.1%}" for label, value in others)
+        line = f"{prediction.label or 'unknown':{width}}  {share:>11}  {prediction.path}" + (
+            f"  ({rest})" if rest else ""
+        )
+        print(printable(line), flush=True)
+
+
+def predict(
+    file: File,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE|FOLDER...", help="Folders are searched at any depth.")],
+    top: Annotated[
+        int | None, typer.Option(metavar="K", help="Classes an image. Default: 1 in the table, else 5.")
+    ] = None,
+    reject: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="Answer unknown, at this share of false rejections, such as 0.05."),
+    ] = None,
+    plugin: Plugin = None,
+    assignments: flags.Set = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    skip_damaged: flags.SkipDamaged = False,
+    as_json: flags.Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Name what is in each image."""
+    if as_json and as_csv:
+        raise FscilError("Give --json or --csv, not both.")
+    if absent := [image for image in images if not image.exists()]:
+        raise FscilError(f"There is no file or folder {absent[0]}.")
+    model = _load(file, plugin, assignments, device, precision)
+    top = top if top is not None else 5 if as_json or as_csv else 1
+    predictions = model.stream(images, top=top, reject=reject, skip_damaged=skip_damaged)
+    if as_json:
+        _write_json(predictions)
+    elif as_csv:
+        _write_csv(predictions, min(top, len(model.classes)))
+    else:
+        _write_table(predictions, model.classes)
+
+
+def classes(
+    file: File,
+    action: Annotated[
+        list[str] | None, typer.Argument(metavar="[list | rename OLD NEW | remove NAME... | add-shots NAME IMAGE...]")
+    ] = None,
+    plugin: Plugin = None,
+    assignments: flags.Set = None,
+    device: flags.Device = None,
+    skip_damaged: flags.SkipDamaged = False,
+    as_json: flags.Json = False,
+) -> None:
+    """List a model's classes, rename or remove some, or add shots to one."""
+    match action or ["list"]:
+        case ["list"]:
+            model = _load(file, plugin, assignments)
+        case ["rename", old, new]:
+            with _editing(file, plugin, assignments, device) as model:
+                model.rename(old, new)
+        case ["remove", *names] if names:
+            with _editing(file, plugin, assignments, device) as model:
+                for name in names:
+                    model.remove(name)
+        case ["add-shots", name, *images] if images:
+            from .._model.editing import label_of
+
+            with _editing(file, plugin, assignments, device) as model:
+                label_of(model.classes, name)
+                reviews = model.add({name: images}, extend=True, skip_damaged=skip_damaged)
+            _print_reviews(reviews, as_json)
+            return
+        case _:
+            raise FscilError("After the file, give list, rename OLD NEW, remove NAME..., or add-shots NAME IMAGE...")
+    rows = [[name, str(count)] for name, count in model.counts.items()]
+    listed = [{"name": name, "images": count} for name, count in model.counts.items()]
+    print(json.dumps(listed) if as_json else render(Table(["class", "images"], rows)))
+
+
+def export(
+    file: File,
+    onnx: Annotated[Path, typer.Option(metavar="OUT", help="The ONNX file to write.")],
+    plugin: Plugin = None,
+    assignments: flags.Set = None,
+) -> None:
+    """Write backbone and head as one ONNX graph, with class names and preprocessing in its metadata."""
+    _load(file, plugin, assignments).export_onnx(onnx)
+    print(f"Wrote {onnx}")

@@ -1,0 +1,1 @@
+"""Reports: one page, with tables and figures for papers. Every number comes from result files."""
