@@ -20,7 +20,7 @@ SEARCHES = {
     "ln": ("ln,ncm", {"ln.lr": [1e-3, 3e-3], "ln.session_lr": [1e-4, 3e-4, 1e-3, 3e-3]}),
     "temperatures": ("ln,ncm", {"ln.temperature": [0.5, 1, 2, 4], "ncm.temperature": [0.01, 0.02, 0.05, 0.1]}),
     "gat": ("gat", {"gat.lr": [1e-5, 3e-5, 1e-4, 3e-4, 1e-3]}),
-    "gat-temperature": ("gat,ncm", {"gat.temperature": [0.25, 0.5, 1, 2]}),
+    "gat-temperature": ("gat,ncm", {"gat.temperature": [0.1, 0.25, 0.5, 1, 2]}),
     "sgd": ("sgd", {"sgd.lr": [0.03, 0.1, 0.15, 0.2, 0.3, 1, 3]}),
 }
 

@@ -115,7 +115,10 @@ class Images:
             for row in rows:
                 try:
                     image = self._pictures[row].load(side)
-                    pixels[row], aspects[row] = resample(image, side, self.preprocessing), image.width / image.height
+                    pixels[row], aspects[row] = (
+                        resample(image, side, side, self.preprocessing),
+                        image.width / image.height,
+                    )
                 except DamagedImagesError as error:
                     problems.append(str(error))
 

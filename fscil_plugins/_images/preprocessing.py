@@ -6,6 +6,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+# The ends of a longer strip are cut off first, since enlarging it whole could take gigabytes.
+_LONGEST_ASPECT = 256
+
 
 @attrs.frozen(kw_only=True)
 class Preprocessing:
@@ -28,18 +31,20 @@ class Preprocessing:
     std: tuple[float, ...] = attrs.field(default=(0.229, 0.224, 0.225), converter=tuple[float, ...])
 
 
-def resample(image: Image.Image, side: int, how: Preprocessing, box: tuple[float, ...] | None = None) -> np.ndarray:
-    """`[side, side, 3]` bytes of the image, or of a box in it."""
-    return np.asarray(image.resize((side, side), Image.Resampling[how.interpolation.upper()], box))  # type: ignore[arg-type]
+def resample(image: Image.Image, width: int, height: int, how: Preprocessing) -> np.ndarray:
+    """Bytes `[height, width, 3]`."""
+    return np.asarray(image.resize((width, height), Image.Resampling[how.interpolation.upper()]))
 
 
 def centre_crop(image: Image.Image, how: Preprocessing) -> np.ndarray:
-    """What torchvision's `Resize` and `CenterCrop` give, resampling only the part that is kept."""
+    """What torchvision's `Resize` and `CenterCrop` give."""
     short = min(image.size)
-    resized = [how.resize if how.squash else int(how.resize * side / short) for side in image.size]
-    corner = [round((side - how.size) / 2) for side in resized]
-    box = [(corner[axis] + far) * image.size[axis] / resized[axis] for far in (0, how.size) for axis in (0, 1)]
-    return resample(image, how.size, how, tuple(box))
+    if max(image.size) > _LONGEST_ASPECT * short and not how.squash:
+        left, top = (max(0, side - _LONGEST_ASPECT * short) // 2 for side in image.size)
+        image = image.crop((left, top, image.width - left, image.height - top))
+    width, height = (how.resize if how.squash else int(how.resize * side / short) for side in image.size)
+    left, top = (round((side - how.size) / 2) for side in (width, height))
+    return resample(image, width, height, how)[top : top + how.size, left : left + how.size]
 
 
 def normalise(pixels: Tensor, how: Preprocessing) -> Tensor:

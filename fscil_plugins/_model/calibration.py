@@ -33,7 +33,7 @@ class Calibration:
     few: Tensor
 
     def thresholds(self, rate: float) -> tuple[float, float]:
-        """The familiarities under which `rate` of the known classes' images fall, for many-shot and few-shot classes."""
+        """The familiarities under which `rate` of the known classes' images fall: many-shot, then few-shot."""
         if not 0 < rate < 1:
             raise FscilError(f"The false-rejection rate is a share between 0 and 1, such as 0.05, not {rate:g}.")
         pooled = torch.cat([self.many, self.few]).sort().values

@@ -110,7 +110,7 @@ def session_wise(section: Section) -> Figure:
 
 
 def logits(section: Section) -> Figure:
-    """The mean logits of three base classes' test images, and the norms of the class weights. Novel classes are blue."""
+    """The mean logits of three base classes' test images, and class weights' norms. Novel classes are on blue."""
     row = shown_rows(section)[0]
     run = next(iter(row.runs.values()))
     alias, sessions = next(iter(run["diagnostics"].items()))

@@ -52,8 +52,8 @@ def fetch(location: str) -> Path:
     except Exception as error:
         place = location if "://" in location else f"https://huggingface.co/{location}"
         raise FscilError(
-            f"Could not download the weights {location} ({type(error).__name__}). Check the connection, or get the file "
-            f"from {place} and give it as the backbone's option, --set ALIAS.weights=FILE."
+            f"Could not download the weights {location} ({type(error).__name__}). Check the connection, or get the "
+            f"file from {place} and give it as the backbone's option, --set ALIAS.weights=FILE."
         ) from error
 
 

@@ -26,10 +26,11 @@ class GraphAttention(MeanClassifier):
     paper = "Zhang et al., 2021 (CEC); section 3.3 of the base-bias paper"
     quick_options: ClassVar = {"episodes": 10}
 
+    temperature: float = 0.5
     episodes: int = option(300, "Meta-training steps.", least=0)
     ways: int = option(30, "Classes in an episode.", least=2)
     shots: int = option(5, "Images in a pseudo-novel prototype.", least=1)
-    lr: float = option(3e-4, "Adam's learning rate.", above=0)
+    lr: float = option(1e-5, "Adam's learning rate.", above=0)
 
     attention: dict[str, Tensor] = learned()
     scale: Tensor = learned()

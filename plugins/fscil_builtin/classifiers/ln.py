@@ -24,6 +24,7 @@ class LightweightNetwork(Classifier):
     paper = "Ahmad et al., 2022 (FeSSSS); section 3.3 of the base-bias paper"
     quick_options: ClassVar = {"steps": 30, "session_steps": 20}
 
+    temperature: float = 0.5
     hidden: int | None = option(None, "The hidden width. Default: half the features', and at least 32.", least=1)
     steps: int = option(500, "Steps in the base session, or ten epochs if that is more.", least=1)
     lr: float = option(3e-3, "Adam's learning rate in the base session.", above=0)

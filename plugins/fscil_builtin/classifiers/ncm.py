@@ -21,7 +21,7 @@ class NearestClassMean(MeanClassifier):
 
     paper = "Peng et al., 2022 (ALICE); section 3.3 of the base-bias paper"
 
-    temperature: float = 0.05
+    temperature: float = 0.01
     shots: int = option(5, "Images in a base prototype. 0 takes all.", least=0)
 
     @hookimpl

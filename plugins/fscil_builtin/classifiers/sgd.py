@@ -29,7 +29,7 @@ class LinearHead(Classifier):
         "What a session trains: nothing (M1), its own rows (M2), novel rows (M3), all rows (M4), or all (M5).",
     )
     steps: int = option(100, "Steps in each later session.", least=1)
-    lr: float = option(1.0, "The head's learning rate in later sessions.", above=0)
+    lr: float = option(0.1, "The head's learning rate in later sessions.", above=0)
     backbone_lr: float = option(1e-3, "The backbone's learning rate, for update=backbone.", above=0)
     base_steps: int = option(1000, "Steps in the base session, without a trained head.", least=1)
     base_lr: float = option(10.0, "The learning rate of those steps.", above=0)

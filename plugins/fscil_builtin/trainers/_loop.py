@@ -76,7 +76,7 @@ class LoopTrainer(Trainer):
         return training.images.normalise(images)
 
     def fixed_shape(self, training: Training) -> Callable[[Tensor], Tensor]:
-        """The network, for a loss that calls it once a step. Small networks on a GPU mostly wait for kernel launches."""
+        """The network, for a loss that calls it once a step. On a GPU, small ones mostly wait for kernel launches."""
         steps = self.epochs * len(training.labels) / self.batch_size
         if self.compile and training.device.type == "cuda" and steps >= _WORTH_COMPILING:
             return torch.compile(training.network, mode="reduce-overhead", dynamic=False)

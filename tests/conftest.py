@@ -1,0 +1,91 @@
+import functools
+import http.server
+import os
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import Ran, write_digits, write_features
+from hypothesis import settings
+from loguru import logger
+
+from fscil_plugins._cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FSCIL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("FSCIL_DEBUG", raising=False)
+        yield
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache."""
+    monkeypatch.setenv("FSCIL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("FSCIL_TEST_DATA"):
+        pytest.skip("FSCIL_TEST_DATA is not set")
+    return Path(os.environ["FSCIL_TEST_DATA"])
+
+
+@pytest.fixture
+def fscil(capsys, monkeypatch):
+    """Run the command line in this process."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["fscil", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Ran(stopped.value.code or 0, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def log():
+    lines = []
+    sink = logger.add(lines.append, format="{message}")
+    yield lines
+    logger.remove(sink)
+
+
+@pytest.fixture(scope="session")
+def features(tmp_path_factory):
+    return write_features(tmp_path_factory.mktemp("features") / "digits.safetensors")
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """Six digits, with 12 training and 6 test images each."""
+    root, names = tmp_path_factory.mktemp("digits"), {f"digit {digit}": digit for digit in range(6)}
+    write_digits(root / "train", names, 0, 12)
+    write_digits(root / "test", names, 12, 18)
+    return root
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A folder, and the loopback address that serves it."""
+    (served := tmp_path / "served").mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield served, f"http://127.0.0.1:{running.server_port}"
+        running.shutdown()

@@ -1,0 +1,122 @@
+"""What many tests share."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from sklearn.datasets import load_digits
+from torch import nn
+
+from fscil_plugins import Backbone, Classifier, Preprocessing, Weights, learned, option
+
+REPOSITORY = Path(__file__).parent.parent
+FSCIL = [sys.executable, "-m", "fscil_plugins"]
+DIGITS = load_digits()
+
+# Real weights on small images, for tests that aren't about accuracy.
+SMALL = ["--set", "resnet18.size=32"]
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *phrases):
+        """A user's mistake: status 2, and one message with these phrases and no traceback."""
+        assert self.code == 2, self
+        assert "Traceback" not in self.err
+        for phrase in phrases:
+            assert phrase in self.err
+        return True
+
+
+def own_process(*arguments, **keywords):
+    """Run fscil in a process of its own."""
+    done = subprocess.run([*FSCIL, *map(str, arguments)], capture_output=True, text=True, **keywords)
+    return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def kill_when(condition, *arguments):
+    """Start fscil, and kill it as soon as the condition holds."""
+    with subprocess.Popen([*FSCIL, *map(str, arguments)], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        while not condition():
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.01)
+        process.kill()
+
+
+def digit_images(digit, start, stop):
+    return [
+        Image.fromarray((image * 15).astype(np.uint8)) for image in DIGITS.images[DIGITS.target == digit][start:stop]
+    ]
+
+
+def write_digits(folder, names, start, stop):
+    """A class folder for each `{name: digit}`, with some of that digit's images."""
+    for name, digit in names.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for index, image in enumerate(digit_images(digit, start, stop), start):
+            image.save(folder / name / f"{index:03}.png")
+    return folder
+
+
+def digit_features(digits=range(10), start=0, stop=30):
+    return {str(d): torch.tensor(DIGITS.data[DIGITS.target == d][start:stop], dtype=torch.float32) for d in digits}
+
+
+def write_features(path, names=None, **changed):
+    """The digits' pixels as a features file, with 30 training and 20 test images a class."""
+    tensors = {}
+    for split, start, stop in (("train", 0, 30), ("test", 30, 50)):
+        tensors[f"{split}.features"] = torch.cat(list(digit_features(start=start, stop=stop).values()))
+        tensors[f"{split}.labels"] = torch.arange(10).repeat_interleave(stop - start)
+    tensors |= {key.replace("_", "."): change(tensors[key.replace("_", ".")]) for key, change in changed.items()}
+    save_file(tensors, path, names and {"classes": json.dumps(names)})
+    return path
+
+
+def copy_of(folder, target):
+    return Path(shutil.copytree(folder, target, copy_function=shutil.copyfile))
+
+
+class Pixels(Backbone):
+    """The image itself."""
+
+    def describe(self):
+        return Weights(source="pixels", dimensions=192, preprocessing=Preprocessing(size=8, resize=8))
+
+    def build(self, weights, size):
+        return nn.Flatten()
+
+
+class Nearest(Classifier):
+    """The nearest class mean, for tests to vary."""
+
+    fail: bool = option(False, "Raise in the first later session.")
+
+    means: torch.Tensor = learned()
+
+    def after_base(self, session):
+        self.means = session.class_means()
+
+    def on_session(self, session):
+        self.means = torch.cat([self.means, session.class_means()])
+        if self.fail:
+            raise RuntimeError("asked to fail")
+
+    def predict(self, queries):
+        return -(queries.features[:, None] - self.means).square().sum(2)

@@ -1,0 +1,123 @@
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, write_digits
+from safetensors.torch import load_file, save_file
+
+from fscil_builtin.backbones._checkpoint import fetch
+from fscil_plugins import run
+from fscil_plugins._encoding import encoder, graphs, runtimes
+from fscil_plugins._encoding.extractor import Encoding
+
+IMAGES = 4 * 12 + 2 * 5 + 6 * 6
+
+
+def encoded(plugins, folder, options=None, **settings):
+    return run(plugins, dataset=folder, base=4, ways=2, options=options, **settings)["environment"]["encoded_images"]
+
+
+def stored(cache):
+    """Each store's features, by image."""
+    rows = (sqlite3.connect(file).execute("SELECT * FROM features") for file in sorted(cache.glob("features/*.sqlite")))
+    return [np.stack([np.frombuffer(vector, "f4") for _, vector in sorted(own)]) for own in rows]
+
+
+def test_other_classifiers_make_no_backbone_pass_and_other_features_do(folder, cache, tmp_path):
+    small = {"timm.size": 32}
+    weights = load_file(fetch("timm/resnet18.a1_in1k"))
+    save_file(weights | {"bn1.bias": weights["bn1.bias"] + 1}, other := tmp_path / "other.safetensors")
+    assert encoded("timm,np", folder, small) == IMAGES
+    assert encoded("timm,ncm,teen", folder, small | {"timm.weight": 3}) == 0
+    for changed in ({"timm.size": 36}, {"timm.pool": "max"}, {"timm.weights": other}, {"timm.mean": "0,0,0"}):
+        assert encoded("timm,np", folder, small | changed) == IMAGES
+    assert encoded("timm,np", folder, small, precision="bf16") == IMAGES
+
+
+def test_images_are_known_by_content_not_by_name_size_or_time(folder, cache, tmp_path):
+    copy = copy_of(folder, tmp_path / "copy")
+    digit_images(0, 100, 101)[0].save(file := copy / "test/digit 0/x.bmp")
+    before = file.stat()
+    assert [encoded([Pixels, "np"], place) for place in (folder, copy)] == [IMAGES, 1]
+    digit_images(0, 101, 102)[0].save(file)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size
+    assert encoded([Pixels, "np"], copy) == 1
+
+
+def test_a_damaged_store_is_filled_again(folder, cache):
+    encoded([Pixels, "np"], folder)
+    (file,) = cache.glob("features/*.sqlite")
+    file.write_bytes(file.read_bytes()[:5000])
+    assert [encoded([Pixels, "np"], folder) for _ in range(2)] == [IMAGES, 0]
+
+
+def test_two_processes_share_the_work_that_a_killed_one_left(cache, tmp_path):
+    images = write_digits(tmp_path / "images", {str(digit): digit for digit in range(6)}, 0, 120)
+    arguments = ["run", "--plugins", "resnet18,np", "--dataset", images, "--base", 5, "--ways", 1, *SMALL, "--json"]
+    kill_when(lambda: any(file.stat().st_size > 100_000 for file in cache.glob("features/*.sqlite")), *arguments)
+    kept = sqlite3.connect(next(cache.glob("features/*.sqlite"))).execute("SELECT count(*) FROM features").fetchone()[0]
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: own_process(*arguments).json, range(2))
+    assert first["runs"] == second["runs"]
+    assert kept + sum(result["environment"]["encoded_images"] for result in (first, second)) == 5 * 120 + 5 + 24
+
+
+def test_a_large_job_compiles_once_to_the_same_features(folder, cache, monkeypatch):
+    small = {"resnet18.size": 32}
+    encoded("resnet18,np", folder, small)
+    assert not list(cache.glob("graphs/*.onnx"))
+    (eager,) = stored(cache)
+    next(cache.glob("features/*.sqlite")).unlink()
+    monkeypatch.setattr(encoder, "_WORTH_COMPILING", 1)
+    encoded("resnet18,np", folder, small)
+    assert len(list(cache.glob("graphs/*.onnx"))) == 1
+    np.testing.assert_allclose(stored(cache)[0], eager, atol=1e-4)
+    next(cache.glob("features/*.sqlite")).unlink()
+    monkeypatch.setattr(graphs, "export", None)
+    assert run("resnet18,np", dataset=folder, base=4, ways=2, options=small)["notes"] == []
+
+
+def test_int8_stays_close_to_fp32(folder, cache):
+    for precision in ("fp32", "int8"):
+        encoded("dino,np", folder, {"dino.size": 56}, precision=precision)
+    likeness = torch.cosine_similarity(*map(torch.tensor, stored(cache)))
+    assert 0.95 < likeness.mean() < 0.99999
+
+
+def test_a_network_that_cannot_be_exported_runs_eagerly_with_a_note(folder, cache):
+    class Branching(Pixels):
+        def encode(self, network, images):
+            return network(images) if images.sum() != 0 else -network(images)
+
+    result = run([Branching, "np"], dataset=folder, base=4, ways=2, precision="int8")
+    assert "ran eagerly in fp32" in result["notes"][0]
+    assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
+
+
+def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatch):
+    forward, sizes = Encoding.forward, []
+
+    def cramped(module, images):
+        sizes.append(len(images[0]))
+        if sizes[-1] > 10:
+            raise torch.OutOfMemoryError
+        return forward(module, images)
+
+    monkeypatch.setattr(Encoding, "forward", cramped)
+    monkeypatch.setitem(runtimes._BATCH_PIXELS, "cpu", 8 * 64)
+    assert encoded([Pixels, "np"], folder, device="cpu") == IMAGES
+    assert sizes[:3] == [32, 16, 8]
+
+
+@pytest.mark.parametrize(("parts", "left"), [([], True), (["trained"], False)])
+def test_clearing_spares_trained_backbones_unless_they_are_named(fscil, cache, parts, left):
+    (cache / "trained").mkdir(parents=True)
+    (cache / "trained/network").write_bytes(b"12345")
+    assert fscil("cache", "--json").json["bytes"]["trained"] == 5
+    assert fscil("cache", "clear", *parts).code == 0
+    assert (cache / "trained/network").exists() == left
+    assert fscil("cache", "clear", "..").refused("no part")
