@@ -1,0 +1,64 @@
+"""The manual's examples run, its generated pages are current, and its links lead somewhere."""
+
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+from helpers import REPOSITORY, write_digits
+
+import fscil_plugins
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def examples(page):
+    blocks = re.findall(
+        r"^```(sh|python|toml)(?: (\S+))?\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL
+    )
+    return [block for block in blocks if block[1] != "skip"]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, fscil, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    write_digits(tmp_path / "photos", {"rose": 0, "tulip": 1, "daisy": 2}, 0, 17)
+    write_digits(tmp_path / "new", {"lily": 3}, 0, 3)
+    write_digits(tmp_path, {"more": 3}, 3, 4)
+    for language, name, text in examples(page):
+        if name:
+            (tmp_path / name).write_text(text)
+        elif language == "python":
+            exec(text, {})
+        else:
+            for line in text.replace("\\\n", " ").splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                ran = fscil(*arguments)
+                assert (program, ran.code) == ("fscil", 0), ran.err
+
+
+def test_generated_pages_are_current():
+    for path, text in runpy.run_path(REPOSITORY / "docs/generate.py")["pages"]().items():
+        assert path.read_text("utf-8") == text, "Run `make docs`."
+
+
+def test_the_tutorial_shows_the_example_package():
+    assert (REPOSITORY / "plugins/example/fscil_simpleshot.py").read_text() in (
+        REPOSITORY / "docs/plugins.md"
+    ).read_text("utf-8")
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert all(getattr(fscil_plugins, name).__doc__ for name in fscil_plugins.__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
