@@ -9,15 +9,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
-import peers
 import torch
 from loguru import logger
 from safetensors.torch import save_file
 
 import fscil_plugins as fscil
+import peers
 from fscil_builtin._attention import attention_logits, initial_weights
 from fscil_builtin.backbones.resnet20 import ResNet20
 from fscil_plugins._data.source import default_root

@@ -15,7 +15,7 @@ from . import _metrics
 from ._composition import Composition
 from ._data.protocol import Plan
 from ._engine import Encoded, Engine
-from ._errors import listing
+from ._errors import FscilError, listing
 from ._evaluation import Evaluator
 from ._images.picture import DamagedImagesError, damaged
 from ._job import Job
@@ -129,7 +129,10 @@ def finish(job: Job, outcomes: Sequence[Outcome]) -> Result:
         runs=runs,
     )
     for observer in job.composition.observers:
-        observer.call("on_result", result=copy.deepcopy(dict(result)))
+        try:
+            observer.call("on_result", result=copy.deepcopy(dict(result)))
+        except FscilError as error:  # An observer changes nothing, so its failure mustn't cost the result.
+            logger.warning("{}", error)
     return result
 
 

@@ -139,15 +139,12 @@ class Engine:
         self.classes, self.sessions = classes, sessions
 
 
-def tempered(composition: Composition, logits: Sequence[Tensor]) -> dict[str, Tensor]:
-    members = composition.classifiers
-    return {member.alias: values / member.plugin.temperature for member, values in zip(members, logits, strict=True)}
-
-
 def aggregate(composition: Composition, logits: Sequence[Tensor]) -> Tensor:
     """The scores `[N, C]` of a composition, from its classifiers' logits."""
     rows, classes = logits[0].shape
-    return composition.aggregator.scores("aggregate", (rows, classes), logits=tempered(composition, logits))
+    pairs = zip(composition.classifiers, logits, strict=True)
+    tempered = {member.alias: values / member.plugin.temperature for member, values in pairs}
+    return composition.aggregator.scores("aggregate", (rows, classes), logits=tempered)
 
 
 def check_memory(composition: Composition, classes: int, dimensions: int) -> None:

@@ -59,7 +59,7 @@ class Job:
     def notes(self) -> list[str]:
         seen = self.benchmark and self.benchmark.contained_in
         return list(self.source.data.notes) + [
-            f"'{part.backbone.alias}' was pretrained on ImageNet, which has this benchmark's classes and images."
+            f"'{part.backbone.alias}' was pretrained on {seen}, which has this benchmark's classes and images."
             for part, setup in zip(self.composition.parts, self.setups, strict=True)
             if seen and setup.weights.pretraining == seen
         ]

@@ -101,11 +101,11 @@ class Member(Generic[P]):
         """Report whatever goes wrong in the block under the member's alias."""
         try:
             yield
-        except torch.OutOfMemoryError:
-            raise
         except FscilError as error:
             raise type(error)(f"{self.alias}: {error}") from error
         except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError) and step == "encode":
+                raise  # The runtime tries again with a smaller batch.
             raise FscilError(
                 f"'{self.alias}' failed in {step}: {type(error).__name__}: {error} (FSCIL_DEBUG=1 shows where)"
             ) from error

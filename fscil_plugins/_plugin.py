@@ -106,7 +106,7 @@ class Weights:
         preprocessing: the weights' own test transform.
         file: the weights, whose content identifies them. None if they are random or part of the code.
         patch: the image size must be a multiple of this.
-        pretraining: the data that the weights have seen, such as "imagenet".
+        pretraining: the data that the weights have seen, such as "ImageNet".
     """
 
     source: str

@@ -72,11 +72,15 @@ def read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _MAX_TOML_BYTES:
         raise FscilError(f"{path} is past the limit of 1 MiB for settings.")
     try:
-        return tomllib.loads(read_text(path))
+        document = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise FscilError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a path with backslashes single ones."
+            f"{path} is not valid TOML: {error}. Use plain spaces and straight quotes, and single quotes around a "
+            "path with backslashes."
         ) from error
+    if not document:
+        raise FscilError(f"{path} is empty. Settings go under [run].")
+    return document
 
 
 def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,7 +105,7 @@ def anchored(name: str, value: Any, folder: Path) -> Any:
         return ",".join(alias + sign + (str(folder / n) if ".py:" in n else n) for alias, sign, n in items)
     text = FromFile(value.strip())
     text.folder = folder
-    if name == "dataset" and not any(entry.name == text for entry in registry.entries(["dataset"])):
+    if name == "dataset" and text and not any(entry.name == text for entry in registry.entries(["dataset"])):
         return str(as_path(text))
     return text
 

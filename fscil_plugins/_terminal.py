@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
+_RULE_UNDER_HEADER = "    \n" * 2 + " -- \n" + "    \n" * 5
+
 
 @attrs.frozen
 class Table:
@@ -35,7 +37,9 @@ def render(*blocks: str | Table) -> str:
             if isinstance(block, str):
                 console.print(printable(block))
                 continue
-            table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+            table = rich.table.Table(
+                box=rich.box.Box(_RULE_UNDER_HEADER, ascii=True), show_edge=False, pad_edge=False, collapse_padding=True
+            )
             for index, name in enumerate(block.header):
                 table.add_column(printable(name), justify="left" if index < block.text_columns else "right")
             for row in block.rows:

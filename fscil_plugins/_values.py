@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_WORDS = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text", Path: "a path"}
+_WORDS = {bool: "true or false", int: "a whole number", float: "a finite number", str: "some text", Path: "a path"}
 
 
 class FromFile(str):
@@ -60,7 +60,7 @@ def convert(value: object, kind: Any) -> Any:
     elif kind in (int, float):
         if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
             return _number(value, kind)
-    elif isinstance(value, str | os.PathLike):
+    elif isinstance(value, str | os.PathLike) and text != "":
         return as_path(value) if kind is Path else str(value).strip()
     raise ValueError(value)
 

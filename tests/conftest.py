@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import Ran, write_digits, write_features
 from hypothesis import settings
 from loguru import logger
 
 from fscil_plugins._cli import main
+from helpers import Ran, write_digits, write_features
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -25,7 +25,8 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FSCIL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        base = tmp_path_factory.getbasetemp()  # Parallel workers share its parent.
+        patch.setenv("FSCIL_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
         patch.delenv("FSCIL_DEBUG", raising=False)
         yield
 

@@ -5,7 +5,6 @@ import re
 import pytest
 import timm
 import torch
-from helpers import own_process
 from safetensors import safe_open
 from safetensors.torch import save_file
 
@@ -16,6 +15,7 @@ from fscil_plugins._data.memory import unlabelled
 from fscil_plugins._job import Preparer
 from fscil_plugins._settings import Settings
 from fscil_plugins.testing import check_plugin
+from helpers import own_process
 
 
 def test_dino_matches_the_probe_from_transformers(data):

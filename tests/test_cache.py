@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, write_digits
 from safetensors.torch import load_file, save_file
 
 from fscil_builtin.backbones._checkpoint import fetch
 from fscil_plugins import run
 from fscil_plugins._encoding import encoder, graphs, runtimes
 from fscil_plugins._encoding.extractor import Encoding
+from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, write_digits
 
 IMAGES = 4 * 12 + 2 * 5 + 6 * 6
 
@@ -108,7 +108,7 @@ def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatc
         return forward(module, images)
 
     monkeypatch.setattr(Encoding, "forward", cramped)
-    monkeypatch.setitem(runtimes._BATCH_PIXELS, "cpu", 8 * 64)
+    monkeypatch.setitem(runtimes._BATCH_PIXELS, "cpu", 32 * 64)
     assert encoded([Pixels, "np"], folder, device="cpu") == IMAGES
     assert sizes[:3] == [32, 16, 8]
 

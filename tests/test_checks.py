@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from helpers import Nearest
 
 import fscil_registry as registry
 from fscil_plugins import Benchmark, Data, Dataset, Item, Observer, learned
 from fscil_plugins.testing import check_plugin, checks_for
+from helpers import Nearest
 
 KINDS = ["classifier", "aggregator", "trainer", "observer"]
 PLAIN = [(entry.name, {}) for entry in registry.entries(KINDS) if entry.package == "fscil-plugins"]

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import Pixels, digit_features
 
 from fscil_builtin import _attention
 from fscil_builtin.aggregators.logit_sum import LogitSum
@@ -12,6 +11,7 @@ from fscil_builtin.aggregators.softmax_sum import SoftmaxSum
 from fscil_builtin.aggregators.vote import Vote
 from fscil_builtin.classifiers._whitening import class_directions
 from fscil_plugins import fit, run
+from helpers import Pixels, digit_features
 
 FILES = {
     "cub-dinov2": "cub200",

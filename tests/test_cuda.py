@@ -1,7 +1,7 @@
 import pytest
-from helpers import digit_images
 
 from fscil_plugins import fit, load, run
+from helpers import digit_images
 
 pytestmark = pytest.mark.cuda
 

@@ -8,13 +8,13 @@ import tarfile
 import numpy as np
 import pytest
 import torch
-from helpers import digit_images, write_features
 
 from fscil_builtin.datasets import _download, cub200, dcc
 from fscil_plugins import FscilError, run
 from fscil_plugins._data.protocol import make_plan
 from fscil_plugins._data.source import Source, benchmark_of
 from fscil_plugins._settings import Settings
+from helpers import digit_images, write_features
 
 
 def plan_of(name, root, **settings):

@@ -6,9 +6,9 @@ import shlex
 import sys
 
 import pytest
-from helpers import REPOSITORY, write_digits
 
 import fscil_plugins
+from helpers import REPOSITORY, write_digits
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 import torch
-from helpers import Nearest, Pixels, copy_of, digit_features, write_features
 
 from fscil_plugins import FscilError, hookimpl, run
 from fscil_plugins._engine import Engine
+from helpers import Nearest, Pixels, copy_of, digit_features, write_features
 
 SIZES = {"base": 6, "ways": 2}
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import pytest
-from helpers import REPOSITORY, own_process, write_features
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import fscil_registry as registry
@@ -13,9 +12,9 @@ from fscil_plugins._grid.spec import read_grid
 from fscil_plugins._job import composition_of
 from fscil_plugins._metrics import FINAL
 from fscil_plugins._report import build
+from helpers import REPOSITORY, own_process, write_features
 
 RUN = '[run]\ndataset = "digits.safetensors"\nbase = 6\nways = 2\ndraw = "random"\n'
-QUICK_LN = "ln.steps = 40\nln.session_steps = 10\n"
 
 
 @pytest.fixture
@@ -65,7 +64,8 @@ def test_cells_equal_single_runs_and_option_axes_apply_where_their_alias_is(fsci
 
 def test_a_shared_classifier_is_fitted_once_and_finished_cells_never_again(fscil, grid, tmp_path):
     file = grid(
-        '[run.set]\nw.log = "fits"\n[axes]\nplugins = ["w=mine.py:Watched", "np,w=mine.py:Watched"]\nw.temperature = [1, 2]'
+        '[run.set]\nw.log = "fits"\n[axes]\n'
+        'plugins = ["w=mine.py:Watched", "np,w=mine.py:Watched"]\nw.temperature = [1, 2]'
     )
     arguments = ["grid", file, "--out", tmp_path / "out"]
     assert "4 cells: 0 done, 4 to run in 1 tasks, with 2 classifier fits" in fscil(*arguments, "--dry-run").out
@@ -78,7 +78,8 @@ def test_a_shared_classifier_is_fitted_once_and_finished_cells_never_again(fscil
 
 def test_a_backbone_is_trained_once_and_an_image_encoded_once(fscil, grid, folder, cache, tmp_path):
     file = grid(
-        '[run.set]\nce.epochs = 1\nresnet20.size = 8\n[axes]\nplugins = ["resnet20,ce,np", "resnet20,ce,ncm"]\nshots = [1, 2]'
+        "[run.set]\nce.epochs = 1\nresnet20.size = 8\n[axes]\n"
+        'plugins = ["resnet20,ce,np", "resnet20,ce,ncm"]\nshots = [1, 2]'
     )
     arguments = ["grid", file, "--dataset", folder, "--base", 4, "--draw", "fixed"]
     assert "resnet20: to train" in fscil(*arguments, "--dry-run").out
@@ -100,7 +101,15 @@ def test_a_failing_cell_is_recorded_and_the_others_go_on(fscil, grid, tmp_path):
     assert "Watched.fail=True" in (tmp_path / "report.html").read_text()
 
 
-DYING = f'[run.set]\n{QUICK_LN}w.log = "fits"\nw.die_at = 3\n[axes]\nplugins = ["ln,w=mine.py:Watched"]\nseed = [0, 1, 2, 3]'
+DYING = """[run.set]
+ln.steps = 40
+ln.session_steps = 10
+w.log = "fits"
+w.die_at = 3
+[axes]
+plugins = ["ln,w=mine.py:Watched"]
+seed = [0, 1, 2, 3]
+"""
 
 
 def test_a_killed_grid_resumes_to_the_same_results(fscil, grid, tmp_path):

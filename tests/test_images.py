@@ -5,16 +5,18 @@ import numpy as np
 import pillow_heif
 import pytest
 import torch
-from helpers import Pixels, copy_of, write_digits
 from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 from torchvision import transforms
 
 from fscil_plugins import FscilError, Preprocessing, fit, run
 from fscil_plugins._data.folder import read_folder
+from fscil_plugins._data.memory import unlabelled
+from fscil_plugins._encoding import runtimes
 from fscil_plugins._images import decode as decoding
 from fscil_plugins._images.decode import decode
 from fscil_plugins._images.preprocessing import centre_crop, normalise
+from helpers import Pixels, copy_of, write_digits
 
 PHOTO = Image.fromarray(load_sample_image("china.jpg"))
 THUMBNAIL = PHOTO.resize((96, 64))
@@ -81,6 +83,18 @@ def test_the_test_transform_is_torchvisions(size):
     expected = transforms.Compose([*steps, transforms.ToTensor(), transforms.Normalize(how.mean, how.std)])(image)
     found = normalise(torch.tensor(centre_crop(image, how)).permute(2, 0, 1)[None], how)[0]
     assert (found - expected).abs().max() < 1e-5
+
+
+def test_resizing_on_the_device_gives_nearly_the_same_features(monkeypatch):
+    def encoded():
+        engine = fit({"a": [PHOTO], "b": [THUMBNAIL]}, "resnet18,np", device="cpu")._state.engine
+        return engine.encode(list(unlabelled([PHOTO, THUMBNAIL])), cache=False).parts[0]
+
+    expected = encoded()
+    monkeypatch.setattr(runtimes, "_RESIZING_DEVICES", ("cpu",))
+    found = encoded()
+    assert not torch.equal(found[0], expected[0])
+    assert torch.cosine_similarity(found, expected).min() > 0.999
 
 
 def test_a_thin_strip_is_cropped_at_its_centre():

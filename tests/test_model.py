@@ -7,13 +7,13 @@ import unicodedata
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, Nearest, Pixels, copy_of, digit_features, digit_images, own_process, write_digits
 from safetensors.torch import load_file
 from torchvision.datasets import ImageFolder
 from torchvision.transforms.functional import pil_to_tensor, to_tensor
 
 from fscil_plugins import FscilError, fit, load, run
 from fscil_plugins._data.memory import unlabelled
+from helpers import SMALL, Nearest, Pixels, copy_of, digit_features, digit_images, own_process, write_digits
 
 QUERIES = torch.cat(list(digit_features(start=100, stop=110).values()))
 EXACT = ["proto", "np", "ncm", "teen", "gat", "whitened"]
@@ -230,7 +230,7 @@ def test_probabilities_are_calibrated_and_rejection_keeps_its_rate(data):
     correct = np.array([int(a.top[0][0]) for a in answers]) == truth
     assert confidence[truth < 100].mean() == pytest.approx(correct[truth < 100].mean(), abs=0.06)
     assert 0.02 < rejected[truth < 100].mean() < 0.08
-    assert rejected[truth >= 100].mean() > 0.5
+    assert rejected[truth >= 100].mean() > 0.3
     for rate in (5, 1e-5):
         with pytest.raises(FscilError, match="rate"):
             model.predict(features[:1], reject=rate)

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import onnxruntime
 import pytest
 import torch
-from helpers import DIGITS, REPOSITORY, Nearest, digit_features, digit_images, own_process, write_digits
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -18,6 +17,7 @@ from torchvision import transforms
 from fscil_builtin.backbones._checkpoint import fetch
 from fscil_plugins import FscilError, fit, load
 from fscil_plugins._tensors import load_tensors, save_tensors
+from helpers import DIGITS, REPOSITORY, Nearest, digit_features, digit_images, own_process, write_digits
 
 QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
 

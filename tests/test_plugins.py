@@ -7,10 +7,10 @@ import sys
 import zipfile
 
 import pytest
-from helpers import REPOSITORY, own_process
 
 from fscil_plugins._scaffold import KINDS
 from fscil_plugins.testing import check_plugin
+from helpers import REPOSITORY, own_process
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]

@@ -2,13 +2,13 @@ import itertools
 import shutil
 
 import pytest
-from helpers import Pixels, copy_of, write_digits
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fscil_plugins import Data, FscilError, Item, run
 from fscil_plugins._data.protocol import make_plan
 from fscil_plugins._settings import Settings
+from helpers import Pixels, copy_of, write_digits
 
 
 def runs(dataset, **settings):

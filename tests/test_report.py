@@ -1,14 +1,15 @@
 import csv
 import json
 import re
+import shutil
 
 import pytest
-from helpers import Pixels, write_features
 from scipy import stats
 
 from fscil_plugins import run
 from fscil_plugins._report import build, figures
 from fscil_plugins._report.collect import collect
+from helpers import REPOSITORY, Pixels, write_features
 
 AWKWARD = "<b>my_method&50%$\\x$"
 
@@ -83,6 +84,13 @@ def test_the_sweep_and_the_bars_show_the_results(folder, tmp_path):
     other = save(tmp_path / "b", run("resnet18,ncm", options={"resnet18.size": 32}, **settings))
     bars = figures.representations(collect(tmp_path).sections[0]).axes[0].patches
     assert [bar.get_width() for bar in bars] == [one["summary"]["session_avg"]["mean"] for one in (*pixels, other)]
+
+
+def test_a_format_1_result_opens(fscil, tmp_path, no_figures):
+    """Never make this file again: every later release must open it as it is."""
+    shutil.copyfile(REPOSITORY / "tests/files/format-1-result.json", tmp_path / "result.json")
+    stored = json.loads((tmp_path / "result.json").read_text())["summary"]["harmonic"]["mean"]
+    assert f"{stored:.2f}" in fscil("report", tmp_path).out
 
 
 def test_a_folder_without_whole_results_is_named(fscil, tmp_path):

@@ -1,13 +1,13 @@
 from typing import Literal
 
 import pytest
-from helpers import SMALL, write_features
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fscil_plugins import FscilError
 from fscil_plugins._catalogue import typed
 from fscil_plugins._options import Option
+from helpers import SMALL, write_features
 
 KINDS = [int, float, bool, str, Literal["a", "b"], tuple[float, ...], int | None]
 
@@ -92,6 +92,8 @@ def test_a_config_yields_to_flags_and_its_paths_are_its_own(fscil, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        (b"", "is empty"),
+        (b"[run]\ndataset = ''", "dataset must be some text"),
         (b"[run]\nshot = 5", "Did you mean 'shots'?"),
         (b"[run]\nplugins = ['np']", "one comma-separated string"),
         (b"[run]\nshots = true", "whole number"),

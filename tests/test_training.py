@@ -1,7 +1,6 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import digit_images, kill_when
 
 import fscil_registry as registry
 from fscil_builtin.trainers import _augment, _loop
@@ -11,6 +10,7 @@ from fscil_plugins._images import batches
 from fscil_plugins._job import composition_of
 from fscil_plugins._settings import Settings
 from fscil_plugins._tensors import load_tensors
+from helpers import digit_images, kill_when
 
 DIGITS = tuple({str(digit): digit_images(digit, *span) for digit in range(6)} for span in ((0, 40), (40, 60)))
 
@@ -23,7 +23,7 @@ def trained(name, heads="", dataset=DIGITS, options=None, **settings):
 
 
 @pytest.mark.parametrize("name", ["ce", "cosine", "alice", "cec", "fact", "savc", "bidist"])
-def test_each_trainer_learns_real_digits(name, log):
+def test_each_trainer_learns_real_digits(name, log, cache):
     heads = "np" if name in ("ce", "cosine", "alice") else ""
     options = {f"{name}.epochs": 6, f"{name}.lr": 0.02, f"{name}.auto_augment": False}
     result = trained(name, heads, options=options)["runs"][0]
@@ -34,7 +34,7 @@ def test_each_trainer_learns_real_digits(name, log):
 
 
 @pytest.mark.parametrize("name", ["ce", "alice", "cec", "fact", "savc"])
-def test_training_and_encoding_run_in_bf16(name, folder):
+def test_training_and_encoding_run_in_bf16(name, folder, cache):
     result = trained(name, "np", folder, {f"{name}.epochs": 1, "resnet20.size": 8}, base_shots=3, precision="bf16")
     assert result["config"]["precision"] == "bf16"
     assert result["environment"]["trained_backbones"] == 1

@@ -1,5 +1,6 @@
 """The `fscil` command. Each command imports what it needs when it runs, so that help imports no torch or plugin."""
 
+import io
 import os
 import sys
 
@@ -28,6 +29,8 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may be outside the terminal's encoding.
     logger.remove()
     # The lambda looks the stream up each time, since progress bars replace it while they are shown.
     logger.add(lambda line: print(printable(line[:-1]), file=sys.stderr), level="INFO", format="{message}")

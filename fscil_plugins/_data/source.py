@@ -60,7 +60,7 @@ def load_named(name: str, root: Path | None, *, download: bool = True) -> Data:
         return plugin.load(folder)
     except FileNotFoundError as error:
         raise FscilError(
-            f"{name} is not under {folder}: {error.filename or error} is missing. Check --root, or run "
+            f"{name} is not under {folder}: found no {error.filename or error}. Check --root, or run "
             f"`fscil data download {name}` with it. {plugin.source}"
         ) from error
     except (ValueError, KeyError, IndexError) as error:

@@ -22,7 +22,7 @@ class Benchmark:
         shots: the training images of a novel class.
         transform: fields of `Preprocessing` that replace the weights' own.
         small_images: the transform is meant for convolutional networks, so those with patches keep their own.
-        contained_in: pretraining data that includes these classes, such as "imagenet".
+        contained_in: pretraining data that includes these classes, such as "ImageNet".
     """
 
     base: int

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -41,7 +41,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield pending.popleft().result()
 
 
-def to_device(pixels: np.ndarray, device: torch.device) -> Tensor:
+def _to_device(pixels: np.ndarray, device: torch.device) -> Tensor:
     """Bytes `[N, H, W, 3]` as a channels-last tensor `[N, 3, H, W]`."""
     tensor = torch.from_numpy(pixels)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True).permute(0, 3, 1, 2)
@@ -80,9 +80,12 @@ class Images:
     def __len__(self) -> int:
         return len(self._pictures)
 
-    def network(self) -> nn.Module:
-        """A private copy of the backbone as the base session left it, in evaluation mode."""
-        return self._copy_network()
+    def network(self, state: Mapping[str, Tensor] | None = None) -> nn.Module:
+        """A private copy of the backbone in evaluation mode: as the base session left it, or with this state dict."""
+        network = self._copy_network()
+        if state:
+            network.load_state_dict(state)
+        return network
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Images `[N, 3, H, W]` from 0 to 1, in the form that the network takes."""
@@ -96,7 +99,7 @@ class Images:
             return np.stack([centre_crop(picture.load(how.resize), how) for picture in pictures])
 
         for pixels in in_threads(load, chunks(self._pictures, size)):
-            yield self.normalise(to_device(pixels, self._device))
+            yield self.normalise(_to_device(pixels, self._device))
 
     def canvases(self) -> Canvases:
         """Decode every image once, for augmentation."""

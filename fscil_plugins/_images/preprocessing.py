@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
@@ -36,15 +37,31 @@ def resample(image: Image.Image, width: int, height: int, how: Preprocessing) ->
     return np.asarray(image.resize((width, height), Image.Resampling[how.interpolation.upper()]))
 
 
+def _geometry(width: int, height: int, how: Preprocessing) -> tuple[int, int, tuple[slice, slice]]:
+    """The resized width and height, and the crop's rows and columns."""
+    short = min(width, height)
+    width, height = (how.resize if how.squash else int(how.resize * side / short) for side in (width, height))
+    left, top = (round((side - how.size) / 2) for side in (width, height))
+    return width, height, (slice(top, top + how.size), slice(left, left + how.size))
+
+
 def centre_crop(image: Image.Image, how: Preprocessing) -> np.ndarray:
     """What torchvision's `Resize` and `CenterCrop` give."""
     short = min(image.size)
     if max(image.size) > _LONGEST_ASPECT * short and not how.squash:
         left, top = (max(0, side - _LONGEST_ASPECT * short) // 2 for side in image.size)
         image = image.crop((left, top, image.width - left, image.height - top))
-    width, height = (how.resize if how.squash else int(how.resize * side / short) for side in image.size)
-    left, top = (round((side - how.size) / 2) for side in (width, height))
-    return resample(image, width, height, how)[top : top + how.size, left : left + how.size]
+    width, height, window = _geometry(*image.size, how)
+    return resample(image, width, height, how)[window]
+
+
+def centre_crop_on_device(pixels: Tensor, how: Preprocessing) -> Tensor:
+    """The same from bytes `[H, W, 3]` on any device, up to rounding, for bilinear and bicubic filters."""
+    width, height, window = _geometry(pixels.shape[1], pixels.shape[0], how)
+    resized = F.interpolate(
+        pixels.permute(2, 0, 1)[None].float(), (height, width), mode=how.interpolation, antialias=True
+    )
+    return resized[0].permute(1, 2, 0)[window].round().clamp(0, 255).byte()
 
 
 def normalise(pixels: Tensor, how: Preprocessing) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._composition import Composition
-from .._engine import Encoded, Engine, aggregate, tempered
+from .._engine import Encoded, Engine, aggregate
 from .._errors import FscilError
 from .._progress import progress
 
@@ -43,9 +43,13 @@ class Calibration:
         return float(many[int(rate * (len(many) + 1)) - 1]), float(few[int(rate * (len(few) + 1)) - 1])
 
 
-def familiarity(composition: Composition, logits: Sequence[Tensor], chosen: Tensor) -> Tensor:
-    """The classifiers' mean logit for the chosen class. Unlike a probability, it doesn't fall as classes are added."""
-    return torch.stack(list(tempered(composition, logits).values())).mean(0).gather(1, chosen[:, None])[:, 0]
+def familiarity(units: Tensor, centroids: Tensor, chosen: Tensor) -> Tensor:
+    """Each image's cosine with the centroid of its chosen class.
+
+    Probabilities fall as classes are added, and logits shift with a head's training and settings. This does neither, so
+    a threshold from the folds holds for the final model and after later sessions.
+    """
+    return torch.cosine_similarity(units, centroids[chosen])
 
 
 def why_not(composition: Composition, labels: Sequence[int]) -> str | None:
@@ -74,7 +78,8 @@ def _fit_temperature(scores: Tensor, labels: Tensor) -> float:
     return math.exp(minimize_scalar(loss, bounds=(-12, 12), method="bounded").x)
 
 
-def calibrate(engine: Engine, items: Encoded, labels: Sequence[int]) -> Calibration:
+def calibrate(engine: Engine, items: Encoded, units: Tensor, labels: Sequence[int]) -> Calibration:
+    """`units` are the items' unit features."""
     random = np.random.default_rng(engine.seed)
     classes = [random.permutation(np.flatnonzero(np.equal(labels, label))) for label in range(engine.classes)]
     base = len(classes) - len(classes) // 3
@@ -84,13 +89,15 @@ def calibrate(engine: Engine, items: Encoded, labels: Sequence[int]) -> Calibrat
             order = [classes[label] for label in random.permutation(len(classes))]
             held = [rows[fold::FOLDS] if len(rows) >= FOLDS else rows[:0] for rows in order]
             kept = [rows[~np.isin(rows, out)] for rows, out in zip(order, held, strict=True)]
+            kept[base:] = [rows[:_SHOTS] for rows in kept[base:]]
             trial = engine.unlearned()
-            for first, groups in ((0, kept[:base]), (base, [rows[:_SHOTS] for rows in kept[base:]])):
+            for first, groups in ((0, kept[:base]), (base, kept[base:])):
                 if groups:
                     trial.learn(items.select(np.concatenate(groups).tolist()), _labels(groups, first))
-            logits = trial.logits(items.select(np.concatenate(held).tolist()))
-            scores.append(aggregate(trial.composition, logits))
-            familiarities.append(familiarity(trial.composition, logits, scores[-1].argmax(1)))
+            queries = np.concatenate(held).tolist()
+            scores.append(aggregate(trial.composition, trial.logits(items.select(queries))))
+            centroids = torch.stack([units[rows.tolist()].mean(0) for rows in kept])
+            familiarities.append(familiarity(units[queries], centroids, scores[-1].argmax(1)))
             truths += _labels(held, 0)
             advance(1)
     all_scores, values = torch.cat(scores).cpu(), torch.cat(familiarities).cpu()

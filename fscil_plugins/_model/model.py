@@ -136,7 +136,7 @@ def fit(
     """
     plugins = _defaults.FIT_PLUGINS if plugins is None and not preset else plugins
     chosen: dict[str, Any] = {"device": device, "precision": precision, "set": dict(options or {})}
-    settings = Settings(plugins=plugins, preset=preset, dataset="", seeds=(seed,), **chosen)
+    settings = Settings(plugins=plugins, preset=preset, dataset="in memory", seeds=(seed,), **chosen)
     table = _training_data(data, skip_damaged)
     composition = composition_of(settings, images=table.features is None)
     if composition.observers:
@@ -160,7 +160,7 @@ def fit(
         base_classes=len(rows),
         centroids=torch.stack([units[own].mean(0) for own in rows.values()]),
         precision=settings.precision,
-        calibration=None if uncalibrated else calibration.calibrate(engine, items, labels),
+        calibration=None if uncalibrated else calibration.calibrate(engine, items, units, labels),
         uncalibrated=uncalibrated,
     )
     return Model(state)

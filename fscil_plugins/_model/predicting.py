@@ -11,7 +11,7 @@ from .._errors import FscilError, listing
 from .._images.batches import chunks
 from .._images.picture import DamagedImagesError, Picture, damaged
 from .calibration import FEW_SHOTS, familiarity
-from .editing import encode
+from .editing import encode, unit_features
 from .prediction import Prediction
 from .state import State
 
@@ -59,15 +59,16 @@ def predictions(
     """Arguments are checked at once. Damaged images are named together, after the others' predictions."""
     if top < 1:
         raise FscilError(f"top must be at least 1, not {top}.")
-    thresholds, composition = _thresholds(state, reject), state.engine.composition
+    thresholds = _thresholds(state, reject)
 
     def answer(names: Sequence[str], items: Encoded) -> Iterator[Prediction]:
-        logits = state.engine.logits(items)
-        scores = aggregate(composition, logits)
+        scores = aggregate(state.engine.composition, state.engine.logits(items))
         order = scores.argsort(dim=1, descending=True, stable=True)[:, :top]
         known = torch.ones_like(order[:, 0], dtype=torch.bool)
         if thresholds is not None:
-            known = familiarity(composition, logits, order[:, 0]) >= thresholds[order[:, 0]]
+            known = (
+                familiarity(unit_features(state.engine, items), state.centroids, order[:, 0]) >= thresholds[order[:, 0]]
+            )
         shares = (scores / state.temperature).softmax(1).gather(1, order)
         rows = zip(names, order.tolist(), shares.tolist(), known.tolist(), strict=True)
         for name, labels, probabilities, accepted in rows:

@@ -9,8 +9,9 @@ from torch import Tensor
 
 _NEAREST = 3
 
-# A photo is out of place if it is this much less like the others than they are like each other.
-_OUT_OF_PLACE = 0.8
+# A photo is out of place if it is under half as like the others as they are like each other. With DINOv2 on base
+# training images of Flowers102, that flags 97% of sets of five with a stray photo, and 1% of clean ones.
+_OUT_OF_PLACE = 0.5
 
 
 @attrs.frozen

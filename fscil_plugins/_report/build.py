@@ -1,6 +1,7 @@
 """Writes a report's files."""
 
 import base64
+import re
 import warnings
 from collections.abc import Iterator
 from importlib import resources
@@ -11,6 +12,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from .._errors import FscilError
 from .._files import write_text
 from .._result import Result
 from .._terminal import Table, render
@@ -18,6 +20,7 @@ from . import figures, formats, tables
 from .collect import Report, collect
 
 _DPI = 150
+_FIGURE_FILE = re.compile(r"(\d+-(accuracy|representations|session-wise|logits|confusion)|sweep-\d+)\.(pdf|png)")
 
 # Sections past this many get tables alone, since a figure takes about half a second.
 _MOST_DRAWN = 8
@@ -52,7 +55,10 @@ def _section_pictures(report: Report, index: int, folder: Path) -> Iterator[_Pic
 
 
 def write_report(folder: Path, only: Result | None = None) -> Report:
-    report = collect(folder, only)
+    try:
+        report = collect(folder, only)
+    except (KeyError, TypeError) as error:
+        raise FscilError(f"A result file under {folder} is incomplete or not fscil's: {error!r}.") from error
     sheets = [tables.of_section(report, section) for section in report.sections]
     flat = [sheet for own in sheets for sheet in own]
     write_text(folder / "tables.md", formats.markdown(flat))
@@ -60,6 +66,9 @@ def write_report(folder: Path, only: Result | None = None) -> Report:
     write_text(folder / "summary.csv", formats.summary_csv(report))
     write_text(folder / "differences.csv", formats.differences_csv(report))
     (drawn := folder / "figures").mkdir(exist_ok=True)
+    for file in drawn.iterdir():
+        if _FIGURE_FILE.fullmatch(file.name):  # It may show results that are gone.
+            file.unlink()
     with matplotlib.rc_context(figures.STYLE):
         pictures = [list(_section_pictures(report, index, drawn)) for index in range(len(sheets))]
         sweeps = [

@@ -1,5 +1,6 @@
 """Reads a folder's results into sections that each hold one way of dividing one data set."""
 
+import collections
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -67,9 +68,8 @@ def _implied_axes(results: Sequence[Result]) -> list[dict[str, Any]]:
         | {f"{alias}.sha256": (b["sha256"] or "")[:8] for alias, b in result["config"]["backbones"].items()}
         for result in results
     ]
-    varying = {
-        key for detail in details for key in detail if any(o.get(key, detail[key]) != detail[key] for o in details)
-    }
+    pairs = {(key, repr(value)) for detail in details for key, value in detail.items()}
+    varying = {key for key, count in collections.Counter(key for key, _ in pairs).items() if count > 1}
     return [
         {"plugins": result["config"]["plugins"]} | {key: value for key, value in detail.items() if key in varying}
         for result, detail in zip(results, details, strict=True)

@@ -54,21 +54,20 @@ def latex(sheets: Sequence[Sheet]) -> str:
         spread = entry.spread.replace("± ", r"$\pm$")
         return value + (rf"\,{{\scriptsize {spread}}}" if spread else "")
 
-    lines = [r"% Needs \usepackage{booktabs} and \usepackage{adjustbox}."]
+    lines = [r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."]
     for sheet in sheets:
         lines += [
             r"\begin{table}[t]",
             r"\centering",
             rf"\caption{{{_latex(sheet.title)}. {_latex(sheet.caption)}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
             r"\toprule",
             " & ".join(map(_latex, sheet.header)) + r" \\",
             r"\midrule",
             *(" & ".join([_latex(label), *map(cell, entries)]) + r" \\" for label, entries in sheet.rows),
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
+            r"\end{tabular}}",
             r"\end{table}",
             "",
         ]

@@ -21,7 +21,9 @@ class Watched(Classifier):
         if self.log:
             with self.log.open("a") as file:
                 file.write("fit\n")
-            if len(self.log.read_text().split()) == self.die_at:
+                file.flush()
+                number = file.tell() // len("fit\n")
+            if number == self.die_at:
                 os.kill(os.getpid(), 9)
         self.means = session.class_means()
 

@@ -95,7 +95,7 @@ class Pretrained(Backbone):
         _, dimensions, patch = self.row.architecture
         how = self.row.preprocessing
         return Weights(
-            source=source, file=file, dimensions=dimensions, patch=patch, preprocessing=how, pretraining="imagenet"
+            source=source, file=file, dimensions=dimensions, patch=patch, preprocessing=how, pretraining="ImageNet"
         )
 
     def build(self, weights: Weights, size: int) -> nn.Module:

@@ -41,7 +41,7 @@ class TimmModel(Backbone):
             file=file,
             dimensions=getattr(network, "head_hidden_size", 0) or getattr(network, "num_features", 0),
             patch=patch[0] if isinstance(patch, tuple) else patch,
-            pretraining="imagenet"
+            pretraining="ImageNet"
             if any(name in (own.tag or "") for name in ("in1k", "in2", "in12k", "dino")) and not self.weights
             else "",
             preprocessing=Preprocessing(

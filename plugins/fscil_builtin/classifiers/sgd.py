@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fscil_plugins import Classifier, Images, Queries, Session, hookimpl, learned, option
+from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
 
 from .._maths import append, integers, linear_weights, without
 
@@ -43,12 +43,6 @@ class LinearHead(Classifier):
     def needs(self) -> tuple[str, ...]:
         return ("images",) if self.update == "backbone" else ()
 
-    def _network(self, images: Images) -> nn.Module:
-        network = images.network()
-        if self.network:
-            network.load_state_dict(self.network)
-        return network
-
     def _train(
         self, session: Session, first_row: int, steps: int, lr: float, inputs: Tensor, network: nn.Module | None = None
     ) -> None:
@@ -80,7 +74,7 @@ class LinearHead(Classifier):
         new = linear_weights(session.generator, session.classes - session.known, self.weights.shape[1])
         self.weights = append(self.weights, new)
         if session.images:
-            network = self._network(session.images).requires_grad_().train()
+            network = session.images.network(self.network).requires_grad_().train()
             self._train(session, 0, self.steps, self.lr, torch.cat(list(session.images.batches())), network)
             self.network = network.state_dict()
         elif self.update != "none":
@@ -90,7 +84,7 @@ class LinearHead(Classifier):
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
         if queries.images and self.network:
-            network = self._network(queries.images)
+            network = queries.images.network(self.network)
             return torch.cat([network(batch) for batch in queries.images.batches()]) @ self.weights.T
         return queries.features @ self.weights.T
 

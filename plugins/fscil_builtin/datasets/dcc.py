@@ -64,7 +64,7 @@ class Dcc(Dataset):
     def load(self, root: Path) -> Data:
         folders = {"dtd": root / "dtd/dtd/images", "plantvillage": root / "plantvillage", "chestx": root / "chestx"}
         if absent := [str(folder) for folder in folders.values() if not folder.is_dir()]:
-            raise FileNotFoundError(errno.ENOENT, "No such folder", " and ".join(absent))
+            raise FileNotFoundError(errno.ENOENT, "No such folder", " or ".join(absent))
         parts = {name: (read_chestx if name == "chestx" else read_class_folders)(f) for name, f in folders.items()}
         self._check(parts)
         remaining = {name: iter(classes.items()) for name, classes in parts.items()}

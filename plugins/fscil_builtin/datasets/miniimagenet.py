@@ -20,7 +20,7 @@ class MiniImageNet(Dataset):
         sessions=8,
         transform={"size": 84, "resize": 92, "squash": True, "interpolation": "bilinear"},
         small_images=True,
-        contained_in="imagenet",
+        contained_in="ImageNet",
     )
 
     def load(self, root: Path) -> Data:

@@ -1,4 +1,7 @@
-"""The methods of the two papers that define the project, with their settings for each data set."""
+"""The methods of the two papers that define the project, with their settings for each data set.
+
+Data with no settings of its own starts from ImageNet, with those for CUB-200.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,14 +13,13 @@ _SCRATCH = {"resnet18.pretrained": False}
 NONPC = Preset(
     summary="NoNPC: cross-entropy in the base session, then normalized prototypes.",
     plugins="resnet18,ce,np",
+    options={"ce.weight_decay": 5e-5},
     datasets={
         "cifar100": {"plugins": "resnet20,ce,np"},
-        "cub200": {"ce.weight_decay": 5e-5},
         "miniimagenet": _SCRATCH,
     },
 )
 
-# ALICE's settings for CUB-200 serve wherever the network starts from ImageNet.
 _ALICE_PRETRAINED = {"alice.batch_size": 512, "alice.lr": 0.001, "alice.mixes": 0}
 _ALICE_SCRATCH = _SCRATCH | {"resnet18.stem": "small"}
 _ALICE_DATASETS: dict[str, Mapping[str, Any]] = {

@@ -91,22 +91,16 @@ class Savc(LoopTrainer, Method):
     def encode(self, network: nn.Module, images: Tensor) -> Tensor:
         return network(fantasise(images, self.views)).unflatten(0, (-1, self.views)).flatten(1)
 
-    def _network(self, images: Images) -> nn.Module:
-        network = images.network()
-        if self.network:
-            network.load_state_dict(self.network)
-        return network
-
     @torch.no_grad()
     def _current_features(self, features: Tensor, images: Images | None) -> Tensor:
         """The cached features serve until fine-tuning has changed the network."""
         if not (images and self.network):
             return features
-        network = self._network(images)
+        network = images.network(self.network)
         return torch.cat([self.encode(network, batch) for batch in images.batches(128 // self.views)])
 
     def _finetuned(self, session: Session, images: Images, prototypes: Tensor) -> Tensor:
-        network, dimensions = self._network(images).requires_grad_(False), prototypes.shape[1] // self.views
+        network, dimensions = images.network(self.network).requires_grad_(False), prototypes.shape[1] // self.views
         contrast = self._new_contrast(network, dimensions, session.device).eval()
         contrast.load_state_dict(self.contrast)
         stage = split_at(network, -1)[1].requires_grad_()
