@@ -56,6 +56,15 @@ def flowers(arguments: argparse.Namespace) -> Rows:
     run += ["--root", arguments.root]
     job, engine = job_of(arguments, plugins="dino,np", dataset="flowers102")
     cold, warm = seconds(lambda: command(*run)), seconds(lambda: command(*run), 5)
+    if arguments.device == "cuda":
+        results = (json.loads(command(*run, "--json", "--precision", name)) for name in ("auto", "fp32"))
+        fast, exact = (result["summary"]["last"]["mean"] for result in results)
+        yield (
+            "Flowers102, `last` at the default precision",
+            f"{fast:.2f}",
+            f"{exact:.2f} in fp32",
+            f"{fast - exact:+.2f}",
+        )
     bare = seconds(lambda: command(sys.executable, "-c", "import torch"), 5)
 
     plan, device, count = job.plans[0], job.hardware.device, 4000 if arguments.device == "cuda" else 256

@@ -7,10 +7,10 @@ from typing import Any
 import fscil_registry as registry
 
 from . import _values
+from ._config import read_toml
 from ._errors import EXPECTED
 from ._loading import COMPOSABLE, Origin, from_entry
 from ._options import options_of
-from ._settings import read_toml
 
 
 def typed(value: object) -> str:

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import sys
+import uuid
 from pathlib import Path
 from typing import cast
 
@@ -66,8 +67,6 @@ def from_class(cls: type) -> Origin:
 
 @functools.cache
 def _session_token(cls: type) -> str:
-    import uuid
-
     return uuid.uuid4().hex[:12]
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from ._benchmark import run_job
 from ._composition import Plugins
+from ._config import read_config
 from ._data.memory import train_and_test
 from ._files import write_text
 from ._job import Preparer, composition_of
 from ._result import Result
-from ._settings import Settings, overlay, read_config, setting_name
+from ._settings import Settings, overlay, setting_name
 from ._terminal import csv_text
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,9 +10,9 @@ import attrs
 import typer
 
 from .._errors import FscilError
-from .._model.prediction import Prediction, as_json
-from .._terminal import Table, csv_text, printable, render
+from .._terminal import Table, printable, render
 from . import flags
+from .predictions import write_csv, write_json, write_table
 
 if TYPE_CHECKING:
     from .._model.model import Model
@@ -99,41 +98,6 @@ def add(
     _print_reviews(reviews, as_json)
 
 
-def _write_json(predictions: Iterator[Prediction]) -> None:
-    """The list is closed after an error too, so that what was predicted can be read."""
-    opening = "["
-    try:
-        for prediction in predictions:
-            print(opening, json.dumps(as_json(prediction)), sep="\n", end="", flush=True)
-            opening = ","
-    finally:
-        if opening == ",":
-            print("\n]")
-    if opening == "[":
-        print("[]")
-
-
-def _write_csv(predictions: Iterator[Prediction], top: int) -> None:
-    ranked = [f"{column}_{rank}" for rank in range(1, top + 1) for column in ("class", "probability")]
-    sys.stdout.write(csv_text([["path", "label", *ranked]]))
-    for prediction in predictions:
-        pairs = [value for label, share in prediction.top for value in (label, round(share, 6))]
-        sys.stdout.write(csv_text([[printable(prediction.path), prediction.label, *pairs]]))
-
-
-def _write_table(predictions: Iterator[Prediction], names: list[str]) -> None:
-    width = min(30, max(map(len, [*names, "unknown"])))
-    print(f"{'label':{width}}  probability  path")
-    for prediction in predictions:
-        known = prediction.label is not None
-        share, others = (f"{prediction.top[0][1]:.1%}", prediction.top[1:]) if known else ("", prediction.top)
-        rest = ", ".join(f"{label} {value:.1%}" for label, value in others)
-        line = f"{prediction.label or 'unknown':{width}}  {share:>11}  {prediction.path}" + (
-            f"  ({rest})" if rest else ""
-        )
-        print(printable(line), flush=True)
-
-
 def predict(
     file: File,
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE|FOLDER...", help="Folders are searched at any depth.")],
@@ -161,11 +125,11 @@ def predict(
     top = top if top is not None else 5 if as_json or as_csv else 1
     predictions = model.stream(images, top=top, reject=reject, skip_damaged=skip_damaged)
     if as_json:
-        _write_json(predictions)
+        write_json(predictions)
     elif as_csv:
-        _write_csv(predictions, min(top, len(model.classes)))
+        write_csv(predictions, min(top, len(model.classes)))
     else:
-        _write_table(predictions, model.classes)
+        write_table(predictions, model.classes)
 
 
 def classes(

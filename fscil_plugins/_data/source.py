@@ -13,11 +13,11 @@ import fscil_registry as registry
 
 from .._errors import FscilError, listing
 from .._files import cache_folder
-from .._images.batches import chunks, in_threads
 from .._images.picture import Picture
 from .._loading import from_name
 from .._plugin import Dataset
 from .._settings import Settings
+from .._streams import chunks, in_threads
 from .._values import as_path
 from .features import read_features
 from .folder import read_folder

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from .._errors import FscilError, listing
 from .._files import cache_folder, content_key
-from .._images.batches import chunks
 from .._images.picture import Picture, damaged
 from .._progress import progress
+from .._streams import chunks
 from . import graphs
 from .extractor import Encoding, Extractor
 from .runtimes import Compiled, Eager, Runtime

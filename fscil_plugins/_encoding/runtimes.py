@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from .._errors import FscilError
 from .._hardware import Hardware
-from .._images.batches import chunks, in_threads
 from .._images.picture import DamagedImagesError, Picture
 from .._images.preprocessing import Preprocessing, centre_crop, centre_crop_on_device, normalise
+from .._streams import chunks, in_threads
 
 # Pixels in a batch. On the CPU, few images at a time stay in the processor's cache and are the fastest.
 _BATCH_PIXELS = {"compiled": 224 * 224, "cpu": 4 * 224 * 224, "cuda": 256 * 224 * 224}

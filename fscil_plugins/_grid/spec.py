@@ -10,10 +10,11 @@ import attrs
 
 import fscil_registry as registry
 
+from .._config import anchored, flatten, read_toml, run_table
 from .._errors import FscilError
 from .._metrics import FINAL
 from .._options import options_of
-from .._settings import Settings, anchored, flatten, read_toml, run_table, setting_name
+from .._settings import Settings, setting_name
 from .._values import as_path, plain
 
 MAX_CELLS = 10_000

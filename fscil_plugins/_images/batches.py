@@ -1,11 +1,8 @@
 """Images as tensors, for trainers and for classifiers that change the backbone."""
 
 import collections
-import itertools
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -13,32 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from .._files import cache_folder
+from .._streams import chunks, in_threads
 from .picture import DamagedImagesError, Picture, damaged
 from .preprocessing import Preprocessing, centre_crop, normalise, resample
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _RESIDENT_BYTES = 2 * 2**30
-
-
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while chunk := list(itertools.islice(remaining, size)):
-        yield chunk
-
-
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, a few items ahead on every core. `Executor.map` would run ahead without bound."""
-    workers = torch.get_num_threads()
-    pending: collections.deque[Future[R]] = collections.deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _to_device(pixels: np.ndarray, device: torch.device) -> Tensor:

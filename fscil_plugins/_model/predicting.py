@@ -8,8 +8,8 @@ from torch import Tensor
 
 from .._engine import Encoded, aggregate
 from .._errors import FscilError, listing
-from .._images.batches import chunks
 from .._images.picture import DamagedImagesError, Picture, damaged
+from .._streams import chunks
 from .calibration import FEW_SHOTS, familiarity
 from .editing import encode, unit_features
 from .prediction import Prediction

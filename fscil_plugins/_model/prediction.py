@@ -1,7 +1,5 @@
 """A model's answer for one image."""
 
-from typing import Any
-
 import attrs
 
 
@@ -18,8 +16,3 @@ class Prediction:
     path: str
     label: str | None
     top: tuple[tuple[str, float], ...]
-
-
-def as_json(prediction: Prediction) -> dict[str, Any]:
-    top = [{"label": label, "probability": probability} for label, probability in prediction.top]
-    return {"path": prediction.path, "label": prediction.label, "top": top}

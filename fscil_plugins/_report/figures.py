@@ -30,7 +30,7 @@ STYLE: dict[Any, Any] = {
 MOST_ROWS = 12
 
 # Okabe and Ito's colours, which stay apart for the colour-blind.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9")
 _MARKERS = "osD^v"
 
 
@@ -54,7 +54,7 @@ def _lines(
     names: Sequence[str], series: dict[str, list[tuple[list[float], list[dict[str, Any]]]]], xlabel: str
 ) -> Figure:
     """A panel for each key of `series`, with a line and its interval for each name."""
-    columns = max(1, min(4, 110 // (max(map(len, names)) + 8)))
+    columns = max(1, min(6, 110 // (max(map(len, names)) + 8)))
     figure, panels = _panels(1, len(series), 2.4, legend=math.ceil(len(names) / columns))
     for axes, (title, lines) in zip(panels, series.items(), strict=True):
         for index, (xs, points) in enumerate(lines):
@@ -69,7 +69,7 @@ def _lines(
                 axes.fill_between(xs, lows, highs, color=colour, alpha=0.12, linewidth=0)
         axes.set(title=title, xlabel=printable(xlabel))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=all(float(x).is_integer() for xs, _ in lines for x in xs)))
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axes.grid(axis="y", alpha=0.25)
     panels[0].set_ylabel("accuracy (%)")
     figure.legend(panels[0].lines, [printable(name)[:110] for name in names], loc="lower center", ncols=columns)
@@ -124,9 +124,13 @@ def logits(section: Section) -> Figure:
         if has_norms:
             panels[len(chosen) + column].plot(sessions[session]["weight_norms"], ".", color="#444444", markersize=3)
         for axes in panels[column :: len(chosen)]:
-            axes.axvspan(-0.5, section.data["base"] - 0.5, color="#EEEEEE", zorder=0)
+            axes.axvspan(-0.5, section.data["base"] - 0.5, color="#EEEEEE", zorder=0, linewidth=0)
             axes.axvspan(
-                section.data["base"] - 0.5, run["sessions"][session]["classes"] - 0.5, color="#DCEBF7", zorder=0
+                section.data["base"] - 0.5,
+                run["sessions"][session]["classes"] - 0.5,
+                color="#DCEBF7",
+                zorder=0,
+                linewidth=0,
             )
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.set_xlabel("class")

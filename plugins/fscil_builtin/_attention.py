@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ._maths import normal, unit
+from ._maths import unit
+from ._random import normal
 
 _SCALE = 16
 _EPSILON = 1e-5

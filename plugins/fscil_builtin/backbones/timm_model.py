@@ -1,3 +1,4 @@
+import difflib
 import math
 from pathlib import Path
 
@@ -24,8 +25,6 @@ class TimmModel(Backbone):
         import timm
 
         if not timm.is_model(self.model):
-            import difflib
-
             close = difflib.get_close_matches(self.model, timm.list_models(include_tags=True), n=1)
             raise FscilError(f"timm has no model '{self.model}'." + "".join(f" Did you mean '{n}'?" for n in close))
         own = timm.models.get_pretrained_cfg(self.model) or timm.models.PretrainedCfg()

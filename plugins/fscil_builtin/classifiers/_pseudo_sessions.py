@@ -6,7 +6,8 @@ from torch import Tensor
 
 from fscil_plugins import Session
 
-from .._maths import permutation, unit
+from .._maths import unit
+from .._random import permutation
 from ._whitening import Spectrum, class_directions, embed
 
 _POWERS = (1.0, 0.7)

@@ -7,7 +7,7 @@ from torch import Tensor
 from fscil_plugins import Queries, Session, hookimpl, learned, option
 
 from .._attention import attention_logits, initial_weights
-from .._maths import ClassSampler, permutation
+from .._random import ClassSampler, permutation
 from ._means import MeanClassifier
 
 _QUERIES = 5

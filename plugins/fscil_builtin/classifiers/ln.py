@@ -7,7 +7,8 @@ from torch import Tensor
 
 from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
 
-from .._maths import ClassSampler, append, integers, linear_weights, normal, unit, without
+from .._maths import append, unit, without
+from .._random import ClassSampler, integers, linear_weights, normal
 
 _BATCH = 256
 _LEAST_EPOCHS = 10

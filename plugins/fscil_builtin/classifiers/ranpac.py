@@ -7,7 +7,8 @@ from torch import Tensor
 
 from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
 
-from .._maths import base_similarity, calibrated_covariances, cosines, covariance, normal, permutation
+from .._maths import base_similarity, calibrated_covariances, cosines, covariance
+from .._random import normal, permutation
 
 _ROWS_AT_ONCE = 4000
 _BLOCK = 1024

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
 
-from .._maths import append, integers, linear_weights, without
+from .._maths import append, without
+from .._random import integers, linear_weights
 
 _BATCH = 256
 

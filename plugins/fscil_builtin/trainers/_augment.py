@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 
 from fscil_plugins import Canvases
 
-from .._maths import integers, uniform
+from .._random import integers, uniform
 
 _YIQ = ((0.299, 0.587, 0.114), (0.596, -0.274, -0.322), (0.211, -0.523, 0.312))
 _RGB = ((1.0, 0.956, 0.621), (1.0, -0.272, -0.647), (1.0, -1.106, 1.703))

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from fscil_plugins import Canvases, FscilError, Trainer, Training, option, progress
 
-from .._maths import permutation
+from .._random import permutation
 from . import _augment
 
 # Reading the loss waits for the GPU, so it is looked at only this often.

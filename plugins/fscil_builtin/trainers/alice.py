@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from fscil_plugins import FscilError, Training, hookimpl, option
 
-from .._maths import cosines, permutation
+from .._maths import cosines
+from .._random import permutation
 from . import _augment
 from ._loop import Batch, LoopTrainer
 

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from fscil_plugins import Canvases, Images, Method, Queries, Session, hookimpl, learned, option
 
-from .._maths import append, cosines, linear_weights, permutation, unit
+from .._maths import append, cosines, unit
+from .._random import linear_weights, permutation
 from . import _augment
 from ._resnet import split_at
 from .cosine import Cosine

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fscil_plugins import Method, Queries, Training, hookimpl, learned, option
 
 from .._attention import attention_logits, initial_weights
-from .._maths import ClassSampler, integers, permutation
+from .._random import ClassSampler, integers, permutation
 from ..classifiers._means import MeanClassifier
 from ._loop import Batch, Stage
 from .cosine import Cosine

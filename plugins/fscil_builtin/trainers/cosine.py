@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from fscil_plugins import Canvases, Training, hookimpl, learned, option
 
-from .._maths import cosines, linear_weights, unit
+from .._maths import cosines, unit
+from .._random import linear_weights
 from ._loop import Batch, LoopTrainer
 
 

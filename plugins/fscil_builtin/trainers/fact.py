@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from fscil_plugins import Method, Queries, Training, hookimpl, learned, option
 
-from .._maths import cosines, permutation, uniform, unit
+from .._maths import cosines, unit
+from .._random import permutation, uniform
 from ..classifiers._means import MeanClassifier
 from . import _augment
 from ._loop import Batch, LoopTrainer
