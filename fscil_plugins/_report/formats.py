@@ -42,7 +42,7 @@ def markdown(sheets: Sequence[Sheet]) -> str:
             "",
             *(f"| {' | '.join(row)} |" for row in rows),
             "",
-            sheet.caption,
+            _markdown(sheet.caption),
             "",
         ]
     return "\n".join(lines)
@@ -60,6 +60,7 @@ def latex(sheets: Sequence[Sheet]) -> str:
             r"\begin{table}[t]",
             r"\centering",
             rf"\caption{{{_latex(sheet.title)}. {_latex(sheet.caption)}}}",
+            r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
             r"\toprule",

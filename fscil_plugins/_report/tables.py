@@ -73,7 +73,7 @@ def differences(section: Section) -> Sheet | None:
     body = [
         (row.label, [*(_entry(gaps[key]) for key in _COMPARED), Entry(str(count))]) for row, _, count, gaps in pairs
     ]
-    caption = "Points. Paired on the same draws, with 95% intervals."
+    caption = f"{section.title}. Points, paired on the same draws, with 95% intervals."
     return Sheet(f"Differences from {pairs[0][1].label}", caption, ["method", *_COMPARED, "pairs"], body)
 
 
