@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+MARKERS ?= not slow
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup run test lint docs benchmark gpu nonpc
+.PHONY: setup run test test-slow lint docs benchmark gpu nonpc
 
 setup: $(READY)
 
@@ -16,7 +17,10 @@ run: $(READY)
 	$(BIN)/fscil run --plugins dino,ln,ncm $(ARGS)
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m '$(MARKERS)' $(ARGS)
+
+test-slow:
+	$(MAKE) test MARKERS=slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Measure both sides of each speed ratio in one run, and print a Markdown table. Give it an idle machine."""
+"""Measures both sides of each speed ratio in one run, and prints a Markdown table. Give it an idle machine."""
 
 import argparse
 import json
@@ -9,6 +9,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,18 +21,37 @@ import fscil_plugins as fscil
 import peers
 from fscil_builtin._attention import attention_logits, initial_weights
 from fscil_builtin.backbones.resnet20 import ResNet20
-from fscil_plugins._data.source import default_root
-from fscil_plugins._engine import Engine
-from fscil_plugins._images.picture import Picture
-from fscil_plugins._job import Job, Preparer
-from fscil_plugins._settings import Settings
+from fscil_plugins._benchmark.datasets import default_root
+from fscil_plugins._benchmark.job import Job, prepare
+from fscil_plugins._benchmark.split import Split
+from fscil_plugins._common.settings import Settings
+from fscil_plugins._data.items import images_of
+from fscil_plugins._data.lazy_image import LazyImage
+from fscil_plugins._engine.engine import Engine
 
-Rows = Iterator[tuple[str, str, str, str]]
-FSCIL = [sys.executable, "-m", "fscil_plugins"]
+DIMENSIONS = 384  # Of DINOv2's features, which the synthetic ones stand for.
+WARM_UP_IMAGES = 8
+
+# A run in a process of its own, which prints its seconds and its peak memory in GB. Imports aren't timed.
+TIMED_RUN = """
+import json, resource, sys, time, torch._dynamo
+from fscil_plugins import run
+started = time.perf_counter()
+run(sys.argv[1], dataset=sys.argv[2], base=900, ways=20, device=sys.argv[3])
+print(json.dumps([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]))
+"""
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The median."""
+class Comparison(NamedTuple):
+    """One row of the table."""
+
+    work: str
+    ours: str
+    against: str = ""
+    ratio: str = ""
+
+
+def median_seconds(work: Callable[[], object], repeats: int = 1) -> float:
     times = []
     for _ in range(repeats):
         started = time.perf_counter()
@@ -41,134 +62,181 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return statistics.median(times)
 
 
-def command(*words: object) -> str:
-    return subprocess.run(list(map(str, words)), check=True, capture_output=True, text=True).stdout
+def python(*arguments: object) -> str:
+    """Run Python in a process of its own, and return what it prints."""
+    return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
 
 
-def job_of(arguments: argparse.Namespace, **settings: object) -> tuple[Job, Engine]:
-    job = Preparer().prepare(Settings(**{"root": arguments.root, "device": arguments.device, **settings}))
-    return job, Engine(job.composition, job.setups, job.hardware, 0)
+def make_job(arguments: argparse.Namespace, **settings: object) -> Job:
+    return prepare(Settings(root=arguments.root, device=arguments.device, **settings))
 
 
-def flowers(arguments: argparse.Namespace) -> Rows:
-    """The whole benchmark from a cold and a warm cache, then a sample of its files on both sides."""
-    run = [*FSCIL, "run", "--plugins", "dino,np", "--dataset", "flowers102", "--device", arguments.device]
-    run += ["--root", arguments.root]
-    job, engine = job_of(arguments, plugins="dino,np", dataset="flowers102")
-    cold, warm = seconds(lambda: command(*run)), seconds(lambda: command(*run), 5)
+def make_engine(job: Job) -> Engine:
+    return Engine(job.composition, job.branches, job.hardware, seed=0)
+
+
+def compare_rates(work: str, ours: float, theirs: float, decimals: int) -> Comparison:
+    return Comparison(work, f"{ours:.{decimals}f} images/s", f"{theirs:.{decimals}f} images/s", f"{ours / theirs:.2f}x")
+
+
+def flowers(arguments: argparse.Namespace) -> Iterator[Comparison]:
+    """Time the whole benchmark from a cold and a warm cache, and then a sample of its files on both sides."""
+    run = ["-m", "fscil_plugins", "run", "--plugins", "dino,np", "--dataset", "flowers102"]
+    run += ["--device", arguments.device, "--root", arguments.root]
+    job = make_job(arguments, plugins="dino,np", dataset="flowers102")
+    cold = median_seconds(lambda: python(*run))
+    warm = median_seconds(lambda: python(*run), repeats=5)
+    import_time = median_seconds(lambda: python("-c", "import torch"), repeats=5)
     if arguments.device == "cuda":
-        results = (json.loads(command(*run, "--json", "--precision", name)) for name in ("auto", "fp32"))
-        fast, exact = (result["summary"]["last"]["mean"] for result in results)
-        yield (
-            "Flowers102, `last` at the default precision",
-            f"{fast:.2f}",
-            f"{exact:.2f} in fp32",
-            f"{fast - exact:+.2f}",
-        )
-    bare = seconds(lambda: command(sys.executable, "-c", "import torch"), 5)
+        yield accuracy_at_default_precision(run)
 
-    plan, device, count = job.plans[0], job.hardware.device, 4000 if arguments.device == "cuda" else 256
-    files = [job.source.data.items[row].image for row in list(plan.labels)[:: len(plan.labels) // count][:count]]
-    network = job.composition.parts[0].backbone.plugin.build(job.setups[0].weights, 224).to(device).eval()
-    peers.encode(network, files[:8], device)
-    expected: list[torch.Tensor] = []
-    theirs = count / seconds(lambda: expected.append(peers.encode(network, files, device)))
+    files = sample_files(job, 4000 if arguments.device == "cuda" else 256)
+    their_features, their_rate = encode_as_peers_do(job, files)
     for precision in ["auto"] if arguments.device == "cuda" else ["auto", "int8"]:
-        _, engine = job_of(arguments, plugins="dino,np", dataset="flowers102", precision=precision)
-        engine.encode([Picture(file, "") for file in files[:8]], cache=False)  # Loads the graph.
-        started = time.perf_counter()
-        found = engine.encode([Picture(file, "") for file in files], cache=False).parts[0].cpu()
-        ours, cosine = count / (time.perf_counter() - started), torch.cosine_similarity(found, expected[0]).min()
-        work = f"Encoding {count} JPEG files, {engine.hardware.precision}; least cosine {cosine:.6f}"
-        yield work, f"{ours:.1f} images/s", f"{theirs:.1f} images/s", f"{ours / theirs:.2f}x"
+        engine = make_engine(make_job(arguments, plugins="dino,np", dataset="flowers102", precision=precision))
+        features, rate = encode_as_we_do(engine, files)
+        cosine = torch.cosine_similarity(features, their_features).min()
+        work = f"Encoding {len(files)} JPEG files, {engine.hardware.precision}; least cosine {cosine:.6f}"
+        yield compare_rates(work, rate, their_rate, decimals=1)
 
-    labels = np.array(plan.labels_of(plan.test))
-    passes = sum(map(len, plan.train)) + sum(int((labels < seen).sum()) for seen in np.cumsum(plan.sizes))
-    loop = f"{passes / theirs:.0f} s for {passes:,} images, at the rate above"
-    yield "Flowers102, `dino,np`, cold cache", f"{cold:.0f} s", loop, f"{passes / theirs / cold:.1f}x"
-    yield "The same, warm cache", f"{warm:.2f} s", f"{bare:.2f} s to import torch", f"{warm / bare:.2f} of its time"
+    passes = passes_without_a_cache(job.splits[0])
+    their_time = passes / their_rate
+    against = f"{their_time:.0f} s for {passes:,} images, at the rate above"
+    yield Comparison("Flowers102, `dino,np`, cold cache", f"{cold:.0f} s", against, f"{their_time / cold:.1f}x")
+    against = f"{import_time:.2f} s to import torch"
+    yield Comparison("The same, warm cache", f"{warm:.2f} s", against, f"{warm / import_time:.2f} of its time")
 
 
-def training(arguments: argparse.Namespace) -> Rows:
+def accuracy_at_default_precision(run: list[str]) -> Comparison:
+    def last_accuracy(precision: str) -> float:
+        return json.loads(python(*run, "--json", "--precision", precision))["summary"]["last"]["mean"]
+
+    default = last_accuracy("auto")
+    exact = last_accuracy("fp32")
+    work = "Flowers102, `last` at the default precision"
+    return Comparison(work, f"{default:.2f}", f"{exact:.2f} in fp32", f"{default - exact:+.2f}")
+
+
+def sample_files(job: Job, count: int) -> list[Path]:
+    rows = job.splits[0].rows
+    evenly_spaced = rows[:: len(rows) // count][:count]
+    return [job.data.items[row].image for row in evenly_spaced]
+
+
+def encode_as_peers_do(job: Job, files: list[Path]) -> tuple[torch.Tensor, float]:
+    """Return the files' features, and the images per second."""
+    device = job.hardware.device
+    (branch,) = job.branches
+    network = branch.backbone.plugin.build(branch.weights, branch.preprocessing.size).to(device).eval()
+    peers.encode(network, files[:WARM_UP_IMAGES], device)
+    started = time.perf_counter()
+    features = peers.encode(network, files, device)
+    return features, len(files) / (time.perf_counter() - started)
+
+
+def encode_as_we_do(engine: Engine, files: list[Path]) -> tuple[torch.Tensor, float]:
+    """Return the files' features, and the images per second."""
+    engine.encode([LazyImage(file, "") for file in files[:WARM_UP_IMAGES]], cache=False)  # This loads the graph.
+    started = time.perf_counter()
+    features = engine.encode([LazyImage(file, "") for file in files], cache=False).by_branch[0].cpu()
+    return features, len(files) / (time.perf_counter() - started)
+
+
+def passes_without_a_cache(split: Split) -> int:
+    """Count the images that a loop encodes if it encodes every seen class's test images again in each session."""
+    test_labels = np.array(split.labels_of(split.test))
+    training = sum(len(rows) for rows in split.train)
+    testing = sum(np.count_nonzero(test_labels < seen) for seen in np.cumsum(split.session_sizes))
+    return training + testing
+
+
+def training(arguments: argparse.Namespace) -> Iterator[Comparison]:
     """Our side includes decoding, hashing, checkpoints and compiling. The peer starts from arrays in memory."""
-    each, epochs = (500, 20) if arguments.device == "cuda" else (100, 2)
-    settings = {"dataset": arguments.cifar, "protocol": "cifar100", "base_shots": each, "draw": "random"}
-    job, engine = job_of(arguments, plugins="resnet20,ce,np", set={"ce.epochs": epochs}, **settings)
-    rows = job.plans[0].train[0]
-    pictures, labels = job.source.inputs(rows), job.plans[0].labels_of(rows)
-    arrays, network = [np.asarray(picture.load(32)) for picture in pictures], ResNet20().build(None, 32)
+    images_per_class, epochs = (500, 20) if arguments.device == "cuda" else (100, 2)
+    data = {"dataset": arguments.cifar, "protocol": "cifar100", "base_shots": images_per_class, "draw": "random"}
+    job = make_job(arguments, plugins="resnet20,ce,np", set={"ce.epochs": epochs}, **data)
+    rows = job.splits[0].train[0]
+    images = images_of(job.data, rows)
+    labels = job.splits[0].labels_of(rows)
+    arrays = [np.asarray(image.load(32)) for image in images]
     # The peer goes first, since fscil's training changes the process's allocator.
-    theirs = epochs * len(rows) / peers.train(network, arrays, labels, epochs, job.hardware.device)
-    ours = epochs * len(rows) / seconds(lambda: engine.train(pictures, labels))
+    their_time = peers.train(ResNet20().build(None, 32), arrays, labels, epochs, job.hardware.device)
+    our_time = median_seconds(lambda: make_engine(job).train(images, labels))
     work = f"ResNet-20 training, {epochs} epochs of {len(rows):,} images"
-    yield work, f"{ours:.0f} images/s", f"{theirs:.0f} images/s", f"{ours / theirs:.2f}x"
+    yield compare_rates(work, epochs * len(rows) / our_time, epochs * len(rows) / their_time, decimals=0)
 
 
-def attention(arguments: argparse.Namespace) -> Rows:
+def attention(arguments: argparse.Namespace) -> Iterator[Comparison]:
     random = torch.Generator(arguments.device).manual_seed(0)
-    weights = initial_weights(384, random)
-    prototypes, queries = torch.randn(1200, 384, generator=random, device=arguments.device).split([200, 1000])
+    weights = initial_weights(DIMENSIONS, random)
+    prototypes, queries = torch.randn(1200, DIMENSIONS, generator=random, device=arguments.device).split([200, 1000])
     gap = (attention_logits(weights, prototypes, queries) - peers.attention(weights, prototypes, queries)).abs().max()
-    ours = seconds(lambda: attention_logits(weights, prototypes, queries), 5)
-    theirs = seconds(lambda: peers.attention(weights, prototypes, queries))
+    ours = median_seconds(lambda: attention_logits(weights, prototypes, queries), repeats=5)
+    theirs = median_seconds(lambda: peers.attention(weights, prototypes, queries))
     work = f"`gat`, 1,000 queries at 200 classes; logits within {gap:.0e}"
-    yield work, f"{1000 * ours:.0f} ms", f"{1000 * theirs:.0f} ms", f"{theirs / ours:.0f}x"
+    yield Comparison(work, f"{1000 * ours:.0f} ms", f"{1000 * theirs:.0f} ms", f"{theirs / ours:.0f}x")
 
 
-def clusters(classes: int, each: int, random: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
-    """Synthetic features of DINOv2's width, for timing alone."""
-    labels = torch.arange(classes).repeat_interleave(each)
-    centres = torch.randn(classes, 384, generator=torch.Generator().manual_seed(0))
-    return centres[labels] + 2 * torch.randn(len(labels), 384, generator=random), labels
+def clusters(classes: int, images_per_class: int, random: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return synthetic features and their labels, for timing alone."""
+    labels = torch.arange(classes).repeat_interleave(images_per_class)
+    centres = torch.randn(classes, DIMENSIONS, generator=torch.Generator().manual_seed(0))
+    return centres[labels] + 2 * torch.randn(len(labels), DIMENSIONS, generator=random), labels
 
 
-SCALE = """
-import json, resource, sys, time, fscil_plugins, torch._dynamo
-run, started = fscil_plugins.run, time.perf_counter()
-run(sys.argv[1], dataset=sys.argv[2], base=900, ways=20, device=sys.argv[3])
-print(json.dumps([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]))
-"""
+def write_clusters(path: Path, images_per_class: int, random: torch.Generator) -> Path:
+    """Write a features file of 1,000 classes, with a tenth of the images for testing."""
+    tensors = {}
+    for part, count in (("train", images_per_class * 9 // 10), ("test", images_per_class // 10)):
+        tensors[f"{part}.features"], tensors[f"{part}.labels"] = clusters(1000, count, random)
+    save_file(tensors, path)
+    return path
 
 
-def scale(arguments: argparse.Namespace) -> Rows:
-    """Each run has a process of its own, for its peak memory. Imports aren't timed."""
+def scale(arguments: argparse.Namespace) -> Iterator[Comparison]:
     random = torch.Generator().manual_seed(1)
     with tempfile.TemporaryDirectory() as folder:
-        for each in (10, 100):
-            splits = {"train": clusters(1000, each * 9 // 10, random), "test": clusters(1000, each // 10, random)}
-            tensors = {f"{split}.features": pair[0] for split, pair in splits.items()}
-            save_file(tensors | {f"{split}.labels": pair[1] for split, pair in splits.items()}, f"{folder}/{each}")
+        small_file = write_clusters(Path(folder, "small"), 10, random)
+        large_file = write_clusters(Path(folder, "large"), 100, random)
         for head in ("np", "ncm", "ln", "gat", "whitened"):
-            runs = (command(sys.executable, "-c", SCALE, head, f"{folder}/{n}", arguments.device) for n in (10, 100))
-            (small, _), (large, memory) = map(json.loads, runs)
+            small, _ = json.loads(python("-c", TIMED_RUN, head, small_file, arguments.device))
+            large, memory = json.loads(python("-c", TIMED_RUN, head, large_file, arguments.device))
             work = f"`{head}`, 1,000 classes and 100,000 images; peak {memory:.1f} GB"
-            yield work, f"{large:.1f} s", f"{small:.1f} s for a tenth", f"{large / small:.1f} of its time"
+            yield Comparison(work, f"{large:.1f} s", f"{small:.1f} s for a tenth", f"{large / small:.1f} of its time")
 
 
-def adding(arguments: argparse.Namespace) -> Rows:
-    features, labels = clusters(209, 30, torch.Generator().manual_seed(1))
+def adding(arguments: argparse.Namespace) -> Iterator[Comparison]:
     for head in ("np", "whitened"):
-        model = fscil.fit((features[labels < 200], labels[labels < 200]), head, device=arguments.device)
-        new = iter({str(label): features[labels == label][:5]} for label in range(200, 209))
-        took = seconds(lambda model=model, new=new: model.add(next(new)), 9)
-        yield f"Adding a five-shot class to 200, `{head}`", f"{1000 * took:.0f} ms", "", ""
+        seconds = seconds_per_added_class(head, arguments.device)
+        yield Comparison(f"Adding a five-shot class to 200, `{head}`", f"{1000 * seconds:.0f} ms")
+
+
+def seconds_per_added_class(head: str, device: str) -> float:
+    features, labels = clusters(209, 30, torch.Generator().manual_seed(1))
+    model = fscil.fit((features[labels < 200], labels[labels < 200]), head, device=device)
+    new_classes = ({str(label): features[labels == label][:5]} for label in range(200, 209))
+    return median_seconds(lambda: model.add(next(new_classes)), repeats=9)
 
 
 MEASUREMENTS = {function.__name__: function for function in (flowers, training, attention, scale, adding)}
 
-if __name__ == "__main__":
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(MEASUREMENTS)}")
-    parser.add_argument("--root", help="where `fscil data download` has put flowers102 and cifar100")
+    parser.add_argument("--root", default=str(default_root()), help="the folder that holds flowers102 and cifar100")
     parser.add_argument("--cifar", default="cifar100", help="a folder copy of CIFAR-100, in place of the official one")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--cache", help="an empty folder in which to keep what is encoded")
-    chosen = parser.parse_args()
-    chosen.root = chosen.root or str(default_root())
+    arguments = parser.parse_args()
     logger.remove()
     print("| Work | fscil | Against | Ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["FSCIL_CACHE"] = chosen.cache or scratch
-        for name in chosen.only or MEASUREMENTS:
-            for row in MEASUREMENTS[name](chosen):
-                print(f"| {' | '.join(row)} |", flush=True)
+        os.environ["FSCIL_CACHE"] = arguments.cache or scratch
+        for name in arguments.only or MEASUREMENTS:
+            for comparison in MEASUREMENTS[name](arguments):
+                print(f"| {' | '.join(comparison)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -4,57 +4,140 @@ import inspect
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import fscil_plugins
 import fscil_registry as registry
 from fscil_plugins import hookspecs, testing
-from fscil_plugins._catalogue import describe, typed
-from fscil_plugins._member import HOOKS
-from fscil_plugins._options import options_of
-from fscil_plugins._plugin import KINDS, Plugin
-from fscil_plugins._settings import Settings
+from fscil_plugins._authoring.catalogue import describe_entry
+from fscil_plugins._common.conversion import as_typed
+from fscil_plugins._common.settings import SETTINGS
+from fscil_plugins._plugins.kinds import BASE_CLASSES
+from fscil_plugins._plugins.member import HOOKS
+from fscil_plugins._plugins.plugin import Plugin
 
 NOTICE = "<!-- Generated from the code by `make docs`. -->"
 
+# A page is a sequence of Markdown blocks.
+Blocks = Iterator[str]
+Description = dict[str, Any]
+
 
 def table(header: list[str], rows: list[list[str]]) -> str:
-    cells = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in cells)
+    lines = []
+    for row in [header, ["---"] * len(header), *rows]:
+        cells = [cell.replace("|", r"\|") for cell in row]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
-def option_table(options: list[dict]) -> str:
-    rows = [[f"`{o['name']}`", f"`{typed(o['default'])}`", o["help"] + choices(o["type"])] for o in options]
+def catalogue() -> Blocks:
+    yield NOTICE
+    yield "# Plugins and options"
+    yield "Set an option with `--set ALIAS.OPTION=VALUE`."
+    for kind in registry.GROUPS:
+        yield from section_of_kind(kind)
+    yield "## Settings of a run"
+    yield "These are flags of `fscil run`, keys of `[run]`, and arguments of `run`."
+    yield table(["Setting", "Meaning"], [[f"`{name}`", setting.help] for name, setting in SETTINGS.items()])
+
+
+def section_of_kind(kind: str) -> Blocks:
+    descriptions = [describe_entry(entry) for entry in registry.entries([kind]) if entry.package == "fscil-plugins"]
+    yield f"## {registry.GROUPS[kind].removeprefix('fscil.').capitalize()}"
+    yield table(["Name", "Summary"], [[f"`{entry['name']}`", entry["summary"]] for entry in descriptions])
+    if kind == "study":
+        return  # A study's details are only the path of its file.
+    common = common_options(descriptions)
+    if common:
+        yield f"Most {kind}s have these options, unless a table below gives another default:"
+        yield option_table(common)
+    for description in descriptions:
+        blocks = list(details_of(description, common))
+        if blocks:
+            yield f"### `{description['name']}`"
+            yield from blocks
+
+
+def common_options(descriptions: list[Description]) -> list[Description]:
+    """Return the options that several plugins, and more than half of all, have with the same default."""
+    options = [option for description in descriptions for option in description.get("options", ())]
+    common = []
+    for option in options:
+        if option not in common and options.count(option) > max(1, len(descriptions) / 2):
+            common.append(option)
+    return common
+
+
+def details_of(description: Description, common: list[Description]) -> Blocks:
+    if description["details"]:
+        # A preset's lines become a list.
+        yield re.sub(r"^On ([^:]*): (.*)", r"- On \1: `\2`", description["details"], flags=re.MULTILINE)
+    if description.get("paper"):
+        yield f"Source: {description['paper']}."
+    particular = [option for option in description.get("options", ()) if option not in common]
+    if particular:
+        yield option_table(particular)
+
+
+def option_table(options: list[Description]) -> str:
+    rows = []
+    for option in options:
+        meaning = option["help"]
+        if option["type"].startswith("one of"):
+            meaning += f" {option['type'].capitalize()}."
+        rows.append([f"`{option['name']}`", f"`{as_typed(option['default'])}`", meaning])
     return table(["Option", "Default", "Meaning"], rows)
 
 
-def choices(kind: str) -> str:
-    return f" {kind.capitalize()}." if kind.startswith("one of") else ""
+def reference() -> Blocks:
+    for_users = ["run", "Result", "fit", "load", "Model", "Prediction", "Review", "FscilError"]
+    base_classes = [base_class.__name__ for base_class in BASE_CLASSES.values()] + ["Method"]
+    others = sorted(set(fscil_plugins.__all__) - {*for_users, *base_classes, "hookimpl"})
+    hooks = sorted(HOOKS, key=lambda hook: getattr(hookspecs, hook).__code__.co_firstlineno)
+    rules = [[f"`{name}`", rule.statement, rule.remedy] for name, rule in testing._RULES.items()]
+
+    yield NOTICE
+    yield "# Hook and Python reference"
+    yield prose(fscil_plugins)
+    yield "## Running and fitting"
+    yield from entries(fscil_plugins, for_users)
+    yield "## Hooks"
+    yield prose(hookspecs)
+    yield from entries(hookspecs, hooks)
+    yield "## Base classes"
+    yield prose(Plugin)
+    yield from members_of(Plugin)
+    yield from entries(fscil_plugins, base_classes)
+    yield "## Records and helpers"
+    yield "`hookimpl` is pluggy's marker for the hooks above."
+    yield from entries(fscil_plugins, others)
+    yield "## `fscil_plugins.testing`"
+    yield from entries(testing, ["checks_for", "check_plugin"])
+    yield table(["Check", "Rule", "Remedy"], rules)
 
 
-def catalogue() -> Iterator[str]:
-    yield from (NOTICE, "# Plugins and options", "Set an option with `--set ALIAS.OPTION=VALUE`.")
-    for kind in registry.GROUPS:
-        entries = [describe(entry) for entry in registry.entries([kind]) if entry.package == "fscil-plugins"]
-        yield f"## {registry.GROUPS[kind].removeprefix('fscil.').capitalize()}"
-        yield table(["Name", "Summary"], [[f"`{entry['name']}`", entry["summary"]] for entry in entries])
-        # An option is listed once for its kind where most plugins have it with the same default.
-        options = [option for entry in entries for option in entry.get("options", ())]
-        common = [
-            o for i, o in enumerate(options) if options.count(o) > max(1, len(entries) / 2) and o not in options[:i]
-        ]
-        if common:
-            yield from (f"Options of most {kind}s, unless a table below gives another default:", option_table(common))
-        for entry in entries if kind != "study" else ():
-            own = [option for option in entry.get("options", ()) if option not in common]
-            details = re.sub(r"^On ([^:]*): (.*)", r"- On \1: `\2`", entry["details"], flags=re.MULTILINE)
-            parts = [details, entry.get("paper") and f"Source: {entry['paper']}.", own and option_table(own)]
-            if any(parts):
-                yield from (f"### `{entry['name']}`", *filter(None, parts))
-    yield from ("## Settings of a run", "These are flags of `fscil run`, keys of `[run]`, and arguments of `run`.")
-    yield table(["Setting", "Meaning"], [[f"`{name}`", option.help] for name, option in options_of(Settings).items()])
+def entries(module: object, names: list[str]) -> Blocks:
+    for name in names:
+        value = getattr(module, name)
+        yield f"### `{name if inspect.isclass(value) else signature(name, value)}`"
+        yield prose(value)
+        if inspect.isclass(value):
+            yield from members_of(value)
 
 
-def signature(name: str, function: object) -> str:
+def members_of(cls: type) -> Blocks:
+    """Yield a paragraph for each public method and property that has a docstring."""
+    for name, member in vars(cls).items():
+        if name.startswith("_") or not member.__doc__:
+            continue
+        if isinstance(member, property):
+            yield f"**`{cls.__name__}.{name}`**: {prose(member)}"
+        elif inspect.isfunction(member):
+            yield f"**`{cls.__name__}.{signature(name, member)}`**: {prose(member)}"
+
+
+def signature(name: str, function: Any) -> str:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(function).parameters.values()
@@ -63,45 +146,17 @@ def signature(name: str, function: object) -> str:
     return f"{name}{inspect.Signature(parameters)}"
 
 
-def prose(thing: object) -> str:
-    """A docstring as Markdown: its sections become lists."""
-    text = re.sub(r"^(Args|Attributes):\n", "", inspect.cleandoc(thing.__doc__ or ""), flags=re.MULTILINE)
+def prose(documented: object) -> str:
+    """Return a docstring as Markdown, in which its arguments and attributes become a list."""
+    text = re.sub(r"^(Args|Attributes):\n", "", inspect.cleandoc(documented.__doc__ or ""), flags=re.MULTILINE)
     return re.sub(r"^    ([\w*]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
 
 
-def entry(name: str, thing: object) -> Iterator[str]:
-    yield from (f"### `{name if inspect.isclass(thing) else signature(name, thing)}`", prose(thing))
-    for member, value in vars(thing).items() if inspect.isclass(thing) else ():
-        if (inspect.isfunction(value) or isinstance(value, property)) and value.__doc__ and member[0] != "_":
-            shown = member if isinstance(value, property) else signature(member, value)
-            yield f"**`{name}.{shown}`**: {prose(value)}"
-
-
-def reference() -> Iterator[str]:
-    public = {name: getattr(fscil_plugins, name) for name in fscil_plugins.__all__}
-    using = ["run", "Result", "fit", "load", "Model", "Prediction", "Review", "FscilError"]
-    bases = [cls.__name__ for cls in KINDS.values()] + ["Method"]
-    yield from (NOTICE, "# Hook and Python reference", prose(fscil_plugins), "## Running and fitting")
-    for name in using:
-        yield from entry(name, public[name])
-    yield from ("## Hooks", prose(hookspecs))
-    for hook in sorted(HOOKS, key=lambda hook: getattr(hookspecs, hook).__code__.co_firstlineno):
-        yield from entry(hook, getattr(hookspecs, hook))
-    yield from ("## Base classes", *list(entry("Plugin", Plugin))[1:])
-    for name in bases:
-        yield from entry(name, public[name])
-    yield from ("## Records and helpers", "`hookimpl` is pluggy's marker for the hooks above.")
-    for name in sorted(public.keys() - {*using, *bases, "hookimpl"}):
-        yield from entry(name, public[name])
-    yield from ("## `fscil_plugins.testing`", *entry("checks_for", testing.checks_for))
-    yield from entry("check_plugin", testing.check_plugin)
-    yield table(["Check", "Rule", "Remedy"], [[f"`{name}`", *texts] for name, texts in testing._RULES.items()])
-
-
 def pages() -> dict[Path, str]:
-    return {
-        Path(__file__).with_name(f"{page.__name__}.md"): "\n\n".join(page()) + "\n" for page in (catalogue, reference)
-    }
+    """Return the text that each generated page should have."""
+    folder = Path(__file__).parent
+    blocks = {folder / "catalogue.md": catalogue(), folder / "reference.md": reference()}
+    return {path: "\n\n".join(page) + "\n" for path, page in blocks.items()}
 
 
 if __name__ == "__main__":

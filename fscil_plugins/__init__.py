@@ -1,58 +1,50 @@
 """Few-shot class-incremental learning from plugins.
 
-The names in `__all__`, `fscil_plugins.hookspecs` and `fscil_plugins.testing` are the public interface. They load on
-first use, so that importing the package imports no torch.
+The public interface consists of the names in `__all__` and of the modules `fscil_plugins.hookspecs` and
+`fscil_plugins.testing`. Each name is imported when it is first used, so that importing the package imports no torch.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._data.folder import find_images
-    from ._data.table import Benchmark, Data, Item
-    from ._errors import FscilError
-    from ._images.batches import Canvases, Images
-    from ._images.preprocessing import Preprocessing
+    from ._benchmark.run import run
+    from ._common.errors import FscilError
+    from ._common.options import option
+    from ._common.progress import progress
+    from ._data.folders import find_images
+    from ._data.images import Canvases, Images
+    from ._data.items import Benchmark, Data, Item
+    from ._data.preprocessing import Preprocessing
     from ._model.model import Model, fit, load
-    from ._model.prediction import Prediction
+    from ._model.predictions import Prediction
     from ._model.review import Review
-    from ._options import option
-    from ._plugin import (
-        Aggregator,
-        Backbone,
-        Classifier,
-        Dataset,
-        Method,
-        Observer,
-        Preset,
-        Trainer,
-        Weights,
-        learned,
-    )
-    from ._progress import progress
-    from ._records import Checkpoints, Queries, Session, Training
-    from ._result import Result
-    from ._run import run
-    from .hookspecs import hookimpl
+    from ._plugins.kinds import Aggregator, Backbone, Classifier, Dataset, Method, Observer, Trainer, Weights
+    from ._plugins.plugin import learned
+    from ._plugins.presets import Preset
+    from ._results.result import Result
+    from .hookspecs import Checkpoints, Queries, Session, Training, hookimpl
 
-_MODULES = {
-    "_run": "run",
-    "_result": "Result",
-    "_model.model": "fit load Model",
-    "_model.prediction": "Prediction",
-    "_model.review": "Review",
-    "_errors": "FscilError",
-    "_plugin": "Aggregator Backbone Classifier Dataset Method Observer Preset Trainer Weights learned",
-    "_options": "option",
-    "hookspecs": "hookimpl",
-    "_records": "Checkpoints Queries Session Training",
-    "_images.batches": "Canvases Images",
-    "_images.preprocessing": "Preprocessing",
-    "_data.table": "Benchmark Data Item",
-    "_data.folder": "find_images",
-    "_progress": "progress",
+_NAMES_BY_MODULE = {
+    "._benchmark.run": ["run"],
+    "._common.errors": ["FscilError"],
+    "._common.options": ["option"],
+    "._common.progress": ["progress"],
+    "._data.folders": ["find_images"],
+    "._data.images": ["Canvases", "Images"],
+    "._data.items": ["Benchmark", "Data", "Item"],
+    "._data.preprocessing": ["Preprocessing"],
+    "._model.model": ["Model", "fit", "load"],
+    "._model.predictions": ["Prediction"],
+    "._model.review": ["Review"],
+    "._plugins.kinds": ["Aggregator", "Backbone", "Classifier", "Dataset", "Method", "Observer", "Trainer", "Weights"],
+    "._plugins.plugin": ["learned"],
+    "._plugins.presets": ["Preset"],
+    "._results.result": ["Result"],
+    ".hookspecs": ["Checkpoints", "Queries", "Session", "Training", "hookimpl"],
 }
 
+# Type checkers and linters read this list, so it is written out.
 __all__ = [
     "Aggregator", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset", "FscilError",
     "Images", "Item", "Method", "Model", "Observer", "Prediction", "Preprocessing", "Preset", "Queries", "Result",
@@ -62,9 +54,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    for module, names in _MODULES.items():
-        if name in names.split():
-            return getattr(importlib.import_module(f".{module}", __name__), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(importlib.import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

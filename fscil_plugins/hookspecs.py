@@ -1,16 +1,21 @@
-"""The contract between the engine and plugins.
+"""The contract between the engine and plugins: the hooks, and the records that they receive.
 
-A plugin implements a hook with a method of the same name, marked `@hookimpl`. It may leave out arguments that it
-doesn't need. Shapes: N images, D feature dimensions, C classes seen so far.
+A plugin implements a hook with a method of the same name, marked `@hookimpl`. The method may leave out arguments that
+it doesn't need. In shapes, N is the number of images, D the number of feature dimensions, and C the number of classes
+seen so far.
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import attrs
 import pluggy
+import torch
 from torch import Tensor, nn
 
-from ._records import Queries, Session, Training
+from ._common.tensors import load_if_whole, save_tensors
+from ._data.images import Images
 
 __all__ = [
     "add_shots",
@@ -33,9 +38,107 @@ hookimpl = pluggy.HookimplMarker("fscil")
 _hookspec = pluggy.HookspecMarker("fscil")(firstresult=True)
 
 
+@attrs.frozen(eq=False, kw_only=True)
+class Session:
+    """One session's training data.
+
+    Attributes:
+        features: `[N, D]`, in float32.
+        labels: `[N]`, from `known` to `classes - 1`. Each of these labels occurs at least once.
+        known: the number of classes before this session.
+        classes: the number of classes with this session's.
+        parts: how many of the columns of `features` come from each backbone.
+        exports: the learned state of the backbone's trainer, where there is one backbone.
+        images: the images and their network, for a classifier that `needs` "images".
+        device: where the tensors are, and where new ones belong.
+        generator: this instance's source of randomness for this session, on `device`.
+    """
+
+    features: Tensor
+    labels: Tensor
+    known: int
+    classes: int
+    parts: tuple[int, ...]
+    exports: Mapping[str, Tensor]
+    images: Images | None
+    device: torch.device
+    generator: torch.Generator
+
+    def class_counts(self) -> Tensor:
+        """Return the number of images in each new class, `[classes - known]`."""
+        return torch.bincount(self.labels - self.known, minlength=self.classes - self.known)
+
+    def by_class(self, values: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Return each new class's rows of `values`, which are the features by default."""
+        values = self.features if values is None else values
+        in_class_order = values[self.labels.argsort(stable=True)]
+        return in_class_order.split(self.class_counts().tolist())
+
+    def class_means(self, values: Tensor | None = None) -> Tensor:
+        """Return each new class's mean of `values`, which are the features by default, as `[classes - known, D]`."""
+        return torch.stack([rows.mean(0) for rows in self.by_class(values)])
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Queries:
+    """Images to classify.
+
+    Attributes:
+        features: `[N, D]`, in float32.
+        images: the images and their network, for a classifier that `needs` "images".
+        device: where the tensors are, and where new ones belong.
+    """
+
+    features: Tensor
+    images: Images | None
+    device: torch.device
+
+
+@attrs.frozen
+class Checkpoints:
+    """The store in which one training keeps its progress until it ends."""
+
+    _folder: Path
+
+    def save(self, name: str, tensors: Mapping[str, Tensor]) -> None:
+        """Replace a checkpoint atomically."""
+        save_tensors(self._folder / f"{name}.safetensors", tensors)
+
+    def load(self, name: str) -> dict[str, Tensor] | None:
+        """Return a checkpoint's tensors on the CPU, or None if there is no whole checkpoint of this name."""
+        return load_if_whole(self._folder / f"{name}.safetensors")
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Training:
+    """The base session, as a trainer sees it.
+
+    Attributes:
+        network: the backbone, on `device`, which is to be trained in place.
+        dimensions: the number of dimensions of its features.
+        images: the base training images.
+        labels: `[N]`, from 0 to `classes - 1`.
+        classes: the number of base classes.
+        checkpoints: a store that survives a kill.
+        bf16: whether to compute in bfloat16.
+        device: where the tensors are, and where new ones belong.
+        generator: this instance's source of randomness, on `device`.
+    """
+
+    network: nn.Module
+    dimensions: int
+    images: Images
+    labels: Tensor
+    classes: int
+    checkpoints: Checkpoints
+    bf16: bool
+    device: torch.device
+    generator: torch.Generator
+
+
 @_hookspec
 def prepare_network(network: nn.Module) -> None:
-    """Trainers: change the network's structure, or refuse it. Runs whenever the network is built.
+    """A trainer changes the network's structure, or refuses the network. It runs whenever the network is built.
 
     Example: `network.layer4.append(nn.Dropout(0.1))`
     """
@@ -43,7 +146,7 @@ def prepare_network(network: nn.Module) -> None:
 
 @_hookspec
 def train_base(training: Training) -> None:
-    """Trainers: train `training.network` in place. Runs once, first, unless the result is cached.
+    """A trainer trains `training.network` in place. It runs once, before any session, unless its result is cached.
 
     The network and the trainer's learned state are cached, and that state reaches classifiers as `session.exports`.
 
@@ -53,9 +156,10 @@ def train_base(training: Training) -> None:
 
 @_hookspec
 def encode(network: nn.Module, images: Tensor) -> Tensor:
-    """Backbones and trainers: features `[N, D]` of normalised images `[N, 3, H, W]`. Runs once an image.
+    """A backbone or a trainer returns the features `[N, D]` of normalised images `[N, 3, H, W]`.
 
-    A trainer's implementation replaces its backbone's, for instance to encode several views.
+    It runs once per image, since features are cached. A trainer's implementation replaces its backbone's, for instance
+    to encode several views.
 
     Example: `return torch.cat([network(images), network(images.flip(3))], 1)`
     """
@@ -63,7 +167,7 @@ def encode(network: nn.Module, images: Tensor) -> Tensor:
 
 @_hookspec
 def after_base(session: Session) -> None:
-    """Classifiers: learn the base classes. Runs once the base session's features exist.
+    """A classifier learns the base classes. It runs as soon as the base session's features exist.
 
     Example: `self.prototypes = session.class_means()`
     """
@@ -71,7 +175,7 @@ def after_base(session: Session) -> None:
 
 @_hookspec
 def on_session(session: Session) -> None:
-    """Classifiers: learn a later session's classes from its data alone.
+    """A classifier learns a later session's classes, from that session's data alone.
 
     Example: `self.prototypes = torch.cat([self.prototypes, session.class_means()])`
     """
@@ -79,7 +183,7 @@ def on_session(session: Session) -> None:
 
 @_hookspec
 def predict(queries: Queries) -> Tensor:
-    """Classifiers: finite logits `[N, C]`. A row depends on its own image alone, and the state stays as it is.
+    """A classifier returns finite logits `[N, C]`. Each row depends on its own image alone, and no state changes.
 
     Example: `return queries.features @ self.prototypes.T`
     """
@@ -87,9 +191,10 @@ def predict(queries: Queries) -> Tensor:
 
 @_hookspec
 def aggregate(logits: Mapping[str, Tensor]) -> Tensor:
-    """Aggregators: scores `[N, C]` from logits by alias, already divided by their temperatures. Runs after `predict`.
+    """An aggregator turns the classifiers' logits into scores `[N, C]`. It runs after `predict`.
 
-    The highest score wins. Saved models take a softmax of the scores, so a logarithmic scale suits them best.
+    The logits are given by alias, and are already divided by their temperatures. The highest score wins. Saved models
+    take a softmax of the scores, so a logarithmic scale suits them best.
 
     Example: `return torch.stack(list(logits.values())).amax(0)`
     """
@@ -97,7 +202,7 @@ def aggregate(logits: Mapping[str, Tensor]) -> Tensor:
 
 @_hookspec
 def class_weights() -> Tensor:
-    """Classifiers, optional: one weight vector a class. Results keep their norms after each session.
+    """A classifier may return one weight vector per class. Results keep their norms after each session.
 
     Example: `return self.prototypes`
     """
@@ -105,9 +210,9 @@ def class_weights() -> Tensor:
 
 @_hookspec
 def add_shots(label: int, features: Tensor) -> str | None:
-    """Classifiers, optional: learn more features `[N, D]` of a known class, for a saved model.
+    """A classifier may learn more features `[N, D]` of a known class, in a saved model.
 
-    Return None if the state is now as if the class had come with them, or else a sentence that says how it differs.
+    It returns None if its state is now as if the class had come with them, or else a sentence that says how it differs.
 
     Example: `self.sums[label] += features.sum(0)`
     """
@@ -115,9 +220,9 @@ def add_shots(label: int, features: Tensor) -> str | None:
 
 @_hookspec
 def remove_class(label: int) -> str | None:
-    """Classifiers, optional: drop a class from a saved model. Later labels move down by one.
+    """A classifier may drop a class from a saved model. Later labels move down by one.
 
-    Return None if the state is now as if the class had never come, or else a sentence that says how it differs.
+    It returns None if its state is now as if the class had never come, or else a sentence that says how it differs.
 
     Example: `self.sums = torch.cat([self.sums[:label], self.sums[label + 1 :]])`
     """
@@ -125,7 +230,9 @@ def remove_class(label: int) -> str | None:
 
 @_hookspec
 def save_state() -> Mapping[str, Tensor]:
-    """All learned state as named tensors, for caches and model files. By default, the `learned()` fields.
+    """A plugin returns all its learned state as named tensors, for the cache and for model files.
+
+    The default implementation returns the `learned()` fields.
 
     Example: `return self.head.state_dict()`
     """
@@ -133,7 +240,7 @@ def save_state() -> Mapping[str, Tensor]:
 
 @_hookspec
 def load_state(state: Mapping[str, Tensor]) -> None:
-    """Restore into a new instance what `save_state` gave. The tensors are on the run's device.
+    """A new instance of a plugin restores what `save_state` gave. The tensors are on the run's device.
 
     Example: `self.head.load_state_dict(state)`
     """
@@ -141,7 +248,7 @@ def load_state(state: Mapping[str, Tensor]) -> None:
 
 @_hookspec
 def on_result(result: Mapping[str, Any]) -> None:
-    """Observers: see a copy of a finished result, in the format of `result.json`. Runs once a run or grid cell.
+    """An observer sees a copy of a finished result, in the format of `result.json`. It runs once per run or grid cell.
 
     Example: `print(result["summary"]["last"]["mean"], file=sys.stderr)`
     """

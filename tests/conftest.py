@@ -5,12 +5,14 @@ import sys
 import threading
 from pathlib import Path
 
+import huggingface_hub.constants
 import pytest
 import torch
 from hypothesis import settings
 from loguru import logger
 
 from fscil_plugins._cli import main
+from fscil_plugins._results.figures import saving
 from helpers import Ran, write_digits, write_features
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -25,10 +27,23 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        base = tmp_path_factory.getbasetemp()  # Parallel workers share its parent.
-        patch.setenv("FSCIL_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
+        folder = tmp_path_factory.getbasetemp()
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            folder = folder.parent  # All the parallel workers share it.
+        patch.setenv("FSCIL_CACHE", str(folder / "cache"))
         patch.delenv("FSCIL_DEBUG", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def offline_unless_marked(request, tmp_path_factory, monkeypatch):
+    """A test that lacks the marker `network` finds no pretrained weights, so that the marker can't be forgotten."""
+    if not request.node.get_closest_marker("network"):
+        empty = str(tmp_path_factory.getbasetemp() / "no weights")
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", empty)
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("HF_HUB_CACHE", empty)
 
 
 @pytest.fixture
@@ -40,6 +55,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def data():
+    """The folder of real photos and features."""
     if not os.environ.get("FSCIL_TEST_DATA"):
         pytest.skip("FSCIL_TEST_DATA is not set")
     return Path(os.environ["FSCIL_TEST_DATA"])
@@ -60,7 +76,14 @@ def fscil(capsys, monkeypatch):
 
 
 @pytest.fixture
+def no_figures(monkeypatch):
+    """Reports get tables alone, which saves seconds."""
+    monkeypatch.setattr(saving, "_MOST_SECTIONS_DRAWN", 0)
+
+
+@pytest.fixture
 def log():
+    """The lines that are logged during the test."""
     lines = []
     sink = logger.add(lines.append, format="{message}")
     yield lines
@@ -75,7 +98,8 @@ def features(tmp_path_factory):
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     """Six digits, with 12 training and 6 test images each."""
-    root, names = tmp_path_factory.mktemp("digits"), {f"digit {digit}": digit for digit in range(6)}
+    root = tmp_path_factory.mktemp("digits")
+    names = {f"digit {digit}": digit for digit in range(6)}
     write_digits(root / "train", names, 0, 12)
     write_digits(root / "test", names, 12, 18)
     return root
@@ -84,7 +108,8 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def server(tmp_path):
     """A folder, and the loopback address that serves it."""
-    (served := tmp_path / "served").mkdir()
+    served = tmp_path / "served"
+    served.mkdir()
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()

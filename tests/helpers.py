@@ -1,5 +1,6 @@
 """What many tests share."""
 
+import csv
 import json
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 from safetensors.torch import save_file
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_sample_image
 from torch import nn
 
 from fscil_plugins import Backbone, Classifier, Preprocessing, Weights, learned, option
@@ -20,12 +21,16 @@ from fscil_plugins import Backbone, Classifier, Preprocessing, Weights, learned,
 REPOSITORY = Path(__file__).parent.parent
 FSCIL = [sys.executable, "-m", "fscil_plugins"]
 DIGITS = load_digits()
+PHOTO = Image.fromarray(load_sample_image("china.jpg"))
+THUMBNAIL = PHOTO.resize((96, 64))
 
 # Real weights on small images, for tests that aren't about accuracy.
 SMALL = ["--set", "resnet18.size=32"]
 
 
 class Ran(NamedTuple):
+    """How a command ended."""
+
     code: int
     out: str
     err: str
@@ -79,14 +84,25 @@ def digit_features(digits=range(10), start=0, stop=30):
 
 
 def write_features(path, names=None, **changed):
-    """The digits' pixels as a features file, with 30 training and 20 test images a class."""
+    """The digits' pixels as a features file, with 30 training and 20 test images per class."""
     tensors = {}
     for split, start, stop in (("train", 0, 30), ("test", 30, 50)):
         tensors[f"{split}.features"] = torch.cat(list(digit_features(start=start, stop=stop).values()))
         tensors[f"{split}.labels"] = torch.arange(10).repeat_interleave(stop - start)
-    tensors |= {key.replace("_", "."): change(tensors[key.replace("_", ".")]) for key, change in changed.items()}
-    save_file(tensors, path, names and {"classes": json.dumps(names)})
+    for keyword, change in changed.items():  # A keyword such as train_labels has a function for that tensor.
+        name = keyword.replace("_", ".")
+        tensors[name] = change(tensors[name])
+    save_file(tensors, path, {"classes": json.dumps(names)} if names else None)
     return path
+
+
+def read_csv(file):
+    return list(csv.DictReader(file.read_text().splitlines()))
+
+
+def probabilities(model, queries):
+    """For each query, the probability of every class by name."""
+    return [dict(prediction.top) for prediction in model.predict(queries, top=len(model.classes))]
 
 
 def copy_of(folder, target):

@@ -3,7 +3,7 @@ import pytest
 from fscil_plugins import fit, load, run
 from helpers import digit_images
 
-pytestmark = pytest.mark.cuda
+pytestmark = [pytest.mark.cuda, pytest.mark.network]
 
 
 def test_bf16_on_cuda_is_as_accurate_as_fp32():

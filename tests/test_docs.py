@@ -20,6 +20,7 @@ def examples(page):
     return [block for block in blocks if block[1] != "skip"]
 
 
+@pytest.mark.network
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, fscil, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -7,9 +7,11 @@ import sys
 import typer
 from loguru import logger
 
-from .._errors import EXPECTED
-from .._terminal import printable
+from .._common.errors import USER_ERRORS
+from .._common.terminal import printable
 from . import cache, data, experiments, models, plugins
+
+_EXIT_STATUS_OF_USER_ERRORS = 2
 
 app = typer.Typer(
     help="Few-shot class-incremental learning: benchmarks, ablation grids, and models that grow.",
@@ -19,10 +21,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (experiments.run, experiments.grid, experiments.report):
-    app.command()(command)
-for model_command in (models.fit, models.add, models.predict, models.classes, models.export):
-    app.command()(model_command)
+app.command()(experiments.run)
+app.command()(experiments.grid)
+app.command()(experiments.report)
+app.command()(models.fit)
+app.command()(models.add)
+app.command()(models.predict)
+app.command()(models.classes)
+app.command()(models.export)
 app.command()(plugins.plugins)
 app.add_typer(data.app, name="data")
 app.add_typer(cache.app, name="cache")
@@ -32,12 +38,16 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may be outside the terminal's encoding.
     logger.remove()
-    # The lambda looks the stream up each time, since progress bars replace it while they are shown.
-    logger.add(lambda line: print(printable(line[:-1]), file=sys.stderr), level="INFO", format="{message}")
+    logger.add(_print_log_line, level="INFO", format="{message}")
     try:
         app(prog_name="fscil")
-    except EXPECTED as error:
+    except USER_ERRORS as error:
         if os.environ.get("FSCIL_DEBUG"):
             raise
         print("Error:", *map(printable, str(error).split("\n")), file=sys.stderr)
-        sys.exit(2)
+        sys.exit(_EXIT_STATUS_OF_USER_ERRORS)
+
+
+def _print_log_line(line: str) -> None:
+    """Standard error is looked up each time, since a progress bar replaces it while it is shown."""
+    print(printable(line.removesuffix("\n")), file=sys.stderr)

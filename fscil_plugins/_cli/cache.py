@@ -1,4 +1,4 @@
-"""`fscil cache`."""
+"""The command `fscil cache`."""
 
 import json
 import shutil
@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from .._errors import FscilError
-from .._files import cache_folder
-from .._terminal import Table, render
+from .._common.environment import cache_folder
+from .._common.errors import FscilError
+from .._common.terminal import TextTable, render
 from . import flags
 
 app = typer.Typer(help="Show or clear the cache. FSCIL_CACHE moves it.", rich_markup_mode=None)
@@ -19,29 +19,37 @@ _PARTS = {
     "trained": "trained backbones and checkpoints",
     "data": "downloaded data sets",
 }
-
-
-def _bytes(part: str) -> int:
-    return sum(file.stat().st_size for file in cache_folder(part).rglob("*") if file.is_file())
+_CHEAPEST_PARTS = ["features", "graphs"]
 
 
 @app.callback(invoke_without_command=True)
 def show(context: typer.Context, as_json: flags.Json = False) -> None:
     if context.invoked_subcommand:
         return
-    sizes = {part: _bytes(part) for part in _PARTS}
-    rows = [[part, _PARTS[part], f"{size / 1e6:.1f}"] for part, size in sizes.items()]
-    table = render(str(cache_folder()), "", Table(["part", "holds", "MB"], rows, text_columns=2))
-    print(json.dumps({"folder": str(cache_folder()), "bytes": sizes}) if as_json else table)
+    sizes = {part: _bytes_in(part) for part in _PARTS}
+    if as_json:
+        print(json.dumps({"folder": str(cache_folder()), "bytes": sizes}))
+        return
+    rows = [[part, _PARTS[part], _megabytes(size)] for part, size in sizes.items()]
+    print(render(str(cache_folder()), "", TextTable(["part", "holds", "MB"], rows, left_aligned=2)))
 
 
 @app.command()
-def clear(parts: Annotated[list[str] | None, typer.Argument(help=", ".join(_PARTS))] = None) -> None:
-    """Delete parts of the cache. With none named, features and graphs, which are the cheapest to make again."""
-    for unknown in set(parts or ()) - _PARTS.keys():
-        raise FscilError(f"The cache has no part '{unknown}'. Choose from: {', '.join(_PARTS)}.")
-    for part in parts or ("features", "graphs"):
-        size = _bytes(part)
+def clear(parts: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(_PARTS)}.")] = None) -> None:
+    """Delete parts of the cache. By default these are features and graphs, which are the cheapest to make again."""
+    parts = parts or _CHEAPEST_PARTS
+    if unknown := [part for part in parts if part not in _PARTS]:
+        raise FscilError(f"The cache has no part '{unknown[0]}'. Choose from: {', '.join(_PARTS)}.")
+    for part in parts:
+        size = _bytes_in(part)
         if cache_folder(part).exists():
             shutil.rmtree(cache_folder(part))
-        print(f"Cleared {part}: {size / 1e6:.1f} MB")
+        print(f"Cleared {part}: {_megabytes(size)} MB")
+
+
+def _bytes_in(part: str) -> int:
+    return sum(file.stat().st_size for file in cache_folder(part).rglob("*") if file.is_file())
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:.1f}"

@@ -1,47 +1,89 @@
-"""Flags that several commands share. None means that a flag was not given."""
+"""The flags that several commands share. Those of the settings are made from their declarations in `Settings`."""
 
-from collections.abc import Iterable
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from typer import Option
+import typer
 
-from .._errors import FscilError
+from .._common.errors import FscilError
+from .._common.settings import SETTINGS, metavar_of
 
-Plugins = Annotated[str | None, Option(metavar="LIST", help="Comma-separated: NAME, ALIAS=NAME or FILE.py:Class.")]
-Preset = Annotated[str | None, Option(metavar="NAME", help="A named composition, in place of --plugins.")]
-Dataset = Annotated[str | None, Option(metavar="NAME|FOLDER|FILE", help="The data: a name, images or features.")]
-Root = Annotated[Path | None, Option(metavar="DIR", help="Where named data sets lie. Default: in the cache.")]
-Protocol = Annotated[
-    str | None, Option(metavar="NAME", help="Take a named data set's session sizes, transforms and preset options.")
-]
-IndexList = Annotated[Path | None, Option(metavar="DIR", help="A folder of session_K.txt lists to follow.")]
-Base = Annotated[int | None, Option(metavar="N", help="The number of base classes.")]
-Ways = Annotated[int | None, Option(metavar="N", help="New classes in each later session.")]
-Shots = Annotated[int | None, Option(metavar="K", help="Training images of each novel class. Default: 5.")]
-Sessions = Annotated[int | None, Option(metavar="N", help="Stop after this many later sessions.")]
-BaseShots = Annotated[int | None, Option(metavar="K", help="At most this many training images of each base class.")]
-Draw = Annotated[str | None, Option(metavar="fixed|random", help="The standard or first shots, or drawn by the seed.")]
-ClassOrder = Annotated[str | None, Option(metavar="fixed|random", help="The classes' own order, or one by the seed.")]
-Seeds = Annotated[str | None, Option(metavar="0,1,2", help="One run for each. Default: 0.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="ALIAS.OPTION=VALUE", help="Set an option. Repeatable.")]
-Device = Annotated[str | None, Option(metavar="auto|cpu|cuda", help="auto takes CUDA where there is one.")]
-Precision = Annotated[
-    str | None, Option(metavar="auto|fp32|bf16|int8", help="Of backbones. auto is fp32 on the CPU and bf16 on CUDA.")
-]
-SkipDamaged = Annotated[bool, Option("--skip-damaged", help="Leave out and count images that can't be read.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Command = Callable[..., None]
+
+
+def flag_of(setting: str) -> Any:
+    """Return the Typer option of a setting."""
+    declared = SETTINGS[setting]
+    metavar = metavar_of(setting)
+    if typing.get_origin(declared.type) is Literal:
+        metavar = "|".join(typing.get_args(declared.type))
+    return typer.Option("--" + setting.replace("_", "-"), metavar=metavar, help=declared.help)
+
+
+# These are for commands that take only a few settings. None means that a flag was not given.
+Plugins = Annotated[str | None, flag_of("plugins")]
+Preset = Annotated[str | None, flag_of("preset")]
+Root = Annotated[Path | None, flag_of("root")]
+IndexList = Annotated[Path | None, flag_of("index_list")]
+Set = Annotated[list[str] | None, flag_of("set")]
+Device = Annotated[str | None, flag_of("device")]
+Precision = Annotated[str | None, flag_of("precision")]
+SkipDamaged = Annotated[bool, flag_of("skip_damaged")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def with_settings(names: Sequence[str]) -> Callable[[Command], Command]:
+    """Give a command a flag for each of these settings.
+
+    The flags take the place of the command's keyword-only parameter `settings`, which receives a dict of those that the
+    user gave. Typer reads a function's signature, so this makes a function with the longer signature.
+    """
+
+    def decorate(command: Command) -> Command:
+        parameters: list[inspect.Parameter] = []
+        for parameter in inspect.signature(command).parameters.values():
+            parameters += map(_parameter_of, names) if parameter.name == "settings" else [parameter]
+
+        @functools.wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            settings = _given_settings({name: arguments.pop(name) for name in names})
+            command(settings=settings, **arguments)
+
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_flags
+
+    return decorate
+
+
+def _parameter_of(setting: str) -> inspect.Parameter:
+    declared = SETTINGS[setting]
+    flag_type: Any = str  # `Settings` converts and checks the text.
+    if setting == "set":
+        flag_type = list[str]
+    elif declared.type is bool:
+        flag_type = bool
+    annotation = Annotated[flag_type | None, flag_of(setting)]
+    return inspect.Parameter(setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _given_settings(flags: dict[str, Any]) -> dict[str, Any]:
+    settings = {name: value for name, value in flags.items() if value is not None}
+    if "set" in settings:
+        settings["set"] = parse_assignments(settings["set"])
+    return settings
 
 
 def parse_assignments(assignments: Iterable[str] | None) -> dict[str, str]:
+    """Return the options that `--set` flags give."""
     options = {}
     for assignment in assignments or ():
-        key, sign, value = assignment.partition("=")
-        if not sign:
+        key, equals_sign, value = assignment.partition("=")
+        if not equals_sign:
             raise FscilError(f"--set {assignment} has no value. Write it as ALIAS.OPTION=VALUE.")
         options[key.strip()] = value
     return options
-
-
-def given(**flags: object) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}

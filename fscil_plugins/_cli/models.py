@@ -1,4 +1,4 @@
-"""`fscil fit`, `add`, `predict`, `classes` and `export`."""
+"""The commands for saved models: `fscil fit`, `add`, `predict`, `classes` and `export`."""
 
 import contextlib
 import json
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import attrs
 import typer
 
-from .._errors import FscilError
-from .._terminal import Table, printable, render
+from .._common.errors import FscilError
+from .._common.terminal import TextTable, printable, render
 from . import flags
 from .predictions import write_csv, write_json, write_table
 
@@ -42,8 +42,8 @@ def _load(
 def _editing(
     file: Path, plugin: list[str] | None, assignments: list[str] | None, device: str | None
 ) -> Iterator["Model"]:
-    """Another process that edits the same file waits its turn."""
-    from .._model.file import lock
+    """Load a model, and save it after the block. Another process that edits the same file waits its turn."""
+    from .._model.model_file import lock
 
     with lock(file) if file.is_file() else contextlib.nullcontext():
         model = _load(file, plugin, assignments, device)
@@ -52,8 +52,20 @@ def _editing(
 
 
 def _print_reviews(reviews: "list[Review]", as_json: bool) -> None:
-    lines = [printable(line) for review in reviews for line in str(review).split("\n")]
-    print(json.dumps([attrs.asdict(review) for review in reviews]) if as_json else "\n".join(lines))
+    if as_json:
+        print(json.dumps([attrs.asdict(review) for review in reviews]))
+        return
+    for review in reviews:
+        for line in str(review).split("\n"):
+            print(printable(line))
+
+
+def _print_classes(model: "Model", as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([{"name": name, "images": count} for name, count in model.counts.items()]))
+        return
+    rows = [[name, str(count)] for name, count in model.counts.items()]
+    print(render(TextTable(["class", "images"], rows)))
 
 
 def fit(
@@ -62,7 +74,7 @@ def fit(
     plugins: flags.Plugins = None,
     preset: flags.Preset = None,
     assignments: flags.Set = None,
-    seed: Annotated[int, typer.Option(help="Of all the model's randomness.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of all the model's randomness.")] = 0,
     device: flags.Device = None,
     precision: flags.Precision = None,
     skip_damaged: flags.SkipDamaged = False,
@@ -73,10 +85,16 @@ def fit(
         raise FscilError(f"{model} exists. Choose another name, grow a model with `fscil add`, or pass --force.")
     from .._model.model import fit as fit_model
 
-    chosen = flags.given(
-        preset=preset, options=flags.parse_assignments(assignments), device=device, precision=precision
+    fitted = fit_model(
+        folder,
+        plugins,
+        preset=preset,
+        options=flags.parse_assignments(assignments),
+        seed=seed,
+        device=device or "auto",
+        precision=precision or "auto",
+        skip_damaged=skip_damaged,
     )
-    fitted = fit_model(folder, plugins, seed=seed, skip_damaged=skip_damaged, **chosen)
     fitted.save(model)
     print(f"Learned {len(fitted.classes)} classes from {sum(fitted.counts.values())} images, into {model}")
 
@@ -84,8 +102,8 @@ def fit(
 def add(
     file: File,
     folder: Folder,
-    name: Annotated[str | None, typer.Option(help="FOLDER holds the images of one class, of this name.")] = None,
-    extend: Annotated[bool, typer.Option("--extend", help="Add to classes that the model knows already.")] = False,
+    name: Annotated[str | None, typer.Option(help="Take all the images in FOLDER as one class of this name.")] = None,
+    extend: Annotated[bool, typer.Option("--extend", help="Add images to classes that the model knows.")] = False,
     plugin: Plugin = None,
     assignments: flags.Set = None,
     device: flags.Device = None,
@@ -102,11 +120,12 @@ def predict(
     file: File,
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE|FOLDER...", help="Folders are searched at any depth.")],
     top: Annotated[
-        int | None, typer.Option(metavar="K", help="Classes an image. Default: 1 in the table, else 5.")
+        int | None,
+        typer.Option(metavar="K", help="The number of classes per image, by default 1, or 5 in JSON and CSV."),
     ] = None,
     reject: Annotated[
         float | None,
-        typer.Option(metavar="RATE", help="Answer unknown, at this share of false rejections, such as 0.05."),
+        typer.Option(metavar="RATE", help="Reject unfamiliar images, at this rate of false rejections, such as 0.05."),
     ] = None,
     plugin: Plugin = None,
     assignments: flags.Set = None,
@@ -122,7 +141,8 @@ def predict(
     if absent := [image for image in images if not image.exists()]:
         raise FscilError(f"There is no file or folder {absent[0]}.")
     model = _load(file, plugin, assignments, device, precision)
-    top = top if top is not None else 5 if as_json or as_csv else 1
+    if top is None:
+        top = 5 if as_json or as_csv else 1
     predictions = model.stream(images, top=top, reject=reject, skip_damaged=skip_damaged)
     if as_json:
         write_json(predictions)
@@ -155,18 +175,16 @@ def classes(
                 for name in names:
                     model.remove(name)
         case ["add-shots", name, *images] if images:
-            from .._model.editing import label_of
+            from .._model.state import label_of
 
             with _editing(file, plugin, assignments, device) as model:
-                label_of(model.classes, name)
+                label_of(model.classes, name)  # A mistyped name must not become a new class.
                 reviews = model.add({name: images}, extend=True, skip_damaged=skip_damaged)
             _print_reviews(reviews, as_json)
             return
         case _:
             raise FscilError("After the file, give list, rename OLD NEW, remove NAME..., or add-shots NAME IMAGE...")
-    rows = [[name, str(count)] for name, count in model.counts.items()]
-    listed = [{"name": name, "images": count} for name, count in model.counts.items()]
-    print(json.dumps(listed) if as_json else render(Table(["class", "images"], rows)))
+    _print_classes(model, as_json)
 
 
 def export(
@@ -175,6 +193,6 @@ def export(
     plugin: Plugin = None,
     assignments: flags.Set = None,
 ) -> None:
-    """Write backbone and head as one ONNX graph, with class names and preprocessing in its metadata."""
+    """Write the backbone and the head as one ONNX graph, with class names and preprocessing in its metadata."""
     _load(file, plugin, assignments).export_onnx(onnx)
     print(f"Wrote {onnx}")

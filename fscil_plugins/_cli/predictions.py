@@ -2,44 +2,67 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from .._model.prediction import Prediction
-from .._terminal import csv_text, printable
+from .._common.terminal import csv_text, printable
+
+if TYPE_CHECKING:
+    from .._model.predictions import Prediction
+
+_UNKNOWN = "unknown"
+_WIDEST_LABEL_COLUMN = 30
 
 
-def write_json(predictions: Iterator[Prediction]) -> None:
-    """The list is closed after an error too, so that what was predicted can be read."""
-    opening = "["
-    try:
-        for prediction in predictions:
-            top = [{"label": label, "probability": share} for label, share in prediction.top]
-            answer = {"path": prediction.path, "label": prediction.label, "top": top}
-            print(opening, json.dumps(answer), sep="\n", end="", flush=True)
-            opening = ","
-    finally:
-        if opening == ",":
-            print("\n]")
-    if opening == "[":
+def write_json(predictions: Iterator["Prediction"]) -> None:
+    """Print a JSON list. It is closed after an error too, so that the predictions before the error can be read."""
+    first = next(predictions, None)
+    if first is None:
         print("[]")
+        return
+    try:
+        print("[", _as_json(first), sep="\n", end="", flush=True)
+        for prediction in predictions:
+            print(",", _as_json(prediction), sep="\n", end="", flush=True)
+    finally:
+        print("\n]")
 
 
-def write_csv(predictions: Iterator[Prediction], top: int) -> None:
-    ranked = [f"{column}_{rank}" for rank in range(1, top + 1) for column in ("class", "probability")]
-    sys.stdout.write(csv_text([["path", "label", *ranked]]))
+def _as_json(prediction: "Prediction") -> str:
+    top = [{"label": label, "probability": probability} for label, probability in prediction.top]
+    return json.dumps({"path": prediction.path, "label": prediction.label, "top": top})
+
+
+def write_csv(predictions: Iterator["Prediction"], top: int) -> None:
+    header = ["path", "label"]
+    for rank in range(1, top + 1):
+        header += [f"class_{rank}", f"probability_{rank}"]
+    sys.stdout.write(csv_text([header]))
     for prediction in predictions:
-        pairs = [value for label, share in prediction.top for value in (label, round(share, 6))]
-        sys.stdout.write(csv_text([[printable(prediction.path), prediction.label, *pairs]]))
+        row: list[object] = [printable(prediction.path), prediction.label]
+        for label, probability in prediction.top:
+            row += [label, round(probability, 6)]
+        sys.stdout.write(csv_text([row]))
 
 
-def write_table(predictions: Iterator[Prediction], names: list[str]) -> None:
-    width = min(30, max(map(len, [*names, "unknown"])))
+def write_table(predictions: Iterator["Prediction"], classes: Sequence[str]) -> None:
+    longest_label = max(len(name) for name in [*classes, _UNKNOWN])
+    width = min(longest_label, _WIDEST_LABEL_COLUMN)
     print(f"{'label':{width}}  probability  path")
     for prediction in predictions:
-        known = prediction.label is not None
-        share, others = (f"{prediction.top[0][1]:.1%}", prediction.top[1:]) if known else ("", prediction.top)
-        rest = ", ".join(f"{label} {value:.1%}" for label, value in others)
-        line = f"{prediction.label or 'unknown':{width}}  {share:>11}  {prediction.path}" + (
-            f"  ({rest})" if rest else ""
-        )
-        print(printable(line), flush=True)
+        print(printable(_table_row(prediction, width)), flush=True)
+
+
+def _table_row(prediction: "Prediction", label_width: int) -> str:
+    if prediction.label is None:
+        label = _UNKNOWN
+        probability = ""
+        others = prediction.top
+    else:
+        label = prediction.label
+        probability = f"{prediction.top[0][1]:.1%}"
+        others = prediction.top[1:]
+    row = f"{label:{label_width}}  {probability:>11}  {prediction.path}"
+    if others:
+        row += "  (" + ", ".join(f"{name} {value:.1%}" for name, value in others) + ")"
+    return row

@@ -1,1 +1,1 @@
-"""Data sets as tables of items, and their division into sessions."""
+"""Labelled images and features: where they come from, and how images are decoded and preprocessed."""

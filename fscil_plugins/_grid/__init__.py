@@ -1,1 +1,1 @@
-"""Ablation grids."""
+"""Ablation grids: their files, their cells, and the executors that run the cells."""

@@ -1,115 +1,68 @@
-"""`fscil grid`: runs the cells that aren't done, and gathers all their results."""
+"""Runs the cells of a grid that aren't done yet, and reports on all of them."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
+import attrs
 from loguru import logger
 
-from .._engine import Engine
-from .._errors import FscilError
-from .._files import write_text
-from .._job import Preparer
-from .._metrics import FINAL
-from .._progress import progress
-from .._report.build import summary_text, write_report
-from .._report.collect import MANIFEST
-from .._result import FORMAT, Result, read_result
-from .._tensors import load_if_whole
-from .._terminal import Table, csv_text, render
-from .cells import Cell, describe_point, features_key, make_cells, make_tasks
-from .on_ray import check_ray, run_on_ray
-from .spec import Spec
-from .tasks import run_locally
+from .._common.errors import FscilError
+from .._common.progress import progress
+from .._results.report import summary_text, write_report
+from .._results.result import Result
+from .cells import Cell, make_cells, make_tasks, point_text
+from .folder import read_finished, write_cell, write_manifest, write_outcomes
+from .grid_file import Grid
+from .on_ray import check_ray_is_installed, run_on_ray
+from .tasks import Failure, run_locally
 
 
-def _file(cell: Cell) -> str:
-    return f"cells/{cell.key}.json"
+@attrs.frozen
+class GridSummary:
+    """How a grid ended: its main tables for the terminal, and the number of cells that failed."""
+
+    text: str
+    failures: int
 
 
-def _finished(cells: Sequence[Cell], out: Path | None) -> dict[Cell, Result]:
-    done = {}
-    for cell in cells:
-        if out and (out / _file(cell)).exists():
-            try:
-                done[cell] = read_result(out / _file(cell))
-            except FscilError:
-                logger.warning("The result of {} is damaged, and will be made again", describe_point(cell.axes))
-    return done
+def run_grid(grid: Grid, folder: Path, executor: str, address: str | None) -> GridSummary:
+    """Run a grid into a folder. `executor` is "local" or "ray", and `address` is that of an existing Ray cluster."""
+    _check_executor(executor, address)
+    cells = make_cells(grid)
+    finished = read_finished(folder, cells)
+    write_manifest(folder, grid, cells)
+    pending = [cell for cell in cells if cell not in finished]
+    logger.info("{} cells: {} done, {} to run", len(cells), len(finished), len(pending))
+
+    outcomes = {**finished, **_run_cells(pending, folder, executor, address)}
+    write_outcomes(folder, grid, {cell: outcomes[cell] for cell in cells})
+    failures = sum(isinstance(outcome, Failure) for outcome in outcomes.values())
+    if failures == len(cells):
+        return GridSummary("No cell succeeded.", failures)
+    return GridSummary(summary_text(write_report(folder)), failures)
 
 
-def _cached(cell: Cell) -> str:
-    """What the cache holds of a cell's trained backbones and features."""
-    job, plan, facts = cell.job, cell.job.plans[cell.seed], []
-    for encoder in Engine(job.composition, job.setups, job.hardware, cell.seed).encoders:
-        extractor, pictures = encoder.extractor, job.source.pictures
-        alias = extractor.part.backbone.alias
-        if extractor.part.trainer:
-            file = extractor.trained_file([pictures[row] for row in plan.train[0]], plan.labels_of(plan.train[0]))
-            if (state := load_if_whole(file)) is None:
-                facts.append(f"{alias}: to train")
-                continue
-            extractor.adopt(state)
-        cached = encoder.count_cached([pictures[row] for row in plan.labels])
-        facts.append(f"{alias}: {'trained, ' * bool(extractor.trained)}{cached} of {len(plan.labels)} images cached")
-    return "; ".join(facts)
-
-
-def preview_grid(spec: Spec, out: Path | None) -> str:
-    cells = make_cells(spec, Preparer())
-    done = _finished(cells, out)
-    tasks = make_tasks([cell for cell in cells if cell not in done])
-    states = {cell: f"task {number}" for number, task in enumerate(tasks, 1) for cell in task}
-    cached = {key: _cached(cell) for key, cell in {features_key(cell): cell for cell in cells}.items()}
-    rows = [
-        [
-            *("" if value is None else str(value) for value in cell.axes.values()),
-            states.get(cell, "done"),
-            cached[features_key(cell)],
-        ]
-        for cell in cells
-    ]
-    fits = sum(len({m.key for cell in task for m in cell.job.composition.classifiers}) for task in tasks)
-    totals = (
-        f"{len(cells)} cells: {len(done)} done, {len(states)} to run in {len(tasks)} tasks, with {fits} classifier fits"
-    )
-    return render(Table([*spec.axes, "state", "cache"], rows, text_columns=len(spec.axes) + 2), "", totals)
-
-
-def run_grid(spec: Spec, out: Path, executor: str, address: str | None) -> tuple[str, int]:
-    """Returns the tables to print, and the number of failed cells."""
+def _check_executor(executor: str, address: str | None) -> None:
     if executor not in ("local", "ray") or (address and executor != "ray"):
         raise FscilError("--executor is local or ray, and --address goes with ray.")
     if executor == "ray":
-        check_ray()
-    cells = make_cells(spec, Preparer())
-    results, failures = _finished(cells, out), {}
-    listed = [{"axes": cell.axes, "file": _file(cell)} for cell in cells]
-    manifest = {"format": FORMAT, "title": spec.title, "published": spec.published, "cells": listed}
-    write_text(out / MANIFEST, json.dumps(manifest, default=str))
-    tasks = make_tasks([cell for cell in cells if cell not in results])
-    logger.info("{} cells: {} done, {} to run", len(cells), len(results), len(cells) - len(results))
-    with progress("Cells", len(cells) - len(results)) as advance:
-        for task, answers in run_on_ray(tasks, address) if tasks and executor == "ray" else run_locally(tasks):
-            for cell, answer in zip(task, answers, strict=True):
-                if isinstance(answer, str):
-                    failures[cell] = answer
-                    logger.error("{} failed: {}", describe_point(cell.axes), answer)
+        check_ray_is_installed()
+
+
+def _run_cells(cells: Sequence[Cell], folder: Path, executor: str, address: str | None) -> dict[Cell, Result | Failure]:
+    """Run some cells. Each result is written as soon as it exists, so that a killed grid can resume."""
+    if not cells:
+        return {}
+    tasks = make_tasks(cells)
+    ended_tasks = run_on_ray(tasks, address) if executor == "ray" else run_locally(tasks)
+    outcomes = {}
+    with progress("Cells", len(cells)) as advance:
+        for task, task_outcomes in ended_tasks:
+            for cell, outcome in zip(task, task_outcomes, strict=True):
+                outcomes[cell] = outcome
+                if isinstance(outcome, Failure):
+                    logger.error("{} failed: {}", point_text(cell.axes), outcome.cause)
                 else:
-                    results[cell] = Result(answer)
-                    write_text(out / _file(cell), json.dumps(answer))
+                    write_cell(folder, cell, outcome)
             advance(len(task))
-    _write_tables(spec, out, cells, results, failures)
-    return summary_text(write_report(out)) if results else "No cell succeeded.", len(failures)
-
-
-def _write_tables(
-    spec: Spec, out: Path, cells: Sequence[Cell], results: dict[Cell, Result], failures: dict[Cell, str]
-) -> None:
-    finals = {cell: results[cell]["runs"][0]["final"] for cell in cells if cell in results}
-    rows = [[*cell.axes.values(), *(round(final[key], 4) for key in FINAL)] for cell, final in finals.items()]
-    write_text(out / "results.csv", csv_text([[*spec.axes, *FINAL], *rows]))
-    (out / "failures.csv").unlink(missing_ok=True)
-    if failures:
-        causes = [[*cell.axes.values(), failures[cell]] for cell in cells if cell in failures]
-        write_text(out / "failures.csv", csv_text([[*spec.axes, "cause"], *causes]))
+    return outcomes

@@ -12,31 +12,57 @@ from typing import Any
 
 import torch
 
-from .._errors import FscilError
-from .._files import cache_folder, environment
-from .._job import Preparer
-from .._settings import Settings
-from .cells import Cell
-from .tasks import Answer, Finished, cause_of, run_task
+from .._benchmark.job import SharedWork, prepare
+from .._common.environment import cache_folder, environment
+from .._common.errors import FscilError
+from .._common.settings import Settings
+from .._results.result import Result
+from .cells import Task
+from .tasks import EndedTasks, Failure, run_together
 
 _RETRIES = 3
 
 
-@functools.lru_cache(maxsize=1)
-def _preparer(grid: str) -> Preparer:
-    """A worker loads data once for all the tasks of one grid."""
-    return Preparer()
-
-
-def _work(cells: Sequence[Settings], grid: str, variables: Mapping[str, str], threads: int) -> list[Answer]:
-    os.environ.update(variables)
-    torch.set_num_threads(threads)
-    return run_task([_preparer(grid).prepare(settings) for settings in cells])
-
-
-def check_ray() -> None:
+def check_ray_is_installed() -> None:
     if not importlib.util.find_spec("ray"):
         raise FscilError("--executor ray needs the extra `ray`: pip install ray")
+
+
+def run_on_ray(tasks: Sequence[Task], address: str | None) -> EndedTasks:
+    """Run tasks on the cluster at `address`, or on a Ray of their own on this machine."""
+    variables = _variables_for_workers(on_this_machine=not address)
+    with _connected(address) if address else private_ray() as ray:
+        job_id = ray.get_runtime_context().get_job_id()
+        threads = _threads_per_task(ray)
+        has_gpus = bool(ray.cluster_resources().get("GPU"))
+        remote = ray.remote(max_retries=_RETRIES)(_run_in_worker)
+        pending = {}
+        for task in tasks:
+            settings = [cell.job.settings for cell in task]
+            resources = {"num_gpus": 1, "num_cpus": 1} if has_gpus and _can_use_gpu(task) else {"num_cpus": threads}
+            reference = remote.options(**resources).remote(settings, job_id, variables, threads)
+            pending[reference] = task
+        yield from _as_they_end(ray, pending)
+
+
+@contextlib.contextmanager
+def private_ray() -> Iterator[Any]:
+    """Start Ray on this machine's loopback address, with no dashboard and no traffic to the outside.
+
+    Even with usage statistics off, Ray asks the cloud providers' metadata addresses where it is running, unless it
+    finds a cluster file in the home folder. So it starts with a scratch home that has an empty one.
+    """
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        variables = {
+            "HOME": home,
+            "USERPROFILE": home,
+            "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps Ray on loopback on Linux too.
+        }
+        with environment(**variables), _connected("local", include_dashboard=False) as ray:
+            yield ray
 
 
 @contextlib.contextmanager
@@ -53,43 +79,45 @@ def _connected(address: str, **arguments: object) -> Iterator[Any]:
         ray.shutdown()
 
 
-@contextlib.contextmanager
-def private_ray() -> Iterator[Any]:
-    """Ray on this machine's loopback address, with no dashboard and no traffic to the outside.
-
-    Even with usage statistics off, Ray asks the cloud providers' metadata addresses where it is running, unless it
-    finds a cluster file in the home folder. So it starts with a scratch home that has an empty one.
-    """
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        # Despite its name, the last variable keeps Ray on loopback on Linux too.
-        quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-        with (
-            environment(HOME=home, USERPROFILE=home, PYTHONUSERBASE=site.getuserbase(), **quiet),
-            _connected("local", include_dashboard=False) as ray,
-        ):
-            yield ray
-
-
-def run_on_ray(tasks: Sequence[Sequence[Cell]], address: str | None) -> Finished:
-    """A task gets a GPU where there are any. On CPUs it gets this process's number of threads, since sums in floating
-    point depend on how they are divided."""
+def _variables_for_workers(*, on_this_machine: bool) -> dict[str, str]:
     variables = {"FSCIL_CACHE": str(cache_folder().resolve())}
-    variables |= {} if address else dict.fromkeys(("HOME", "USERPROFILE"), str(Path.home()))
-    with _connected(address) if address else private_ray() as ray:
-        largest_node = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
-        threads, gpus = max(1, int(min(torch.get_num_threads(), largest_node))), ray.cluster_resources().get("GPU")
-        remote, pending = ray.remote(max_retries=_RETRIES)(_work), {}
-        for task in tasks:
-            settings = [cell.job.settings for cell in task]
-            on_gpu = gpus and settings[0].device != "cpu" and settings[0].precision != "int8"
-            resources = {"num_gpus": 1, "num_cpus": 1} if on_gpu else {"num_cpus": threads}
-            grid = ray.get_runtime_context().get_job_id()
-            pending[remote.options(**resources).remote(settings, grid, variables, threads)] = task
-        while pending:
-            (done,), _ = ray.wait(list(pending))
-            task = pending.pop(done)
-            try:
-                yield task, ray.get(done)
-            except ray.exceptions.RayError as error:
-                yield task, [cause_of(getattr(error, "cause", None) or error)] * len(task)
+    if on_this_machine:  # The workers start in the scratch home of `private_ray`, but need the real one's downloads.
+        variables["HOME"] = variables["USERPROFILE"] = str(Path.home())
+    return variables
+
+
+def _threads_per_task(ray: Any) -> int:
+    """Return this process's number of threads if a node has that many, since float sums depend on their division."""
+    largest_node = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
+    return max(1, int(min(torch.get_num_threads(), largest_node)))
+
+
+def _can_use_gpu(task: Task) -> bool:
+    settings = task[0].job.settings
+    return settings.device != "cpu" and settings.precision != "int8"
+
+
+def _as_they_end(ray: Any, pending: dict[Any, Task]) -> EndedTasks:
+    while pending:
+        (reference,), _ = ray.wait(list(pending))
+        task = pending.pop(reference)
+        try:
+            outcomes = ray.get(reference)
+        except ray.exceptions.RayError as error:
+            failure = Failure.of(getattr(error, "cause", None) or error)
+            outcomes = [failure] * len(task)
+        yield task, outcomes
+
+
+def _run_in_worker(
+    cells: Sequence[Settings], job_id: str, variables: Mapping[str, str], threads: int
+) -> Sequence[Result | Failure]:
+    os.environ.update(variables)
+    torch.set_num_threads(threads)
+    return run_together([prepare(settings, _shared_work(job_id)) for settings in cells])
+
+
+@functools.lru_cache(maxsize=1)
+def _shared_work(job_id: str) -> SharedWork:
+    """A worker opens the data once for all the tasks of one grid, which is one job to Ray."""
+    return SharedWork()

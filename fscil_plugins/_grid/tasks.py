@@ -1,30 +1,43 @@
-"""Runs one task: cells that share their fitted classifiers."""
+"""Runs a task in this process."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from .._benchmark import finish, run_seed
-from .._errors import EXPECTED
-from .._job import Job
-from .cells import Cell
+import attrs
 
-Answer = dict[str, Any] | str  # A cell's result, or the cause of its failure.
-Finished = Iterator[tuple[Sequence[Cell], list[Answer]]]
-
-
-def cause_of(error: Exception) -> str:
-    return str(error) if isinstance(error, EXPECTED) else f"{type(error).__name__}: {error}"
+from .._benchmark.job import Job
+from .._benchmark.run import make_result
+from .._benchmark.sessions import run_seed
+from .._common.errors import USER_ERRORS
+from .._results.result import Result
+from .cells import Task
 
 
-def run_task(jobs: Sequence[Job]) -> list[Answer]:
-    """If jobs fail together, each runs again alone, so that only those with the fault are lost."""
-    try:
-        outcomes = run_seed(jobs, jobs[0].settings.seeds[0])
-        return [dict(finish(job, [outcome])) for job, outcome in zip(jobs, outcomes, strict=True)]
-    except Exception as error:
-        return [cause_of(error)] if len(jobs) == 1 else [run_task([job])[0] for job in jobs]
+@attrs.frozen
+class Failure:
+    """What a cell gives in place of a result if it raises an exception."""
+
+    cause: str
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        return cls(str(error) if isinstance(error, USER_ERRORS) else f"{type(error).__name__}: {error}")
 
 
-def run_locally(tasks: Sequence[Sequence[Cell]]) -> Finished:
+# What an executor yields: each task as it ends, with one outcome per cell.
+EndedTasks = Iterator[tuple[Task, Sequence[Result | Failure]]]
+
+
+def run_locally(tasks: Sequence[Task]) -> EndedTasks:
     for task in tasks:
-        yield task, run_task([cell.job for cell in task])
+        yield task, run_together([cell.job for cell in task])
+
+
+def run_together(jobs: Sequence[Job]) -> Sequence[Result | Failure]:
+    """Run the jobs of one task. If they fail together, each runs again alone, so that only the faulty ones are lost."""
+    try:
+        seed_runs = run_seed(jobs, jobs[0].settings.seeds[0])
+        return [make_result(job, [seed_run]) for job, seed_run in zip(jobs, seed_runs, strict=True)]
+    except Exception as error:
+        if len(jobs) == 1:
+            return [Failure.of(error)]
+    return [run_together([job])[0] for job in jobs]

@@ -1,1 +1,1 @@
-"""Saved models that grow."""
+"""Saved models, which learn new classes without the old images."""

@@ -1,6 +1,6 @@
-"""Probabilities and rejection thresholds, from cross-validation on the base data.
+"""Sets a model's probabilities and rejection thresholds, by cross-validation on the base data.
 
-In each fold a third of the classes play added ones, with five shots, since those score lower than base classes do.
+In each fold a third of the classes play added ones, with five shots each, since those score lower than base classes do.
 """
 
 import math
@@ -9,101 +9,159 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from .._composition import Composition
-from .._engine import Encoded, Engine, aggregate
-from .._errors import FscilError
-from .._progress import progress
+from .._common.errors import FscilError
+from .._common.progress import progress
+from .._engine.engine import Engine
+from .._engine.features import Features
+from .._plugins.composition import Composition
 
 FOLDS = 5
 LEAST_IMAGES = 50
 FEW_SHOTS = 10  # An added class with at most this many images takes the few-shot threshold.
 
 _SHOTS = 5
-_LEAST_IN_GROUP = 100
+_LEAST_IMAGES_PER_THRESHOLD = 100
+_LOG_TEMPERATURE_BOUNDS = (-12, 12)
 
 
 @attrs.frozen(eq=False)
 class Calibration:
-    """`many` and `few` are the sorted familiarities of held-out images, by the kind of class that they went to."""
+    """What cross-validation found out about a model. The names of the fields are part of the model format.
+
+    Attributes:
+        temperature: what the scores are divided by, before the softmax that gives probabilities.
+        many: the sorted familiarities of the held-out images that were assigned to a class with many images.
+        few: the same for those that were assigned to a class with few shots.
+    """
 
     temperature: Tensor
     many: Tensor
     few: Tensor
 
     def thresholds(self, rate: float) -> tuple[float, float]:
-        """The familiarities under which `rate` of the known classes' images fall: many-shot, then few-shot."""
+        """Return the familiarities under which `rate` of the known classes' images fall: many-shot, then few-shot."""
         if not 0 < rate < 1:
             raise FscilError(f"The false-rejection rate is a share between 0 and 1, such as 0.05, not {rate:g}.")
         pooled = torch.cat([self.many, self.few]).sort().values
         if rate * (len(pooled) + 1) < 1:
             raise FscilError(f"{len(pooled)} base images can't support a rate under {1 / len(pooled):.4f}. Raise it.")
-        many, few = (g if len(g) >= max(_LEAST_IN_GROUP, 1 / rate) else pooled for g in (self.many, self.few))
-        return float(many[int(rate * (len(many) + 1)) - 1]), float(few[int(rate * (len(few) + 1)) - 1])
+
+        def threshold(group: Tensor) -> float:
+            if len(group) < max(_LEAST_IMAGES_PER_THRESHOLD, 1 / rate):
+                group = pooled
+            rank = int(rate * (len(group) + 1))
+            return float(group[rank - 1])
+
+        return threshold(self.many), threshold(self.few)
 
 
-def familiarity(units: Tensor, centroids: Tensor, chosen: Tensor) -> Tensor:
-    """Each image's cosine with the centroid of its chosen class.
+def unit_features(engine: Engine, features: Features) -> Tensor:
+    """Return the joined features `[N, D]`, scaled to length 1. A class's centroid is their mean."""
+    return F.normalize(engine.joined(features), dim=1)
+
+
+def familiarity(unit_vectors: Tensor, centroids: Tensor, chosen_labels: Tensor) -> Tensor:
+    """Return each image's cosine with the centroid of the class that was chosen for it.
 
     Probabilities fall as classes are added, and logits shift with a head's training and settings. This does neither, so
     a threshold from the folds holds for the final model and after later sessions.
     """
-    return torch.cosine_similarity(units, centroids[chosen])
+    return torch.cosine_similarity(unit_vectors, centroids[chosen_labels])
 
 
-def why_not(composition: Composition, labels: Sequence[int]) -> str | None:
-    """Why cross-validation can't calibrate this model, if it can't."""
-    if any(part.trainer for part in composition.parts):
+def obstacle_to_calibration(composition: Composition, labels: Sequence[int]) -> str | None:
+    """Return the reason why cross-validation can't calibrate this model, or None if it can."""
+    if any(composition.trainer_of(backbone) for backbone in composition.backbones):
         return "its backbone is trained on all the base images, so that none can be held out"
     counts = np.bincount(labels)
-    usable = counts[counts >= FOLDS]
-    if len(usable) < 2 or usable.sum() < LEAST_IMAGES:
+    usable_counts = counts[counts >= FOLDS]
+    if len(usable_counts) < 2 or usable_counts.sum() < LEAST_IMAGES:
         return f"calibration takes at least {LEAST_IMAGES} images in two or more classes of at least {FOLDS}"
     return None
 
 
+@attrs.frozen
+class _Fold:
+    """One fold's rows, as one array per class. The first `base` classes play base classes, and the rest added ones."""
+
+    train: list[np.ndarray]
+    held_out: list[np.ndarray]
+    base: int
+
+
+def calibrate(engine: Engine, features: Features, labels: Sequence[int]) -> Calibration:
+    """Cross-validate the engine's composition on the base session. The engine itself stays as it is."""
+    random = np.random.default_rng(engine.seed)
+    rows_by_class = [random.permutation(np.flatnonzero(np.equal(labels, label))) for label in range(engine.classes)]
+    base = engine.classes - engine.classes // 3
+    unit_vectors = unit_features(engine, features)
+    scores = []
+    familiarities = []
+    true_labels = []
+    with progress("Calibrating", FOLDS) as advance:
+        for number in range(FOLDS):
+            shuffled_classes = [rows_by_class[label] for label in random.permutation(engine.classes)]
+            fold = _make_fold(number, shuffled_classes, base)
+            fold_scores = _learn_fold(engine, features, fold).scores(features.select(_all_rows(fold.held_out)))
+            centroids = torch.stack([unit_vectors[rows.tolist()].mean(0) for rows in fold.train])
+            scores.append(fold_scores)
+            familiarities.append(familiarity(unit_vectors[_all_rows(fold.held_out)], centroids, fold_scores.argmax(1)))
+            true_labels += _labels(fold.held_out, first=0)
+            advance(1)
+    return _summarise(torch.cat(scores).cpu(), torch.cat(familiarities).cpu(), true_labels, base)
+
+
+def _make_fold(number: int, rows_by_class: list[np.ndarray], base: int) -> _Fold:
+    fold = _Fold([], [], base)
+    for label, rows in enumerate(rows_by_class):
+        # A class with fewer images than there are folds only trains.
+        held_out = rows[number::FOLDS] if len(rows) >= FOLDS else rows[:0]
+        train = rows[~np.isin(rows, held_out)]
+        fold.train.append(train if label < base else train[:_SHOTS])
+        fold.held_out.append(held_out)
+    return fold
+
+
+def _learn_fold(engine: Engine, features: Features, fold: _Fold) -> Engine:
+    """Return a new engine that has learned the fold's base classes, and then its added classes."""
+    fold_engine = engine.fresh_copy()
+    for session in (fold.train[: fold.base], fold.train[fold.base :]):
+        if session:
+            fold_engine.learn(features.select(_all_rows(session)), _labels(session, first=fold_engine.classes))
+    return fold_engine
+
+
+def _summarise(scores: Tensor, familiarities: Tensor, true_labels: list[int], base: int) -> Calibration:
+    temperature = _fit_temperature(scores, torch.tensor(true_labels, device="cpu"))
+    went_to_few_shot = scores.argmax(1) >= base
+    return Calibration(
+        temperature=familiarities.new_tensor(temperature),
+        many=familiarities[~went_to_few_shot].sort().values,
+        few=familiarities[went_to_few_shot].sort().values,
+    )
+
+
 def _fit_temperature(scores: Tensor, labels: Tensor) -> float:
+    """Return the temperature with the least cross-entropy."""
     from scipy.optimize import minimize_scalar
 
     scores = (scores - scores.amax(1, keepdim=True)).double()
+    # Platt's smoothing keeps the temperature above zero when every held-out image is right.
+    smoothing = 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
-        # Platt's smoothing keeps the temperature above zero when every held-out image is right.
-        smoothing = 1 / (len(labels) + 2)
-        return float(
-            torch.nn.functional.cross_entropy(scores / math.exp(log_temperature), labels, label_smoothing=smoothing)
-        )
+        return float(F.cross_entropy(scores / math.exp(log_temperature), labels, label_smoothing=smoothing))
 
-    return math.exp(minimize_scalar(loss, bounds=(-12, 12), method="bounded").x)
+    return math.exp(minimize_scalar(loss, bounds=_LOG_TEMPERATURE_BOUNDS, method="bounded").x)
 
 
-def calibrate(engine: Engine, items: Encoded, units: Tensor, labels: Sequence[int]) -> Calibration:
-    """`units` are the items' unit features."""
-    random = np.random.default_rng(engine.seed)
-    classes = [random.permutation(np.flatnonzero(np.equal(labels, label))) for label in range(engine.classes)]
-    base = len(classes) - len(classes) // 3
-    scores, truths, familiarities = [], [], []
-    with progress("Calibrating", FOLDS) as advance:
-        for fold in range(FOLDS):
-            order = [classes[label] for label in random.permutation(len(classes))]
-            held = [rows[fold::FOLDS] if len(rows) >= FOLDS else rows[:0] for rows in order]
-            kept = [rows[~np.isin(rows, out)] for rows, out in zip(order, held, strict=True)]
-            kept[base:] = [rows[:_SHOTS] for rows in kept[base:]]
-            trial = engine.unlearned()
-            for first, groups in ((0, kept[:base]), (base, kept[base:])):
-                if groups:
-                    trial.learn(items.select(np.concatenate(groups).tolist()), _labels(groups, first))
-            queries = np.concatenate(held).tolist()
-            scores.append(aggregate(trial.composition, trial.logits(items.select(queries))))
-            centroids = torch.stack([units[rows.tolist()].mean(0) for rows in kept])
-            familiarities.append(familiarity(units[queries], centroids, scores[-1].argmax(1)))
-            truths += _labels(held, 0)
-            advance(1)
-    all_scores, values = torch.cat(scores).cpu(), torch.cat(familiarities).cpu()
-    temperature, few = _fit_temperature(all_scores, torch.tensor(truths, device="cpu")), all_scores.argmax(1) >= base
-    return Calibration(values.new_tensor(temperature), values[~few].sort().values, values[few].sort().values)
+def _all_rows(rows_by_class: Sequence[np.ndarray]) -> list[int]:
+    return np.concatenate(rows_by_class).tolist()
 
 
-def _labels(groups: Sequence[np.ndarray], first: int) -> list[int]:
-    return [label for label, rows in enumerate(groups, first) for _ in rows]
+def _labels(rows_by_class: Sequence[np.ndarray], first: int) -> list[int]:
+    """Return the label of each of `_all_rows`, where the classes are numbered from `first`."""
+    return [label for label, rows in enumerate(rows_by_class, first) for _ in rows]

@@ -1,4 +1,4 @@
-"""`fit`, `load` and `Model`."""
+"""The public face of saved models: `fit`, `load` and `Model`."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,46 +6,37 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from loguru import logger
 
-from .. import _defaults
-from .._composition import Plugins
-from .._data.features import check_features
-from .._data.memory import is_features, labelled, unlabelled
-from .._data.source import without_damaged
-from .._data.table import Data
-from .._encoding.setup import settle
-from .._engine import Engine, check_memory
-from .._errors import FscilError
-from .._hardware import Hardware
-from .._job import composition_of
-from .._plugin import Plugin
-from .._settings import Settings
-from . import calibration, editing, file
-from .predicting import predictions
-from .prediction import Prediction
+from .._common import defaults
+from .._common.errors import FscilError
+from .._common.settings import SETTINGS, check_choice_of_plugins
+from .._data.features_file import checked_features
+from .._data.items import Data, without_damaged
+from .._data.python_inputs import is_features, read_images, read_labelled
+from .._plugins.composition import compose
+from .._plugins.plugin import Plugin
+from .._plugins.selection import Plugins, select_plugins, select_preset
+from . import model_file
+from .fitting import fit_base_classes
+from .predictions import Prediction, stream_predictions
 from .review import Review
-from .state import State
+from .state import ModelState
 
 PathLike = str | os.PathLike[str]
-
-
-def _training_data(data: Any, skip_damaged: bool) -> Data:
-    table = labelled(data)
-    return without_damaged(table) if skip_damaged else table
 
 
 class Model:
     """A classifier that can learn new classes without the old images. Get one from `fit` or `load`.
 
-    Images are paths of files or folders, PIL images, tensors `[C, H, W]` or `[N, C, H, W]` (bytes, or 0 to 1), a torch
-    `Dataset`, or a list of these. A model that was fitted on features takes tensors `[N, D]`. A change that fails
-    leaves the model as it was.
+    Images are paths of files or folders, PIL images, tensors `[C, H, W]` or `[N, C, H, W]` (of bytes, or of numbers
+    from 0 to 1), a torch `Dataset`, or a list of these. A model that was fitted on features takes tensors `[N, D]`. A
+    change that fails leaves the model as it was.
     """
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ModelState) -> None:
         self._state = state
-        self._files: dict[Path, tuple[int, ...] | None] = {}
+        # The files that this model was loaded from or saved to, each as it was then.
+        self._versions_on_disk: dict[Path, tuple[int, ...] | None] = {}
 
     def __repr__(self) -> str:
         return f"<Model {self._state.engine.composition.label}: {len(self.classes)} classes>"
@@ -57,7 +48,7 @@ class Model:
 
     @property
     def counts(self) -> dict[str, int]:
-        """How many images each class was learned from."""
+        """The number of images that each class was learned from."""
         return dict(zip(self._state.classes, self._state.counts, strict=True))
 
     def add(self, data: Any, *, extend: bool = False, skip_damaged: bool = False) -> list[Review]:
@@ -65,20 +56,20 @@ class Model:
 
         A known name is refused unless `extend` is set, which adds the images to that class.
         """
-        return editing.add(self._state, _training_data(data, skip_damaged), extend=extend)
+        return self._state.add(_training_data(data, skip_damaged), extend=extend)
 
     def rename(self, old: str, new: str) -> None:
         """Give a class another name."""
-        editing.rename(self._state, old, new)
+        self._state.rename(old, new)
 
     def remove(self, name: str) -> None:
         """Drop a class. A classifier that can't do so exactly logs a warning, and one that can't at all refuses."""
-        editing.remove(self._state, name)
+        self._state.remove(name)
 
     def predict(
         self, images: Any, *, top: int = 5, reject: float | None = None, skip_damaged: bool = False
     ) -> list[Prediction]:
-        """One prediction for each image, with at most `top` classes.
+        """Return one prediction per image, with at most `top` classes.
 
         With `reject`, unfamiliar images get the label None, and so does about that share of the known classes' images.
         """
@@ -87,27 +78,34 @@ class Model:
     def stream(
         self, images: Any, *, top: int = 5, reject: float | None = None, skip_damaged: bool = False
     ) -> Iterator[Prediction]:
-        """As `predict`, but yields the predictions as they are made."""
-        inputs = check_features(torch.as_tensor(images), "The features") if is_features(images) else unlabelled(images)
-        return predictions(self._state, inputs, top, reject, skip_damaged)
+        """Do as `predict` does, but yield the predictions as they are made."""
+        if is_features(images):
+            features = checked_features(torch.as_tensor(images), "The features")
+            return stream_predictions(self._state, features, top, reject, skip_damaged)
+        return stream_predictions(self._state, read_images(images), top, reject, skip_damaged)
 
     def save(self, path: PathLike) -> None:
-        """Write one safetensors file, atomically. Refuses to overwrite changes made to it since it was loaded."""
-        real = Path(path).resolve()
-        real.parent.mkdir(parents=True, exist_ok=True)
-        with file.lock(real):
-            if real in self._files and file.signature(real) not in (self._files[real], None):
+        """Write one safetensors file, atomically. A file that has changed since this model read it is refused."""
+        real_path = Path(path).resolve()
+        real_path.parent.mkdir(parents=True, exist_ok=True)
+        with model_file.lock(real_path):
+            if self._has_changed(real_path):
                 raise FscilError(f"{path} has changed since this model was loaded. Load it again, or save elsewhere.")
-            file.write(real, self._state)
-            self._files[real] = file.signature(real)
+            model_file.write(real_path, self._state)
+            self._versions_on_disk[real_path] = model_file.version_on_disk(real_path)
 
     def export_onnx(self, path: PathLike) -> None:
-        """Write backbones and head as one ONNX graph, with class names and preprocessing in its metadata."""
+        """Write the backbones and the head as one ONNX graph, with class names and preprocessing in its metadata."""
         from .export import export_onnx
 
-        if Path(path).resolve() in self._files:
+        if Path(path).resolve() in self._versions_on_disk:
             raise FscilError(f"{path} is the model file itself. Give the graph another name.")
         export_onnx(self._state, Path(path))
+
+    def _has_changed(self, real_path: Path) -> bool:
+        if real_path not in self._versions_on_disk or not real_path.exists():
+            return False
+        return model_file.version_on_disk(real_path) != self._versions_on_disk[real_path]
 
 
 def fit(
@@ -126,44 +124,28 @@ def fit(
     Args:
         data: a folder of class folders, a features file, `{class: images}`, `(images, labels)`, or a torch `Dataset`
             of pairs. Tensors `[N, D]` in place of images are features, and need no backbone.
-        plugins: as for `run`. The default is `dino,whitened`.
+        plugins: the plugins, as `run` takes them. The default is `dino,whitened`.
         preset: a named composition, in place of `plugins`.
-        options: plugins' options, by `ALIAS.OPTION`.
-        seed: of all the model's randomness, now and in later sessions.
+        options: the plugins' options, by `ALIAS.OPTION`.
+        seed: the seed of all the model's randomness, now and in later sessions.
         device: auto, cpu or cuda.
         precision: auto, fp32, bf16 or int8.
-        skip_damaged: leave out and count images that can't be read.
+        skip_damaged: whether to leave out and count the images that can't be read.
     """
-    plugins = _defaults.FIT_PLUGINS if plugins is None and not preset else plugins
-    chosen: dict[str, Any] = {"device": device, "precision": precision, "set": dict(options or {})}
-    settings = Settings(plugins=plugins, preset=preset, dataset="in memory", seeds=(seed,), **chosen)
-    table = _training_data(data, skip_damaged)
-    composition = composition_of(settings, images=table.features is None)
-    if composition.observers:
-        raise FscilError(f"'{composition.observers[0].alias}' observes benchmark runs, and has no place in a model.")
-    if len(rows := editing.rows_by_class(table)) < 2:
-        raise FscilError(f"A model needs at least two classes, and there is only '{table.classes[0]}'.")
-    setups = [settle(part.backbone) for part in composition.parts]
-    check_memory(composition, len(rows), sum(setup.weights.dimensions for setup in setups))
-    engine = Engine(composition, setups, Hardware.choose(settings.device, settings.precision), settings.seeds[0])
-    inputs, labels = editing.inputs_of(table), [item.label for item in table.items]
-    engine.train(inputs, labels)
-    items = engine.encode(inputs)
-    engine.learn(items, labels)
-    if uncalibrated := calibration.why_not(composition, labels):
-        logger.warning("The probabilities use fixed defaults, and the model can't reject images: {}.", uncalibrated)
-    units = editing.unit_features(engine, items)
-    state = State(
-        engine=engine,
-        classes=list(rows),
-        counts=[len(own) for own in rows.values()],
-        base_classes=len(rows),
-        centroids=torch.stack([units[own].mean(0) for own in rows.values()]),
-        precision=settings.precision,
-        calibration=None if uncalibrated else calibration.calibrate(engine, items, units, labels),
-        uncalibrated=uncalibrated,
-    )
-    return Model(state)
+    preset = SETTINGS["preset"].parse(preset)
+    (seed,) = SETTINGS["seeds"].parse([seed])
+    device = SETTINGS["device"].parse(device)
+    precision = SETTINGS["precision"].parse(precision)
+    check_choice_of_plugins(plugins, preset)
+
+    training_data = _training_data(data, skip_damaged)
+    on_images = training_data.features is None
+    if preset:
+        selection = select_preset(preset, on_images=on_images)
+    else:
+        selection = select_plugins(defaults.FIT_PLUGINS if plugins is None else plugins, on_images=on_images)
+    composition = compose(selection, options or {}, on_images=on_images)
+    return Model(fit_base_classes(composition, training_data, seed, device, precision))
 
 
 def load(
@@ -178,12 +160,17 @@ def load(
 
     Args:
         path: the file.
-        plugins: the classes, or `FILE.py:Class`, of those of the model's plugins that are in no installed package.
-        options: new places of files that have moved, such as `{"timm.weights": path}`.
+        plugins: those of the model's plugins that are in no installed package, as classes or as `FILE.py:Class`.
+        options: the new paths of files that have moved, such as `{"timm.weights": path}`.
         device: auto, cpu or cuda.
-        precision: by default, what the model was fitted with.
+        precision: auto, fp32, bf16 or int8. The default is what the model was fitted with.
     """
-    signature = file.signature(Path(path))
-    model = Model(file.read(Path(path), plugins, options or {}, device, precision))
-    model._files[Path(path).resolve()] = signature
+    version = model_file.version_on_disk(Path(path))  # It is taken first, so that a change during reading counts.
+    model = Model(model_file.read(Path(path), plugins, options or {}, device, precision))
+    model._versions_on_disk[Path(path).resolve()] = version
     return model
+
+
+def _training_data(data: Any, skip_damaged: bool) -> Data:
+    labelled = read_labelled(data)
+    return without_damaged(labelled) if skip_damaged else labelled

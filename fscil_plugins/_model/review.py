@@ -1,4 +1,4 @@
-"""What a new class's photos look like to the model, beside the classes that it knows."""
+"""Says how the photos of an added class look to the model, beside the classes that it knows."""
 
 from collections.abc import Sequence
 
@@ -7,25 +7,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_NEAREST = 3
+_NEAREST_SHOWN = 3
+_LEAST_PHOTOS_FOR_AN_ODD_ONE = 3
 
-# A photo is out of place if it is under half as like the others as they are like each other. With DINOv2 on base
-# training images of Flowers102, that flags 97% of sets of five with a stray photo, and 1% of clean ones.
-_OUT_OF_PLACE = 0.5
+# A photo is out of place if its similarity to the others is under this share of their similarity to each other.
+_OUT_OF_PLACE_SHARE = 0.5
 
 
 @attrs.frozen
 class Review:
-    """A report on the photos of one added class. Likenesses are cosines between features.
+    """A report on the photos of one added class. Similarities are cosines between features.
 
     Attributes:
         name: the class.
-        photos: how many photos were added.
-        agreement: their mean likeness to each other. None for one photo.
-        typical_agreement: the median of that over the classes known before.
-        odd_one: the photo least like the others. None for fewer than three.
+        photos: the number of photos that were added.
+        agreement: their mean similarity to each other, or None for one photo.
+        typical_agreement: the median agreement of the classes that were known before.
+        odd_one: the photo that is least similar to the others, or None for fewer than three photos.
         out_of_place: whether that photo differs enough to deserve a look.
-        nearest: pairs of known class and likeness, the nearest first.
+        nearest: pairs of a known class and its similarity, with the nearest first.
     """
 
     name: str
@@ -37,41 +37,60 @@ class Review:
     nearest: tuple[tuple[str, float], ...]
 
     def __str__(self) -> str:
-        lines = [f"{self.name}: {self.photos} photo{'s' * (self.photos > 1)}"]
+        noun = "photo" if self.photos == 1 else "photos"
+        lines = [f"{self.name}: {self.photos} {noun}"]
         if self.agreement is not None:
             typical = "" if self.typical_agreement is None else f" (known classes: {self.typical_agreement:.2f})"
             lines.append(f"  agreement with each other: {self.agreement:.2f}{typical}")
         if self.odd_one:
-            lines.append(f"  {'looks out of place' if self.out_of_place else 'least typical'}: {self.odd_one}")
-        lines.append("  nearest known classes: " + ", ".join(f"{name} ({value:.2f})" for name, value in self.nearest))
+            verdict = "looks out of place" if self.out_of_place else "least typical"
+            lines.append(f"  {verdict}: {self.odd_one}")
+        nearest = ", ".join(f"{name} ({similarity:.2f})" for name, similarity in self.nearest)
+        lines.append(f"  nearest known classes: {nearest}")
         return "\n".join(lines)
 
 
+def review_class(
+    name: str, photos: Sequence[str], unit_vectors: Tensor, classes: Sequence[str], centroids: Tensor, counts: Tensor
+) -> Review:
+    """Review the photos with these names and unit features. The other arguments describe the known classes."""
+    centroid = unit_vectors.mean(0)
+    odd_one = None
+    out_of_place = False
+    if len(photos) >= _LEAST_PHOTOS_FOR_AN_ODD_ONE:
+        index, out_of_place = _find_odd_one(unit_vectors)
+        odd_one = photos[index]
+    known_agreements = _agreement(centroids, counts)[counts > 1]
+    return Review(
+        name=name,
+        photos=len(photos),
+        agreement=float(_agreement(centroid, len(photos))) if len(photos) > 1 else None,
+        typical_agreement=float(known_agreements.median()) if len(known_agreements) else None,
+        odd_one=odd_one,
+        out_of_place=out_of_place,
+        nearest=_nearest_other_classes(name, centroid, classes, centroids),
+    )
+
+
 def _agreement(centroids: Tensor, counts: Tensor | int) -> Tensor:
-    """The mean cosine between different members of a class follows from the length of their unit vectors' mean."""
+    """Return the mean cosine between different members of a class, which follows from its centroid's length."""
     return (counts * centroids.square().sum(-1) - 1) / (counts - 1)
 
 
-def review(
-    name: str, photos: Sequence[str], units: Tensor, known: Sequence[str], centroids: Tensor, counts: Tensor
-) -> Review:
-    """`units` are the photos' unit features, and `centroids` the means of the known classes' unit features."""
-    count, centroid = len(units), units.mean(0)
-    likeness = F.cosine_similarity(centroids, centroid[None]).tolist()
-    nearest = sorted((pair for pair in zip(known, likeness, strict=True) if pair[0] != name), key=lambda pair: -pair[1])
-    odd_one, out_of_place = None, False
-    if count >= 3:
-        to_others = (count * units @ centroid - 1) / (count - 1)
-        odd = int(to_others.argmin())
-        among_others = _agreement(torch.cat([units[:odd], units[odd + 1 :]]).mean(0), count - 1)
-        odd_one, out_of_place = photos[odd], bool(to_others[odd] < _OUT_OF_PLACE * among_others)
-    typical = _agreement(centroids, counts)[counts > 1]
-    return Review(
-        name=name,
-        photos=count,
-        agreement=float(_agreement(centroid, count)) if count > 1 else None,
-        typical_agreement=float(typical.median()) if len(typical) else None,
-        odd_one=odd_one,
-        out_of_place=out_of_place,
-        nearest=tuple(nearest[:_NEAREST]),
-    )
+def _find_odd_one(unit_vectors: Tensor) -> tuple[int, bool]:
+    """Return the index of the photo that is least similar to the others, and whether it is out of place."""
+    count = len(unit_vectors)
+    similarity_to_others = (count * unit_vectors @ unit_vectors.mean(0) - 1) / (count - 1)
+    index = int(similarity_to_others.argmin())
+    others = torch.cat([unit_vectors[:index], unit_vectors[index + 1 :]])
+    agreement_of_others = _agreement(others.mean(0), len(others))
+    return index, bool(similarity_to_others[index] < _OUT_OF_PLACE_SHARE * agreement_of_others)
+
+
+def _nearest_other_classes(
+    name: str, centroid: Tensor, classes: Sequence[str], centroids: Tensor
+) -> tuple[tuple[str, float], ...]:
+    similarity = dict(zip(classes, F.cosine_similarity(centroids, centroid[None]).tolist(), strict=True))
+    similarity.pop(name, None)  # A class that gets more shots isn't its own neighbour.
+    ranked = sorted(similarity.items(), key=lambda pair: pair[1], reverse=True)
+    return tuple(ranked[:_NEAREST_SHOWN])

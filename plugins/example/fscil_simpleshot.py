@@ -31,5 +31,5 @@ class SimpleShot(Classifier):
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
-        # The squared distance, negated, less the query's own length, which is the same for every class.
+        # The squared distance, negated, without the query's own length, which is the same for every class.
         return 2 * self.transform(queries.features) @ self.means.T - self.means.square().sum(1)

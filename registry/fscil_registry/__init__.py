@@ -10,20 +10,15 @@ from importlib import metadata
 
 import attrs
 
-__all__ = ["GROUPS", "Entry", "RegistryError", "entries", "find", "suggest"]
+__all__ = ["GROUPS", "KINDS", "Entry", "RegistryError", "entries", "find", "is_installed", "suggest"]
 
-GROUPS = {
-    "dataset": "fscil.datasets",
-    "backbone": "fscil.backbones",
-    "trainer": "fscil.trainers",
-    "classifier": "fscil.classifiers",
-    "aggregator": "fscil.aggregators",
-    "observer": "fscil.observers",
-    "preset": "fscil.presets",
-    "study": "fscil.studies",
-}
+# The kinds of plugin. Each has a base class of the same name in `fscil_plugins`.
+KINDS = ("dataset", "backbone", "trainer", "classifier", "aggregator", "observer")
 
-_MOST_SHOWN = 50
+# The entry-point group of each kind of plugin, and those of presets and studies, which aren't plugins.
+GROUPS = {kind: f"fscil.{kind}s" for kind in KINDS} | {"preset": "fscil.presets", "study": "fscil.studies"}
+
+_MOST_NAMES_SHOWN = 50
 
 
 class RegistryError(Exception):
@@ -32,7 +27,7 @@ class RegistryError(Exception):
 
 @attrs.frozen
 class Entry:
-    """One entry point, not yet imported."""
+    """One installed entry point, which hasn't been imported yet. `kind` is a key of `GROUPS`."""
 
     kind: str
     point: metadata.EntryPoint
@@ -63,36 +58,44 @@ class Entry:
 @functools.cache
 def _installed() -> tuple[Entry, ...]:
     points = metadata.entry_points()
-    return tuple(
-        Entry(kind, point)
-        for kind, group in GROUPS.items()
-        for point in sorted(points.select(group=group), key=lambda point: point.name)
-    )
+    installed = []
+    for kind, group in GROUPS.items():
+        for point in sorted(points.select(group=group), key=lambda point: point.name):
+            installed.append(Entry(kind, point))
+    return tuple(installed)
 
 
 def entries(kinds: Sequence[str] = tuple(GROUPS)) -> list[Entry]:
-    """Every installed entry of these kinds, duplicates included."""
+    """Return every installed entry of these kinds, duplicates included."""
     return [entry for entry in _installed() if entry.kind in kinds]
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence with the known name nearest to a mistyped one, or else with all of them."""
-    names = {candidate.lower(): candidate for candidate in known}
-    if close := difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5):
-        return f"Did you mean '{names[close[0]]}'?"
-    shown = sorted(names.values())[:_MOST_SHOWN] + ["..."] * (len(names) > _MOST_SHOWN)
-    return f"Choose from: {', '.join(shown)}." if names else "There are none."
+def is_installed(name: str, kinds: Sequence[str]) -> bool:
+    return any(entry.name == name for entry in entries(kinds))
 
 
-def find(name: str, kinds: Sequence[str], what: str = "plugin") -> Entry:
-    """The one entry of these kinds with this name. `what` is the word for it in errors."""
+def suggest(mistyped: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the known name nearest to a mistyped one, or else all the known names."""
+    by_lower_case = {name.lower(): name for name in known}
+    if not by_lower_case:
+        return "There are none."
+    if nearest := difflib.get_close_matches(mistyped.lower(), by_lower_case, n=1, cutoff=0.5):
+        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
+    names = sorted(by_lower_case.values())
+    if len(names) > _MOST_NAMES_SHOWN:
+        names = [*names[:_MOST_NAMES_SHOWN], "..."]
+    return f"Choose from: {', '.join(names)}."
+
+
+def find(name: str, kinds: Sequence[str], noun: str = "plugin") -> Entry:
+    """Return the one entry of these kinds that has this name. Errors call it a `noun`."""
     candidates = entries(kinds)
     found = [entry for entry in candidates if entry.name == name]
-    if not found:
-        if others := [entry.kind for entry in entries() if entry.name == name]:
-            raise RegistryError(f"'{name}' is a {others[0]}, and can't be used as a {what}. See `fscil plugins`.")
-        raise RegistryError(f"Unknown {what} '{name}'. {suggest(name, (entry.name for entry in candidates))}")
-    if len(found) > 1:
+    if len(found) == 1:
+        return found[0]
+    if found:
         owners = " and ".join(f"{entry.package} (a {entry.kind})" for entry in found)
         raise RegistryError(f"The name '{name}' is claimed by {owners}. Uninstall or rename one.")
-    return found[0]
+    if other_kinds := [entry.kind for entry in entries() if entry.name == name]:
+        raise RegistryError(f"'{name}' is a {other_kinds[0]}, and can't be used as a {noun}. See `fscil plugins`.")
+    raise RegistryError(f"Unknown {noun} '{name}'. {suggest(name, (entry.name for entry in candidates))}")

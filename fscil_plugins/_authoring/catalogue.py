@@ -1,0 +1,71 @@
+"""Describes what is installed, for `fscil plugins` and for the manual. Each description is a JSON object."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import fscil_registry as registry
+
+from .._benchmark.config_file import read_toml
+from .._common import conversion
+from .._common.errors import USER_ERRORS
+from .._common.options import options_of
+from .._plugins.discovery import COMPOSABLE_KINDS, PluginClass, from_entry
+from .._plugins.presets import Preset, load_preset
+
+
+def describe_entry(entry: registry.Entry) -> dict[str, Any]:
+    """Describe an installed plugin, preset or study. "error" says why it can't be used, and is None if it can."""
+    identity = {"name": entry.name, "kind": entry.kind, "package": entry.package, "version": entry.version}
+    try:
+        _check_name_is_unique(entry)
+        return identity | _content_of_entry(entry) | {"error": None}
+    except USER_ERRORS as error:
+        return identity | {"summary": "", "error": str(error)}
+    except (NameError, TypeError) as error:
+        return identity | {"summary": "", "error": f"Its options can't be read: {error}"}
+
+
+def describe_class(plugin_class: PluginClass) -> dict[str, Any]:
+    """Describe a plugin that needn't be installed, in the same form."""
+    return plugin_class.as_json() | _content_of_plugin(plugin_class) | {"error": None}
+
+
+def _check_name_is_unique(entry: registry.Entry) -> None:
+    """All the kinds that `--plugins` takes share one set of names."""
+    registry.find(entry.name, COMPOSABLE_KINDS if entry.kind in COMPOSABLE_KINDS else [entry.kind])
+
+
+def _content_of_entry(entry: registry.Entry) -> dict[str, Any]:
+    if entry.kind == "study":
+        path = Path(str(entry.load()))
+        return {"summary": read_toml(path).get("title", ""), "details": f"Its grid file: {path}"}
+    if entry.kind == "preset":
+        return _content_of_preset(load_preset(entry.name))
+    return _content_of_plugin(from_entry(entry))
+
+
+def _content_of_plugin(plugin_class: PluginClass) -> dict[str, Any]:
+    summary, _, details = inspect.cleandoc(plugin_class.cls.__doc__ or "").partition("\n")
+    options = [
+        {
+            "name": option.name,
+            "type": conversion.type_in_words(option.type),
+            "default": conversion.as_json(option.default),
+            "help": option.help,
+        }
+        for option in options_of(plugin_class.cls).values()
+    ]
+    return {"summary": summary, "details": details.strip(), "paper": plugin_class.cls.paper, "options": options}
+
+
+def _content_of_preset(preset: Preset) -> dict[str, Any]:
+    lines = [_preset_line(dataset, preset, options) for dataset, options in preset.datasets.items()]
+    lines.append(_preset_line("other data" if preset.datasets else "any data", preset, preset.options))
+    return {"summary": preset.summary, "details": "\n".join(lines)}
+
+
+def _preset_line(data: str, preset: Preset, options: Mapping[str, Any]) -> str:
+    assignments = [f"{key}={conversion.as_typed(value)}" for key, value in options.items() if key != "plugins"]
+    return " ".join([f"On {data}:", options.get("plugins", preset.plugins), *assignments])

@@ -1,0 +1,125 @@
+"""Runs one plugin through the real engine, beside the fewest other plugins that it needs."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import torch
+from torch import Tensor
+
+from ..._common import defaults
+from ..._common.environment import environment
+from ..._common.tensors import load_tensors, save_tensors
+from ..._data.items import Inputs
+from ..._engine.branch import Branch, make_branches
+from ..._engine.engine import Engine
+from ..._engine.hardware import Hardware
+from ..._plugins.composition import Composition
+from ..._plugins.discovery import from_name
+from ..._plugins.kinds import Aggregator, Backbone, Classifier, Trainer
+from ..._plugins.member import Member
+from . import samples
+from .samples import Sample
+
+_HELPER_IMAGE_SIZE = 32
+_LARGE_LOGIT_SCALE = 100
+
+
+class Trial:
+    """The setting in which a backbone, a trainer, a classifier or an aggregator is checked.
+
+    Attributes:
+        composition: any helpers that the plugin needs, followed by the plugin itself.
+        sample: the ordinary sample, of images if there is a backbone and else of features.
+    """
+
+    def __init__(self, member: Member[Any], device: str) -> None:
+        self.composition = Composition((*_helpers_of(member), member))
+        self.branches = make_branches(self.composition)
+        if not isinstance(member.plugin, Backbone):
+            self.branches = [_with_small_images(branch) for branch in self.branches]
+        self.hardware = Hardware.choose(device, "fp32")
+        self.sample = samples.ordinary(images=bool(self.branches))
+
+    def new_engine(self) -> Engine:
+        return Engine(self.composition, self.branches, self.hardware, seed=0)
+
+    def learn_session(self, engine: Engine, inputs: Inputs, labels: list[int]) -> None:
+        if engine.sessions == 0:
+            with _empty_cache():
+                engine.train(inputs, labels)
+        if engine.classifiers:
+            engine.learn(engine.encode(inputs, cache=False), labels)
+        else:
+            engine.sessions += 1
+
+    def learn_all(self, engine: Engine, sample: Sample) -> None:
+        for inputs, labels in sample.sessions:
+            self.learn_session(engine, inputs, labels)
+
+    def output(self, engine: Engine, queries: Inputs) -> Tensor:
+        """Return what the plugin makes of some queries: scores, logits or features, as its kind may be."""
+        with _empty_cache():
+            features = engine.encode(queries, cache=False)
+        member = checked_member(engine)
+        values = features.by_branch[0]
+        if isinstance(member.plugin, Aggregator):
+            logits = {"first": _LARGE_LOGIT_SCALE * values, "second": values.flip(1)}
+            return member.call_for_scores("aggregate", (len(queries), values.shape[1]), logits=logits)
+        return engine.logits(features)[0] if engine.classifiers else values
+
+    def final_output(self, sample: Sample) -> Tensor:
+        """Take a new engine through all of a sample's sessions, and return its output for the queries."""
+        engine = self.new_engine()
+        self.learn_all(engine, sample)
+        return self.output(engine, sample.queries)
+
+    def saved_and_loaded(self, engine: Engine) -> Engine:
+        """Return a new engine that has got this one's state by way of a file."""
+        with tempfile.TemporaryDirectory() as folder:
+            save_tensors(Path(folder, "state"), engine.save_state())
+            state, _ = load_tensors(Path(folder, "state"))
+        loaded = self.new_engine()
+        loaded.load_state(state, engine.classes, engine.sessions)
+        return loaded
+
+
+def checked_member(engine: Engine) -> Member[Any]:
+    """Return an engine's own instance of the plugin that is being checked."""
+    return engine.composition.members[-1]
+
+
+def select_rows(inputs: Inputs, rows: Sequence[int]) -> Inputs:
+    if isinstance(inputs, Tensor):
+        return torch.stack([inputs[row] for row in rows])
+    return [inputs[row] for row in rows]
+
+
+def _helpers_of(member: Member[Any]) -> list[Member[Any]]:
+    plugin = member.plugin
+    if isinstance(plugin, Trainer):
+        return [_helper(plugin.check_backbone)]
+    if isinstance(plugin, Classifier) and plugin.needs:
+        return [_helper(defaults.CHECK_BACKBONE), _helper(defaults.CHECK_TRAINER)]
+    return []
+
+
+def _helper(name: str) -> Member[Any]:
+    plugin_class = from_name(name)
+    return Member(f"helper-{name}", plugin_class, plugin_class.cls.quick_options)
+
+
+def _with_small_images(branch: Branch) -> Branch:
+    patch = min(_HELPER_IMAGE_SIZE, branch.weights.patch)
+    size = _HELPER_IMAGE_SIZE // patch * patch
+    return attrs.evolve(branch, preprocessing=attrs.evolve(branch.preprocessing, size=size, resize=size))
+
+
+@contextlib.contextmanager
+def _empty_cache() -> Iterator[None]:
+    """Use an empty cache during the block, so that the plugin really trains and encodes."""
+    with tempfile.TemporaryDirectory() as folder, environment(FSCIL_CACHE=folder):
+        yield

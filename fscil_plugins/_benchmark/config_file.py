@@ -1,0 +1,111 @@
+"""Reads settings from TOML files: a `--config` file, or the `[run]` table of a grid file."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import fscil_registry as registry
+
+from .._common.conversion import TextFromFile, as_path
+from .._common.errors import FscilError
+from .._common.files import read_text
+from .._common.settings import setting_name
+
+# These settings hold a comma-separated list of plugins.
+PLUGIN_LISTS = ("plugins", "classifiers")
+
+_MAX_TOML_BYTES = 2**20
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Return the settings of a `--config` file. They stand under `[run]`, or at the top."""
+    document = read_toml(path)
+    try:
+        if "axes" in document:
+            raise FscilError("It has [axes], so it is for `fscil grid`.")
+        if "run" in document and len(document) > 1:
+            raise FscilError(f"Move {', '.join(sorted(document.keys() - {'run'}))} under [run].")
+        return read_run_table(document.get("run", document), as_path(path).parent)
+    except FscilError as error:
+        raise FscilError(f"{path}: {error}") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise FscilError(f"There is no file {path}.")
+    if path.stat().st_size > _MAX_TOML_BYTES:
+        raise FscilError(f"{path} is past the limit of 1 MiB for settings.")
+    try:
+        document = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise FscilError(
+            f"{path} is not valid TOML: {error}. Use plain spaces and straight quotes, and single quotes around a "
+            "path with backslashes."
+        ) from error
+    if not document:
+        raise FscilError(f"{path} is empty. Settings go under [run].")
+    return document
+
+
+def read_run_table(table: object, folder: Path) -> dict[str, Any]:
+    """Return the settings of a `[run]` table, with the plugins' options under "set". Paths start from `folder`."""
+    if not isinstance(table, dict) or not isinstance(table.get("set", {}), dict):
+        raise FscilError("[run] and [run.set] must be tables.")
+    settings: dict[str, Any] = {"set": {}}
+    for key, value in flatten(table).items():
+        name = setting_or_option(key)
+        destination = settings["set"] if is_option(key) else settings
+        if name in destination:
+            raise FscilError(f"'{name}' is set twice.")
+        destination[name] = relative_to_folder(name, value, folder)
+    return settings
+
+
+def is_option(key: str) -> bool:
+    """Say whether a key names a plugin's option, as `ALIAS.OPTION` does, and not a setting."""
+    return "." in key
+
+
+def setting_or_option(key: str) -> str:
+    """Return the setting's name, or the `ALIAS.OPTION`, that a key of a flattened table stands for."""
+    return key.removeprefix("set.") if is_option(key) else setting_name(key)
+
+
+def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Join nested keys with dots. TOML reads `ln.lr = 1` as a nested table and `"ln.lr" = 1` as one key."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            entries = {f"{key}.{inner_key}": inner_value for inner_key, inner_value in flatten(value).items()}
+        else:
+            entries = {key: value}
+        if repeated := [name for name in entries if name in flat]:
+            raise FscilError(f"'{repeated[0]}' is set twice.")
+        flat |= entries
+    return flat
+
+
+def relative_to_folder(name: str, value: Any, folder: Path) -> Any:
+    """Return the value of a setting or an option from a file in `folder`, so that any path in it starts from there."""
+    if name in PLUGIN_LISTS:
+        return _plugins_relative_to_folder(name, value, folder)
+    if not isinstance(value, str):
+        return value
+    text = TextFromFile(value.strip())
+    text.folder = folder
+    if name == "dataset" and text and not registry.is_installed(text, ["dataset"]):
+        return str(as_path(text))
+    return text
+
+
+def _plugins_relative_to_folder(name: str, value: object, folder: Path) -> str:
+    if not isinstance(value, str):
+        raise FscilError(f'{name} must be one comma-separated string, such as "dino,ln,ncm", not {value!r}.')
+    items = []
+    for item in value.split(","):
+        alias, equals_sign, reference = item.strip().rpartition("=")
+        if ".py:" in reference:
+            reference = str(folder / reference)
+        items.append(alias + equals_sign + reference)
+    return ",".join(items)

@@ -1,0 +1,99 @@
+"""Scores a composition on a split's test items. Nothing else sees their labels."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._engine.engine import aggregate
+from .._plugins.composition import Composition
+from .._results import metrics
+from .split import Split
+
+# Results keep the mean logits of this many base classes' test images, as Figure 3 of the NoNPC paper shows them.
+_WATCHED_CLASSES = 3
+
+
+class Evaluator:
+    """Collects one composition's answers, session by session, and turns them into a run's metrics.
+
+    In each session, it is given the logits of the `queries` in chunks through `add`, and then `end_session` is called.
+    A position is an index into the split's test rows.
+
+    Attributes:
+        labels: the true label at each position.
+        predicted: the latest predicted label at each position.
+    """
+
+    def __init__(self, composition: Composition, split: Split) -> None:
+        self.composition = composition
+        self.split = split
+        self.labels = np.array(split.labels_of(split.test))
+        self.predicted = np.zeros_like(self.labels)
+        self._predicted_among_novel = np.zeros_like(self.labels)
+        self._watched_classes = list(range(min(_WATCHED_CLASSES, split.session_sizes[0])))
+        self._shares_of_mean_logits: list[Tensor] = []
+        self._session_metrics: list[dict[str, Any]] = []
+        self._diagnostics: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
+
+    @property
+    def _sizes_so_far(self) -> list[int]:
+        """The number of classes in each session up to the current one."""
+        return self.split.session_sizes[: len(self._session_metrics) + 1]
+
+    def queries(self) -> np.ndarray:
+        """Return the positions that the current session is tested on, which are those of all classes seen so far."""
+        return np.flatnonzero(self.labels < sum(self._sizes_so_far))
+
+    def add(self, positions: np.ndarray, logits: Sequence[Tensor]) -> None:
+        """Take each classifier's logits for some of the current session's queries."""
+        scores = aggregate(self.composition, logits)
+        self.predicted[positions] = scores.argmax(1).cpu().numpy()
+        base = self.split.session_sizes[0]
+        if scores.shape[1] > base:
+            self._predicted_among_novel[positions] = base + scores[:, base:].argmax(1).cpu().numpy()
+        weights = torch.from_numpy(self._weights_in_watched_means(positions)).to(scores)
+        self._shares_of_mean_logits.append(torch.stack([weights @ values for values in logits]))
+
+    def end_session(self, class_weights: Sequence[Tensor | None]) -> None:
+        """Score the current session. `class_weights` has what each classifier's hook of that name returned."""
+        queries = self.queries()
+        self._session_metrics.append(
+            metrics.session_metrics(
+                self.labels[queries], self.predicted[queries], self._predicted_among_novel[queries], self._sizes_so_far
+            )
+        )
+        mean_logits = torch.stack(self._shares_of_mean_logits).sum(0)
+        self._shares_of_mean_logits.clear()
+        for classifier, logits, weights in zip(self.composition.classifiers, mean_logits, class_weights, strict=True):
+            norms = None if weights is None else _rounded(weights.detach().norm(dim=1))
+            self._diagnostics[classifier.alias].append({"mean_logits": _rounded(logits), "weight_norms": norms})
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the metrics after the last session, as a run of a result holds them."""
+        session_accuracy = metrics.session_accuracy(self.labels, self.predicted, self.split.session_sizes)
+        confusion = collections.Counter(zip(self.labels.tolist(), self.predicted.tolist(), strict=True))
+        return {
+            "sessions": self._session_metrics,
+            "session_accuracy": session_accuracy,
+            "final": metrics.final_metrics(self._session_metrics, session_accuracy),
+            "split": self.split.digest,
+            "class_names": self.split.classes,
+            "confusion": [[label, predicted, count] for (label, predicted), count in sorted(confusion.items())],
+            "watched_classes": self._watched_classes,
+            "diagnostics": dict(self._diagnostics),
+        }
+
+    def _weights_in_watched_means(self, positions: np.ndarray) -> np.ndarray:
+        """Return `[watched classes, positions]`: each query's weight in the mean over each watched class's images."""
+        weights = np.zeros((len(self._watched_classes), len(positions)))
+        for label in self._watched_classes:
+            weights[label, self.labels[positions] == label] = 1 / np.count_nonzero(self.labels == label)
+        return weights
+
+
+def _rounded(values: Tensor) -> Any:
+    return values.double().round(decimals=4).tolist()

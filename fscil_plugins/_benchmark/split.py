@@ -1,0 +1,230 @@
+"""Divides a data set into sessions. The division depends on the data, the settings and the seed, never on a method.
+
+Unless it says otherwise, a label in this module is an index into `Data.classes`, and a row one into `Data.items`.
+"""
+
+import itertools
+
+import attrs
+import numpy as np
+
+from .._common.digests import digest_of
+from .._common.errors import FscilError, listing
+from .._common.settings import Settings
+from .._data.index_lists import IndexLists
+from .._data.items import Benchmark, Data
+
+_DEFAULT_SHOTS = 5
+_TEST_SHARE = 0.2  # Of each class, where the data has no test items.
+_DIGEST_LENGTH = 12
+
+# One seed gives an independent stream of randomness for each of these purposes.
+_TEST_STREAM = 0
+_ORDER_STREAM = 1
+_SHOTS_STREAM = 2
+
+
+@attrs.frozen
+class Split:
+    """One division of a data set into sessions. Its labels are indices into its own `classes`.
+
+    Attributes:
+        classes: the names of the classes that are used, in session order.
+        session_sizes: the number of classes in each session, the base session first.
+        train: each session's training rows.
+        test: the test rows, class by class.
+        labels: the label of each row that is used, with the training rows first.
+        notes: what results should say about the division.
+        digest: a short digest of which items are in which session.
+    """
+
+    classes: list[str]
+    session_sizes: list[int]
+    train: list[list[int]]
+    test: list[int]
+    labels: dict[int, int]
+    notes: list[str]
+    digest: str
+
+    @property
+    def rows(self) -> list[int]:
+        """Every row that is used, for training or for testing."""
+        return list(self.labels)
+
+    def labels_of(self, rows: list[int]) -> list[int]:
+        return [self.labels[row] for row in rows]
+
+
+def make_split(
+    data: Data, benchmark: Benchmark | None, lists: IndexLists | None, settings: Settings, seed: int
+) -> Split:
+    """Decide which classes each session has, and which items train and test each class."""
+    pools, tests = _pools_and_tests(data, lists, seed)
+    if lists and _follows_sessions_of(lists, data, settings):
+        sessions = _listed_sessions(data, lists, settings.sessions)
+        listed_rows = set(lists.training_rows)
+    else:
+        sessions = _sessions_by_size(data, benchmark, settings, seed)
+        listed_rows = set()
+    default_shots = benchmark.shots if benchmark else _DEFAULT_SHOTS
+
+    draws: dict[int, _Draw] = {}
+    for label in sessions[0]:
+        draws[label] = _base_draw(pools[label], listed_rows, settings.base_shots)
+    for label in itertools.chain(*sessions[1:]):
+        listed_shots = len(listed_rows.intersection(pools[label]))
+        draws[label] = _Draw(pools[label], settings.shots or listed_shots or default_shots)
+    _check_enough_images(draws, data)
+    train = {label: _take(draw, settings, seed, label) for label, draw in draws.items()}
+    return _assemble(data, sessions, train, tests)
+
+
+@attrs.frozen
+class _Draw:
+    """The rows that one class may train on, and how many of them it takes."""
+
+    pool: list[int]
+    wanted: int
+
+
+def _base_draw(pool: list[int], listed_rows: set[int], base_shots: int | None) -> _Draw:
+    """A base class trains on its listed rows, or else on all, but on at most `base_shots` and at least one."""
+    pool = [row for row in pool if row in listed_rows] or pool
+    wanted = min(len(pool), base_shots or len(pool))
+    return _Draw(pool, max(1, wanted))
+
+
+def _check_enough_images(draws: dict[int, _Draw], data: Data) -> None:
+    short = [
+        f"{data.classes[label]} ({len(draw.pool)} of {draw.wanted})"
+        for label, draw in draws.items()
+        if len(draw.pool) < draw.wanted
+    ]
+    if short:
+        raise FscilError(f"These classes have too few training images: {listing(short)}. Add some, or lower --shots.")
+
+
+def _take(draw: _Draw, settings: Settings, seed: int, label: int) -> list[int]:
+    pool = draw.pool
+    if settings.draw == "random":
+        pool = _shuffled(sorted(pool), seed, _SHOTS_STREAM, label)
+    return sorted(pool[: draw.wanted])
+
+
+def _assemble(data: Data, sessions: list[list[int]], train: dict[int, list[int]], tests: list[list[int]]) -> Split:
+    """Number the classes in session order. `train` and `tests` have each class's rows."""
+    class_order = list(itertools.chain(*sessions))
+    if untested := [data.classes[label] for label in class_order if not tests[label]]:
+        raise FscilError(f"These classes have no test images: {listing(untested)}.")
+    train_rows = [[row for label in labels for row in train[label]] for labels in sessions]
+    test_rows = [row for label in class_order for row in tests[label]]
+    new_label = {label: index for index, label in enumerate(class_order)}
+    unused = [name for label, name in enumerate(data.classes) if label not in new_label]
+    item_names = [[data.items[row].name for row in rows] for rows in [*train_rows, test_rows]]
+    return Split(
+        classes=[data.classes[label] for label in class_order],
+        session_sizes=[len(labels) for labels in sessions],
+        train=train_rows,
+        test=test_rows,
+        labels={row: new_label[data.items[row].label] for row in itertools.chain(*train_rows, test_rows)},
+        notes=[f"These classes are in no session: {listing(unused)}."] if unused else [],
+        digest=digest_of(item_names)[:_DIGEST_LENGTH],
+    )
+
+
+def _pools_and_tests(data: Data, lists: IndexLists | None, seed: int) -> tuple[list[list[int]], list[list[int]]]:
+    """Return for each class the rows that it may train on, with the listed ones first, and its test rows."""
+    rows_by_class: list[list[int]] = [[] for _ in data.classes]
+    for row, item in enumerate(data.items):
+        rows_by_class[item.label].append(row)
+    position_in_lists = {row: position for position, row in enumerate(lists.training_rows if lists else [])}
+    marked_for_test = {row for row, item in enumerate(data.items) if item.test}
+    if lists and lists.test:
+        test_rows = set(lists.test)
+    else:
+        test_rows = marked_for_test or _hold_out(rows_by_class, set(position_in_lists), seed)
+
+    pools = []
+    tests = []
+    for rows in rows_by_class:
+        pool = [row for row in rows if row not in test_rows and row not in marked_for_test]
+        pools.append(sorted(pool, key=lambda row: position_in_lists.get(row, len(position_in_lists))))
+        tests.append([row for row in rows if row in test_rows])
+    return pools, tests
+
+
+def _hold_out(rows_by_class: list[list[int]], listed_rows: set[int], seed: int) -> set[int]:
+    """Draw test rows from each class: at least one, but never its last, and none that the lists train on."""
+    held_out = set()
+    for label, rows in enumerate(rows_by_class):
+        count = max(1, round(_TEST_SHARE * len(rows)))
+        count = min(count, len(rows) - 1)
+        candidates = [row for row in rows if row not in listed_rows]
+        held_out.update(_shuffled(candidates, seed, _TEST_STREAM, label)[:count])
+    return held_out
+
+
+def _listed_sessions(data: Data, lists: IndexLists, later_sessions: int | None = None) -> list[list[int]]:
+    """Return the labels of each session as the lists have them, up to a number of later sessions."""
+    sessions = [sorted({data.items[row].label for row in rows}) for rows in lists.sessions]
+    return sessions if later_sessions is None else sessions[: 1 + later_sessions]
+
+
+def _follows_sessions_of(lists: IndexLists, data: Data, settings: Settings) -> bool:
+    """Say whether the settings agree with the lists. They may override standard lists, but not the user's own."""
+    base, *later = _listed_sessions(data, lists)
+    agrees = (
+        settings.base in (None, len(base))
+        and settings.ways in (None, len(later[0]))
+        and (settings.sessions is None or settings.sessions <= len(later))
+        and settings.class_order == "fixed"
+    )
+    if not agrees and settings.index_list:
+        raise FscilError(
+            f"The index lists fix the sessions: {len(base)} base classes, then {len(later)} sessions of "
+            f"{len(later[0])}. Leave out --base, --ways, --sessions and --class-order, or the lists."
+        )
+    return agrees
+
+
+def _sessions_by_size(data: Data, benchmark: Benchmark | None, settings: Settings, seed: int) -> list[list[int]]:
+    """Return the labels of each session, by the numbers of base classes and of ways."""
+    base, ways, later_sessions = _sizes(data, benchmark, settings)
+    labels = list(range(base + later_sessions * ways))
+    if settings.class_order == "random":
+        labels = _shuffled(labels, seed, _ORDER_STREAM)
+    sessions = [labels[:base]] + [labels[start : start + ways] for start in range(base, len(labels), ways)]
+    return [sorted(session) for session in sessions]
+
+
+def _sizes(data: Data, benchmark: Benchmark | None, settings: Settings) -> tuple[int, int, int]:
+    """Return the number of base classes, of ways and of later sessions. The settings override the benchmark."""
+    base = settings.base
+    ways = settings.ways
+    stated_sessions = settings.sessions
+    if benchmark:
+        base = base or benchmark.base
+        ways = ways or benchmark.ways
+        if (base, ways) == (benchmark.base, benchmark.ways):
+            stated_sessions = stated_sessions or benchmark.sessions
+    available = len(data.classes)
+    if not base or not ways:
+        raise FscilError(f"Say how to divide the {available} classes: give --base and --ways, or --protocol.")
+
+    sessions = stated_sessions or max(1, (available - base) // ways)
+    needed = base + sessions * ways
+    if needed > available:
+        raise FscilError(
+            f"{base} base classes and {sessions} sessions of {ways} need {needed} classes, and the data has "
+            f"{available}. Lower --base, --ways or --sessions."
+        )
+    if needed < available and not stated_sessions:
+        raise FscilError(
+            f"After {base} base classes and {sessions} sessions of {ways}, these classes are left over: "
+            f"{listing(data.classes[needed:])}. Change --base or --ways, or leave them out with --sessions {sessions}."
+        )
+    return base, ways, sessions
+
+
+def _shuffled(values: list[int], *seed: int) -> list[int]:
+    return [values[index] for index in np.random.default_rng(seed).permutation(len(values))]

@@ -1,1 +1,0 @@
-"""The machinery behind `fscil_plugins.testing`."""

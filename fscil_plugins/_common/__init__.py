@@ -1,0 +1,1 @@
+"""What every other package needs: errors, files, tensors, terminal output, options and the settings of a run."""

@@ -1,0 +1,11 @@
+"""The plugins that are used where the user names none. The core names built-in plugins nowhere else."""
+
+DATASET = "digits"
+BACKBONE = "dino"
+AGGREGATOR = "softmax-sum"
+RUN_PLUGINS = "ln,ncm"
+FIT_PLUGINS = "whitened"
+
+# `fscil plugins check` runs these beside a plugin that needs a backbone or a trainer.
+CHECK_BACKBONE = "resnet20"
+CHECK_TRAINER = "ce"

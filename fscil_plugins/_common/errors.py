@@ -1,0 +1,22 @@
+"""The one exception that users are meant to see, and a helper for its messages."""
+
+from collections.abc import Iterable
+
+from fscil_registry import RegistryError
+
+
+class FscilError(Exception):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+# The command line shows these as one message. Any other exception is a bug, and keeps its traceback.
+USER_ERRORS = (FscilError, RegistryError, OSError)
+
+
+def listing(names: Iterable[object], at_most: int = 10) -> str:
+    """Join names for a message. Those past `at_most` are only counted."""
+    texts = [str(name) for name in names]
+    shown = ", ".join(texts[:at_most])
+    if len(texts) > at_most:
+        return f"{shown} and {len(texts) - at_most} more"
+    return shown

@@ -1,0 +1,146 @@
+"""The settings of a run. Each is declared here alone, and commands, config files, grids and reports take it from here.
+
+A new setting needs a line in `Settings`, and the code that acts on it.
+"""
+
+import enum
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+import fscil_registry as registry
+
+from . import conversion, defaults
+from .errors import FscilError
+from .options import option_metadata, options_of, parse_options
+
+MAX_SEEDS = 1000
+
+
+class Role(enum.Enum):
+    """What a setting decides, and therefore how results and reports treat it."""
+
+    # Which plugins run. A report names its rows after them, and `fscil grid` has no flags for them.
+    PLUGINS = enum.auto()
+    # What the data is and how it is divided. Results record it, and each division gets its own section of a report.
+    DATA = enum.auto()
+    # How the figures are computed. Results record it, and each value gets its own row of a report.
+    COMPUTATION = enum.auto()
+    # Anything else. The code that acts on the setting records it, if need be.
+    OTHER = enum.auto()
+
+
+def _setting(default: Any, role: Role, help: str, *, metavar: str | None = None, least: int | None = None) -> Any:
+    """Declare a setting. `metavar` stands for its value in the help, which otherwise lists a Literal's choices."""
+    metadata = option_metadata(help, least=least) | {"role": role, "metavar": metavar}
+    return attrs.field(default=default, metadata=metadata)
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """What the user asked of a run, converted and checked."""
+
+    plugins: Any = _setting(
+        None, Role.PLUGINS, "The plugins, separated by commas: NAME, ALIAS=NAME or FILE.py:Class.", metavar="LIST"
+    )
+    preset: str | None = _setting(None, Role.PLUGINS, "A named composition, in place of plugins.", metavar="NAME")
+    classifiers: str | None = _setting(
+        None, Role.PLUGINS, "Classifiers that replace the preset's, on its backbones.", metavar="LIST"
+    )
+    dataset: str = _setting(
+        defaults.DATASET,
+        Role.DATA,
+        "A data set's name, an image folder or a features file.",
+        metavar="NAME|FOLDER|FILE",
+    )
+    root: Path | None = _setting(
+        None, Role.DATA, "The folder that holds named data sets. By default it is in the cache.", metavar="DIR"
+    )
+    protocol: str | None = _setting(
+        None, Role.DATA, "Use this data set's session sizes, transforms and preset options.", metavar="NAME"
+    )
+    index_list: Path | None = _setting(None, Role.DATA, "A folder of session_K.txt lists to follow.", metavar="DIR")
+    base: int | None = _setting(None, Role.DATA, "The number of base classes.", metavar="N", least=1)
+    ways: int | None = _setting(None, Role.DATA, "The number of new classes per later session.", metavar="N", least=1)
+    shots: int | None = _setting(
+        None, Role.DATA, "The number of training images per novel class, by default 5.", metavar="K", least=1
+    )
+    sessions: int | None = _setting(None, Role.DATA, "Stop after this many later sessions.", metavar="N", least=1)
+    base_shots: int | None = _setting(
+        None, Role.DATA, "Use at most this many training images per base class.", metavar="K", least=1
+    )
+    draw: Literal["fixed", "random"] = _setting(
+        "fixed", Role.DATA, "Take the standard or the first shots, or draw them by the seed."
+    )
+    class_order: Literal["fixed", "random"] = _setting(
+        "fixed", Role.DATA, "Keep the order of the classes, or shuffle it by the seed."
+    )
+    skip_damaged: bool = _setting(False, Role.DATA, "Leave out and count the images that can't be read.")
+    seeds: tuple[int, ...] = _setting(
+        (0,), Role.OTHER, "Run once for each of these seeds, by default 0.", metavar="0,1,2", least=0
+    )
+    device: Literal["auto", "cpu", "cuda"] = _setting(
+        "auto", Role.COMPUTATION, "Where to compute. auto takes CUDA where there is a GPU."
+    )
+    precision: Literal["auto", "fp32", "bf16", "int8"] = _setting(
+        "auto", Role.COMPUTATION, "The precision of the backbones. auto is fp32 on the CPU and bf16 on CUDA."
+    )
+    set: dict[str, Any] = _setting(
+        attrs.Factory(dict), Role.OTHER, "Set a plugin's option. Give it once per option.", metavar="ALIAS.OPTION=VALUE"
+    )
+
+    def __attrs_post_init__(self) -> None:
+        parse_options(self)
+        check_choice_of_plugins(self.plugins, self.preset, self.classifiers)
+        has_repeats = len(frozenset(self.seeds)) < len(self.seeds)
+        if has_repeats or not 1 <= len(self.seeds) <= MAX_SEEDS:
+            raise FscilError(f"seeds must be from 1 to {MAX_SEEDS} different numbers.")
+
+    def as_json(self, role: Role) -> dict[str, Any]:
+        """Return the settings that have this role, as a result holds them."""
+        return {name: conversion.as_json(getattr(self, name)) for name in settings_with(role)}
+
+
+SETTINGS = options_of(Settings)
+
+
+def settings_with(*roles: Role) -> list[str]:
+    """Return the names of the settings that have one of these roles."""
+    return [field.name for field in attrs.fields(Settings) if field.metadata["role"] in roles]
+
+
+def metavar_of(name: str) -> str | None:
+    return attrs.fields_dict(Settings)[name].metadata["metavar"]
+
+
+def check_choice_of_plugins(plugins: object, preset: str | None, classifiers: str | None = None) -> None:
+    if plugins is not None and preset:
+        raise FscilError("Give plugins or a preset, not both. --set changes a preset's options.")
+    if classifiers and not preset:
+        raise FscilError("classifiers replaces a preset's classifiers. Without a preset, name them in plugins.")
+
+
+def setting_name(key: str) -> str:
+    """Return the setting that a user means by `key`, which may have hyphens, or say `seed` for `seeds`."""
+    name = key.strip().replace("-", "_")
+    if name == "seed":
+        return "seeds"
+    if name not in SETTINGS:
+        raise FscilError(f"Unknown setting '{key}'. {registry.suggest(name, SETTINGS)}")
+    return name
+
+
+def names_plugins(values: Mapping[str, Any]) -> bool:
+    """Say whether some settings choose the plugins, by a list or by a preset."""
+    return "plugins" in values or "preset" in values
+
+
+def override(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge two groups of settings. If `overrides` chooses the plugins, the earlier choice is dropped whole."""
+    dropped = settings_with(Role.PLUGINS) if names_plugins(overrides) else []
+    merged = {name: value for name, value in values.items() if name not in dropped}
+    merged.update(overrides)
+    merged["set"] = {**values.get("set", {}), **overrides.get("set", {})}
+    return merged

@@ -1,0 +1,121 @@
+"""Images as tensors, for trainers and for classifiers that change the backbone."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._common.environment import cache_folder
+from .._common.streams import chunks, map_in_threads
+from .lazy_image import DamagedImagesError, LazyImage, damaged_images_error
+from .preprocessing import Preprocessing, centre_crop, normalise, resample
+
+_MOST_BYTES_ON_DEVICE = 2 * 2**30
+_IMAGES_PER_THREAD = 64
+
+
+@attrs.frozen(eq=False)
+class Canvases:
+    """Whole images, squashed into squares of one size, so that a batch of crops can be cut in one operation.
+
+    Attributes:
+        pixels: bytes `[N, S, S, 3]`. They are on the device up to 2 GiB, and in a temporary file beyond that.
+        aspects: `[N]`, each original's width divided by its height, on the device.
+    """
+
+    pixels: Tensor
+    aspects: Tensor
+
+    def take(self, rows: Tensor) -> "Canvases":
+        """Return some of the images, on the device."""
+        pixels = self.pixels[rows.to(self.pixels.device)]
+        return Canvases(pixels.to(self.aspects.device), self.aspects[rows])
+
+
+@attrs.frozen(eq=False)
+class Images:
+    """Some images, and the network that encodes them. Nothing is decoded or built until it is asked for.
+
+    Attributes:
+        preprocessing: the backbone's test transform.
+    """
+
+    _images: Sequence[LazyImage] = attrs.field(alias="pictures")  # The argument's name is public.
+    preprocessing: Preprocessing
+    _device: torch.device
+    _copy_network: Callable[[], nn.Module]
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def network(self, state: Mapping[str, Tensor] | None = None) -> nn.Module:
+        """Return a private copy of the backbone, in evaluation mode.
+
+        It has the weights that the base session left, or those of the state dict if one is given.
+        """
+        network = self._copy_network()
+        if state:
+            network.load_state_dict(state)
+        return network
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """Turn images `[N, 3, H, W]`, with values from 0 to 1, into the network's input."""
+        return normalise(pixels, self.preprocessing)
+
+    def batches(self, size: int = 128) -> Iterator[Tensor]:
+        """Yield the images in order, under the test transform, on the device."""
+        for crops in map_in_threads(self._centre_crops, chunks(self._images, size)):
+            pixels = torch.from_numpy(crops)
+            if self._device.type == "cuda":
+                pixels = pixels.pin_memory()
+            yield self.normalise(pixels.to(self._device, non_blocking=True).permute(0, 3, 1, 2))
+
+    def canvases(self) -> Canvases:
+        """Decode every image once, for augmentation."""
+        side = self.preprocessing.resize
+        shape = (len(self), side, side, 3)
+        fits_on_device = math.prod(shape) <= _MOST_BYTES_ON_DEVICE
+        pixels = np.empty(shape, np.uint8) if fits_on_device else _array_on_disk(shape)
+        aspects = torch.from_numpy(self._decode_into(pixels)).to(self._device)
+        if fits_on_device:
+            return Canvases(torch.from_numpy(pixels).to(self._device), aspects)
+        return Canvases(torch.from_numpy(pixels), aspects)
+
+    def _centre_crops(self, images: list[LazyImage]) -> np.ndarray:
+        decoded = (image.load(self.preprocessing.resize) for image in images)
+        return np.stack([centre_crop(image, self.preprocessing) for image in decoded])
+
+    def _decode_into(self, pixels: np.ndarray) -> np.ndarray:
+        """Fill `pixels` with the squashed images, and return their aspect ratios."""
+        side = self.preprocessing.resize
+        aspects = np.ones(len(self), np.float32)
+
+        def decode_rows(rows: list[int]) -> list[str]:
+            problems = []
+            for row in rows:
+                try:
+                    image = self._images[row].load(side)
+                except DamagedImagesError as error:
+                    problems.append(str(error))
+                    continue
+                pixels[row] = resample(image, side, side, self.preprocessing)
+                aspects[row] = image.width / image.height
+            return problems
+
+        all_problems = []
+        for problems in map_in_threads(decode_rows, chunks(range(len(self)), _IMAGES_PER_THREAD)):
+            all_problems += problems
+        if all_problems:
+            raise damaged_images_error(all_problems)
+        return aspects
+
+
+def _array_on_disk(shape: tuple[int, ...]) -> np.ndarray:
+    """Return an array of bytes in a nameless file of the cache, which disappears with the array."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        return np.memmap(file, np.uint8, "w+", shape=shape)

@@ -1,0 +1,88 @@
+"""The test transform, which turns a decoded image into a network's input."""
+
+import attrs
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+# An image with a larger aspect ratio has its ends cut off first, since enlarging it whole could take gigabytes.
+_LARGEST_ASPECT_RATIO = 256
+
+
+@attrs.frozen(kw_only=True)
+class Preprocessing:
+    """A test transform: resize the image, crop its centre, scale it to 0..1 and normalise it.
+
+    Attributes:
+        size: the side of the crop.
+        resize: the length of the short side before cropping.
+        squash: whether to resize both sides to `resize`, which gives up the aspect ratio.
+        interpolation: the name of one of Pillow's filters.
+        mean: what to subtract from the red, green and blue channels.
+        std: what to divide them by.
+    """
+
+    size: int = 224
+    resize: int = 256
+    squash: bool = False
+    interpolation: str = "bicubic"
+    mean: tuple[float, ...] = attrs.field(default=(0.485, 0.456, 0.406), converter=tuple[float, ...])
+    std: tuple[float, ...] = attrs.field(default=(0.229, 0.224, 0.225), converter=tuple[float, ...])
+
+
+def resample(image: Image.Image, width: int, height: int, preprocessing: Preprocessing) -> np.ndarray:
+    """Resize an image with the transform's filter, and return its bytes `[height, width, 3]`."""
+    interpolation = Image.Resampling[preprocessing.interpolation.upper()]
+    return np.asarray(image.resize((width, height), interpolation))
+
+
+def centre_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    """Return the bytes `[size, size, 3]` that torchvision's `Resize` and `CenterCrop` would give."""
+    if not preprocessing.squash:
+        image = _without_far_ends(image)
+    width, height = _resized_shape(image.width, image.height, preprocessing)
+    resized = resample(image, width, height, preprocessing)
+    return resized[_centre(height, preprocessing.size), _centre(width, preprocessing.size)]
+
+
+def centre_crop_on_device(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Do as `centre_crop` does, up to rounding, to bytes `[H, W, 3]` on any device. It is bilinear or bicubic only."""
+    width, height = _resized_shape(pixels.shape[1], pixels.shape[0], preprocessing)
+    batch = pixels.permute(2, 0, 1)[None].float()
+    batch = F.interpolate(batch, (height, width), mode=preprocessing.interpolation, antialias=True)
+    resized = batch[0].permute(1, 2, 0)
+    crop = resized[_centre(height, preprocessing.size), _centre(width, preprocessing.size)]
+    return crop.round().clamp(0, 255).byte()
+
+
+def normalise(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Turn images `[N, 3, H, W]`, which hold bytes or numbers from 0 to 1, into the network's input."""
+    if pixels.dtype == torch.uint8:
+        pixels = pixels / 255
+    statistics = torch.tensor([preprocessing.mean, preprocessing.std], device="cpu")
+    mean, std = statistics.to(pixels.device, non_blocking=True).view(2, 3, 1, 1)
+    return (pixels - mean) / std
+
+
+def _without_far_ends(image: Image.Image) -> Image.Image:
+    longest = _LARGEST_ASPECT_RATIO * min(image.size)
+    if max(image.size) <= longest:
+        return image
+    left = max(0, image.width - longest) // 2
+    top = max(0, image.height - longest) // 2
+    return image.crop((left, top, image.width - left, image.height - top))
+
+
+def _resized_shape(width: int, height: int, preprocessing: Preprocessing) -> tuple[int, int]:
+    """Return the width and the height before cropping."""
+    if preprocessing.squash:
+        return preprocessing.resize, preprocessing.resize
+    short_side = min(width, height)
+    return int(preprocessing.resize * width / short_side), int(preprocessing.resize * height / short_side)
+
+
+def _centre(length: int, size: int) -> slice:
+    start = round((length - size) / 2)
+    return slice(start, start + size)

@@ -1,1 +1,0 @@
-"""From images to features, once: trained networks, compiled graphs and the feature cache."""

@@ -1,0 +1,96 @@
+"""A backbone with its trainer, weights and preprocessing. All this is known before any network is built."""
+
+from typing import Any
+
+import attrs
+
+from .._common.conversion import as_json
+from .._common.digests import file_digest
+from .._common.errors import FscilError
+from .._data.items import Benchmark
+from .._data.preprocessing import Preprocessing
+from .._plugins.composition import Composition
+from .._plugins.kinds import Backbone, Trainer, Weights
+from .._plugins.member import Member
+
+
+@attrs.frozen
+class Branch:
+    """One path from images to features. A composition has one branch per backbone.
+
+    Attributes:
+        backbone: the member that builds the network.
+        trainer: the member that trains it, or None if it stays frozen.
+        weights: what the backbone says about its pretrained weights.
+        weights_digest: the SHA-256 of their file, or None if they have no file.
+        preprocessing: the test transform.
+    """
+
+    backbone: Member[Backbone]
+    trainer: Member[Trainer] | None
+    weights: Weights
+    weights_digest: str | None
+    preprocessing: Preprocessing
+
+    @property
+    def alias(self) -> str:
+        return self.backbone.alias
+
+    @property
+    def members(self) -> list[Member[Any]]:
+        return [self.backbone, self.trainer] if self.trainer else [self.backbone]
+
+    def in_composition(self, composition: Composition) -> "Branch":
+        """Return this branch with the members of another composition that has the same backbone."""
+        backbone = next(member for member in composition.backbones if member.alias == self.alias)
+        return attrs.evolve(self, backbone=backbone, trainer=composition.trainer_of(backbone))
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the weights and the preprocessing as results and model files record them."""
+        preprocessing = attrs.asdict(self.preprocessing)
+        preprocessing["mean"] = as_json(self.preprocessing.mean)
+        preprocessing["std"] = as_json(self.preprocessing.std)
+        return {"weights": self.weights.source, "sha256": self.weights_digest, "preprocessing": preprocessing}
+
+
+def make_branches(composition: Composition) -> list[Branch]:
+    """Return a composition's branches, outside any benchmark."""
+    return [make_branch(backbone, composition) for backbone in composition.backbones]
+
+
+def make_branch(backbone: Member[Backbone], composition: Composition, benchmark: Benchmark | None = None) -> Branch:
+    """Find a backbone's weights, which may download them, and decide its preprocessing."""
+    with backbone.named_in_errors("describe"):
+        weights = backbone.plugin.describe()
+    preprocessing = _choose_preprocessing(backbone.plugin, weights, benchmark)
+    _check_preprocessing(preprocessing, weights, backbone.alias)
+    digest = file_digest(weights.file) if weights.file else None
+    return Branch(backbone, composition.trainer_of(backbone), weights, digest, preprocessing)
+
+
+def _choose_preprocessing(backbone: Backbone, weights: Weights, benchmark: Benchmark | None) -> Preprocessing:
+    """The backbone's options override the benchmark's transform, which overrides the weights' own."""
+    preprocessing = weights.preprocessing
+    has_patches = weights.patch > 1
+    if benchmark and not (benchmark.small_images and has_patches):
+        preprocessing = attrs.evolve(preprocessing, **benchmark.transform)
+    if backbone.size is not None:
+        # The crop keeps its share of the image.
+        resize = round(backbone.size * preprocessing.resize / preprocessing.size)
+        preprocessing = attrs.evolve(preprocessing, size=backbone.size, resize=resize)
+    options: dict[str, Any] = {"resize": backbone.resize, "mean": backbone.mean, "std": backbone.std}
+    return attrs.evolve(preprocessing, **{name: value for name, value in options.items() if value is not None})
+
+
+def _check_preprocessing(preprocessing: Preprocessing, weights: Weights, alias: str) -> None:
+    size = preprocessing.size
+    if len(preprocessing.mean) != 3 or len(preprocessing.std) != 3:
+        raise FscilError(f"{alias}: mean and std take three numbers each, for red, green and blue.")
+    if preprocessing.resize < size:
+        raise FscilError(f"{alias}: resize ({preprocessing.resize}) must be at least size ({size}).")
+    if size % weights.patch != 0:
+        nearest = max(1, round(size / weights.patch)) * weights.patch
+        raise FscilError(
+            f"'{alias}' has a patch size of {weights.patch}, which doesn't divide the image size {size}. "
+            f"Try --set {alias}.size={nearest}."
+        )

@@ -1,0 +1,192 @@
+"""Takes a composition through its sessions, for benchmarks and saved models alike. It never sees a test label."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .._common.tensors import add_prefix, select_prefix
+from .._data.images import Images
+from .._data.items import Inputs
+from .._data.lazy_image import LazyImage, damaged_images_error, problems_of
+from .._plugins.composition import Composition
+from .._plugins.kinds import Classifier
+from .._plugins.member import Member
+from ..hookspecs import Queries, Session
+from .branch import Branch
+from .feature_encoder import FeatureEncoder
+from .features import Features
+from .hardware import Hardware
+from .memory_limit import check_memory
+from .network import Network
+
+
+class Engine:
+    """One composition's plugins at work, with all that they have learned so far.
+
+    Its user calls `train` once, and then `encode`, `learn` and `logits` for each session. The engine makes its own
+    instances of the plugins, so that one composition can serve many engines.
+
+    Attributes:
+        encoders: one per branch, each with its network.
+        classes: the number of classes learned so far.
+        sessions: the number of sessions learned so far, the base session included.
+    """
+
+    def __init__(self, composition: Composition, branches: Sequence[Branch], hardware: Hardware, seed: int) -> None:
+        self.composition = composition.fresh_copy()
+        self.classifiers = self.composition.classifiers
+        self.hardware = hardware
+        self.seed = seed
+        self.encoders = [
+            FeatureEncoder(Network(branch.in_composition(self.composition), hardware, seed)) for branch in branches
+        ]
+        self.classes = 0
+        self.sessions = 0
+
+    @property
+    def networks(self) -> list[Network]:
+        return [encoder.network for encoder in self.encoders]
+
+    @property
+    def branches(self) -> list[Branch]:
+        return [network.branch for network in self.networks]
+
+    def fresh_copy(self, hardware: Hardware | None = None) -> "Engine":
+        """Return an engine of the same composition that has learned nothing yet."""
+        return Engine(self.composition, self.branches, hardware or self.hardware, self.seed)
+
+    def train(self, inputs: Inputs, labels: Sequence[int]) -> None:
+        """Train the backbones that have trainers on the base session, or take them from the cache."""
+        if isinstance(inputs, Tensor):
+            return
+        for network in self.networks:
+            network.train(inputs, labels)
+
+    def encode(self, inputs: Inputs, *, cache: bool = True) -> Features:
+        """Return the features of all inputs. Damaged images are named together, once the others are in the cache."""
+        if isinstance(inputs, Tensor):
+            return Features([inputs.to(self.hardware.device, torch.float32)])
+        features, damaged = self.encode_readable(inputs, cache=cache)
+        if damaged:
+            raise damaged_images_error(problems_of(damaged))
+        return features
+
+    def encode_readable(self, images: Sequence[LazyImage], *, cache: bool = True) -> tuple[Features, list[LazyImage]]:
+        """Return the features of the images that can be read, and the images that can't."""
+        vectors_by_branch = [encoder.encode(images, cache=cache) for encoder in self.encoders]
+        readable = []
+        damaged = []
+        for image in images:
+            if all(image.digest in vectors for vectors in vectors_by_branch):
+                readable.append(image)
+            else:
+                damaged.append(image)
+        arrays = [np.array([vectors[image.digest] for image in readable]) for vectors in vectors_by_branch]
+        return Features([torch.from_numpy(array).to(self.hardware.device) for array in arrays], readable), damaged
+
+    def learn(self, features: Features, labels: Sequence[int]) -> None:
+        """Run the next session. Its labels continue from the classes that are known so far."""
+        classes = max(labels) + 1
+        check_memory(self.composition, classes, sum(tensor.shape[1] for tensor in features.by_branch))
+        hook = "after_base" if self.sessions == 0 else "on_session"
+        for classifier in self.classifiers:
+            with self.hardware.seeded(self.seed, classifier.alias, self.sessions) as generator, torch.enable_grad():
+                classifier.call(hook, session=self._session_for(classifier, features, labels, generator))
+        self.classes = classes
+        self.sessions += 1
+
+    def logits(self, features: Features) -> list[Tensor]:
+        """Return each classifier's logits `[N, C]`, in the composition's order."""
+        return [self.logits_of(classifier, features) for classifier in self.classifiers]
+
+    def logits_of(self, classifier: Member[Classifier], features: Features) -> Tensor:
+        queries = Queries(
+            features=self.features_for(classifier, features),
+            images=self._images_for(classifier, features),
+            device=self.hardware.device,
+        )
+        return classifier.call_for_scores("predict", (queries.features.shape[0], self.classes), queries=queries)
+
+    def scores(self, features: Features) -> Tensor:
+        """Return the aggregator's scores `[N, C]`."""
+        return aggregate(self.composition, self.logits(features))
+
+    def joined(self, features: Features) -> Tensor:
+        """Return a new tensor `[N, D]` of all branches' features. Several are normalised and weighted first."""
+        if len(features.by_branch) == 1:
+            return features.by_branch[0].clone()
+        weights = [branch.backbone.plugin.weight for branch in self.branches]
+        weighted = [weight * F.normalize(raw, dim=1) for weight, raw in zip(weights, features.by_branch, strict=True)]
+        return torch.cat(weighted, dim=1)
+
+    def features_for(self, classifier: Member[Classifier], features: Features) -> Tensor:
+        """Return a classifier's own copy of the features that it works on."""
+        index = self._sole_branch_of(classifier)
+        return self.joined(features) if index is None else features.by_branch[index].clone()
+
+    def _sole_branch_of(self, classifier: Member[Classifier]) -> int | None:
+        """Return the index of the one branch that a classifier sees, or None if it sees several or none."""
+        if len(self.encoders) == 1:
+            return 0
+        return self.composition.backbone_trained_by(classifier)
+
+    def _images_for(self, classifier: Member[Classifier], features: Features) -> Images | None:
+        index = self._sole_branch_of(classifier)
+        if index is None or "images" not in classifier.plugin.needs:
+            return None
+        return self.networks[index].with_images(features.images)
+
+    def _session_for(
+        self, classifier: Member[Classifier], features: Features, labels: Sequence[int], generator: torch.Generator
+    ) -> Session:
+        index = self._sole_branch_of(classifier)
+        seen = features.by_branch if index is None else [features.by_branch[index]]
+        return Session(
+            features=self.features_for(classifier, features),
+            labels=torch.tensor(labels, device=self.hardware.device),
+            known=self.classes,
+            classes=max(labels) + 1,
+            parts=tuple(tensor.shape[1] for tensor in seen),
+            exports={} if index is None else self.networks[index].exports(),
+            images=self._images_for(classifier, features),
+            device=self.hardware.device,
+            generator=generator,
+        )
+
+    def save_state(self) -> dict[str, Tensor]:
+        """Return all that was learned, by the classifiers and by the trainers, under the names of a model file."""
+        state = self.save_classifiers()
+        for index, network in enumerate(self.networks):
+            state |= add_prefix(f"backbone{index}", network.trained_state)
+        return state
+
+    def save_classifiers(self) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = {}
+        for index, classifier in enumerate(self.classifiers):
+            state |= add_prefix(f"classifier{index}", classifier.call("save_state"))
+        return state
+
+    def load_state(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> None:
+        for index, network in enumerate(self.networks):
+            network.load_trained_state(select_prefix(f"backbone{index}", state))
+        self.load_classifiers(state, classes, sessions)
+
+    def load_classifiers(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> None:
+        for index, classifier in enumerate(self.classifiers):
+            tensors = select_prefix(f"classifier{index}", state)
+            on_device = {name: tensor.to(self.hardware.device) for name, tensor in tensors.items()}
+            classifier.call("load_state", state=on_device)
+        self.classes = classes
+        self.sessions = sessions
+
+
+def aggregate(composition: Composition, logits: Sequence[Tensor]) -> Tensor:
+    """Return a composition's scores `[N, C]`, from the logits of its classifiers."""
+    tempered = {}
+    for classifier, values in zip(composition.classifiers, logits, strict=True):
+        tempered[classifier.alias] = values / classifier.plugin.temperature
+    images, classes = logits[0].shape
+    return composition.aggregator.call_for_scores("aggregate", (images, classes), logits=tempered)

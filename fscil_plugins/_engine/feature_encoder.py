@@ -1,0 +1,141 @@
+"""Gets the features of images: from the cache where it has them, and otherwise from the fastest runtime."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from loguru import logger
+
+from .._common.digests import digest_of
+from .._common.environment import cache_folder
+from .._common.errors import FscilError, listing
+from .._common.progress import progress
+from .._common.streams import chunks
+from .._data.lazy_image import LazyImage
+from . import onnx_graphs
+from .feature_store import FeatureStore
+from .network import EncodeHook, Network
+from .runtimes import EagerRuntime, OnnxRuntime, Runtime
+
+# Feature vectors by the digests of their images.
+Vectors = dict[str, np.ndarray]
+
+# Compiling repays itself from this many images x pixels x parameters: about 360 images for a ViT-S at 224 pixels.
+_WORTH_COMPILING = 4e14
+
+# The number of images between two writes to the cache, by device. A kill loses at most this many.
+_IMAGES_PER_COMMIT = {"cpu": 128, "cuda": 4096}
+
+
+class FeatureEncoder:
+    """Encodes images with one network, and each image only once.
+
+    Attributes:
+        network: the network.
+        precision: the hardware's precision, or fp32 once compiling has failed.
+        images_encoded: the number of images that really went through the network.
+        notes: what results should say about the encoding.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.precision = network.hardware.precision
+        self.images_encoded = 0
+        self.notes: list[str] = []
+        self._runtime: Runtime | None = None
+        self._may_compile = network.hardware.device.type == "cpu" and self.precision != "bf16"
+
+    @property
+    def _cache_key(self) -> str:
+        return digest_of(self.network.identity, self.precision)
+
+    def count_cached(self, images: Sequence[LazyImage]) -> int:
+        vectors = FeatureStore(self._cache_key).read(image.digest for image in images)
+        return sum(image.digest in vectors for image in images)
+
+    def encode(self, images: Sequence[LazyImage], *, cache: bool = True) -> Vectors:
+        """Return the features of the images that can be read. Damaged images are simply absent from the result."""
+        by_digest = {image.digest: image for image in images}
+        vectors = FeatureStore(self._cache_key).read(by_digest) if cache else {}
+        missing = [image for digest, image in by_digest.items() if digest not in vectors]
+        if not missing:
+            return vectors
+        runtime = self._choose_runtime(len(missing))  # This may change the precision, and with it the cache key.
+        alias = self.network.branch.alias
+        if cache:
+            logger.info("Encoding {} images with {}", len(missing), alias)
+        encode_chunk = self._run_and_store if cache else self._run
+        with progress(f"Encoding with {alias}", len(missing)) as advance:
+            for chunk in chunks(missing, _IMAGES_PER_COMMIT[self.network.hardware.device.type]):
+                vectors |= encode_chunk(runtime, chunk, advance)
+        return vectors
+
+    def _run_and_store(self, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]) -> Vectors:
+        store = FeatureStore(self._cache_key)
+        with store.lock:
+            stored = store.read(image.digest for image in images)  # Another process may have done some meanwhile.
+            advance(len(stored))
+            new = self._run(runtime, [image for image in images if image.digest not in stored], advance)
+            store.write(new)
+        return stored | new
+
+    def _run(self, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]) -> Vectors:
+        vectors = {}
+        for batch in runtime.run(images):
+            if not np.isfinite(batch.features).all():
+                names = listing(image.name for image in batch.images)
+                raise FscilError(f"'{self.network.branch.alias}' gave NaN or infinite features for {names}.")
+            for image, vector in zip(batch.images, batch.features, strict=True):
+                vectors[image.digest] = vector
+            advance(len(batch.images))
+        self.images_encoded += len(vectors)
+        return vectors
+
+    def _choose_runtime(self, new_images: int) -> Runtime:
+        if self._should_compile(new_images):
+            try:
+                self._runtime = self._compile()
+            except Exception as error:  # The exporter raises many types.
+                self._give_up_compiling(error)
+        if self._runtime is None:
+            network = self.network
+            self._runtime = EagerRuntime(EncodeHook(network), network.branch.preprocessing, network.hardware)
+        return self._runtime
+
+    @property
+    def _graph_file(self) -> Path:
+        return cache_folder("graphs") / f"{self._cache_key}.onnx"
+
+    def _should_compile(self, new_images: int) -> bool:
+        if not self._may_compile or isinstance(self._runtime, OnnxRuntime):
+            return False
+        if self.precision == "int8" or self._graph_file.exists():
+            return True
+        parameters = sum(parameter.numel() for parameter in self.network.module.parameters())
+        pixels = self.network.branch.preprocessing.size**2
+        return (self.images_encoded + new_images) * pixels * parameters >= _WORTH_COMPILING
+
+    def _compile(self) -> OnnxRuntime:
+        file = self._graph_file
+        preprocessing = self.network.branch.preprocessing
+        int8 = self.precision == "int8"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            if file.exists():
+                with contextlib.suppress(Exception):  # A damaged graph is made again.
+                    return OnnxRuntime(file, preprocessing, int8=int8)
+            logger.info("Compiling {} for the CPU, once", self.network.branch.alias)
+            example = torch.zeros(2, 3, preprocessing.size, preprocessing.size, device="cpu")
+            graph = onnx_graphs.export(EncodeHook(self.network), [example], ["images"], ["features"])
+            onnx_graphs.save(graph, file, int8=int8)
+        return OnnxRuntime(file, preprocessing, int8=int8)
+
+    def _give_up_compiling(self, error: Exception) -> None:
+        self._may_compile = False
+        self.precision = "fp32"
+        note = f"'{self.network.branch.alias}' can't be compiled ({type(error).__name__}), so it ran eagerly in fp32."
+        self.notes.append(note)
+        logger.warning("{}", note)

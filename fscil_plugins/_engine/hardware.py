@@ -1,0 +1,71 @@
+"""The device and the precision of a run, and seeded randomness on that device."""
+
+import contextlib
+import ctypes
+import platform
+from collections.abc import Iterator
+
+import attrs
+import torch
+
+from .._common.digests import digest_of
+from .._common.errors import FscilError
+from .._common.settings import SETTINGS
+
+_SEED_HEX_DIGITS = 15  # 60 bits fit in torch's seeds.
+
+# The numbers of two parameters of glibc's `mallopt`.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_FREED_BYTES_KEPT = 2**30
+
+
+@attrs.frozen
+class Hardware:
+    """The device on which a run computes, and the precision of its backbones: fp32, bf16 or int8."""
+
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+        """Decide what `auto` means on this machine, and refuse what it can't do."""
+        device = SETTINGS["device"].parse(device)
+        precision = SETTINGS["precision"].parse(precision)
+        if device == "auto":
+            device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
+        if device == "cuda" and not torch.cuda.is_available():
+            raise FscilError("torch finds no CUDA device. Use --device cpu or --device auto.")
+        if device == "cuda" and precision == "int8":
+            raise FscilError("--precision int8 is for the CPU. Use bf16 on CUDA.")
+        if precision == "auto":
+            has_native_bf16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+            precision = "bf16" if has_native_bf16 else "fp32"
+        return cls(torch.device(device), precision)
+
+    @contextlib.contextmanager
+    def seeded(self, *identity: object) -> Iterator[torch.Generator]:
+        """Yield a generator whose draws depend on `identity` alone.
+
+        torch's global generators are seeded for the block too, and are restored afterwards, because layers use them for
+        their initial weights and for dropout.
+        """
+        seed = int(digest_of(*identity)[:_SEED_HEX_DIGITS], 16)
+        on_cuda = self.device.type == "cuda"
+        with torch.random.fork_rng(devices=[self.device] if on_cuda else []):
+            torch.default_generator.manual_seed(seed + 1)
+            if on_cuda:
+                torch.cuda.manual_seed(seed + 1)
+            yield torch.Generator(self.device).manual_seed(seed)
+
+
+def keep_freed_memory() -> None:
+    """Let glibc keep up to 1 GiB of freed memory, for the rest of the process.
+
+    Otherwise it hands a training step's activations back to the kernel, and the next step faults them in again.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_TRIM_THRESHOLD, _FREED_BYTES_KEPT)
+    libc.mallopt(_M_MMAP_THRESHOLD, _FREED_BYTES_KEPT)

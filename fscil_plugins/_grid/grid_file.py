@@ -1,0 +1,225 @@
+"""Reads grid files. This imports no torch, so that a faulty or oversized grid is refused at once."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeGuard
+
+import attrs
+
+import fscil_registry as registry
+
+from .._benchmark.config_file import (
+    PLUGIN_LISTS,
+    flatten,
+    is_option,
+    read_run_table,
+    read_toml,
+    relative_to_folder,
+    setting_or_option,
+)
+from .._common.conversion import as_json, as_path
+from .._common.errors import FscilError
+from .._common.settings import SETTINGS, Settings
+from .._results.metrics import FINAL_METRICS
+
+MAX_CELLS = 10_000
+
+_TOP_LEVEL_KEYS = ("title", "run", "axes", "exclude", "published")
+
+# Values as the user typed them, by axis. An axis has the name of a setting, the name `seed`, or `ALIAS.OPTION`.
+ValuesByAxis = dict[str, list[Any]]
+
+# One value for each axis.
+Point = dict[str, Any]
+
+
+@attrs.frozen
+class Grid:
+    """The content of a grid file.
+
+    Attributes:
+        title: the report's title.
+        run: the settings that all cells share, with the plugins' options under "set".
+        axes: the values of each axis.
+        exclusions: rules that leave points out. A rule matches a point that has one of its values on each of its axes.
+        published: published figures, by data set, then by method, then by metric.
+        folder: the folder that the file's paths start from.
+    """
+
+    title: str
+    run: dict[str, Any]
+    axes: ValuesByAxis
+    exclusions: list[ValuesByAxis]
+    published: dict[str, Any]
+    folder: Path
+
+    @property
+    def option_keys(self) -> list[str]:
+        """Every `ALIAS.OPTION` that the grid sets, for all cells or along an axis."""
+        return [*self.run["set"], *filter(is_option, self.axes)]
+
+    def points(self) -> Iterator[Point]:
+        """Yield each combination of the axes that isn't excluded."""
+        for values in itertools.product(*self.axes.values()):
+            point = dict(zip(self.axes, values, strict=True))
+            if not any(_matches(rule, point) for rule in self.exclusions):
+                yield point
+
+    def settings_at(self, point: Point) -> Settings:
+        settings = dict(self.run)
+        options = dict(self.run["set"])
+        for axis, typed_value in point.items():
+            value = relative_to_folder(axis, typed_value, self.folder)
+            if is_option(axis):
+                options[axis] = value
+            else:
+                settings[setting_or_option(axis)] = value
+        settings["set"] = options
+        return Settings(**settings)
+
+
+def read_grid(name: str, flags: Mapping[str, Any]) -> Grid:
+    """Read a grid file or a study. `flags` are settings that override the file's settings and its axes."""
+    path = _find_file(name)
+    document = read_toml(path)
+    try:
+        grid = _overridden(_grid_of(document, path), flags)
+        grid = _with_seeds_as_axis(grid)
+        _check_size(grid)
+    except FscilError as error:
+        raise FscilError(f"{path}: {error}") from error
+    return grid
+
+
+def _matches(rule: ValuesByAxis, point: Point) -> bool:
+    """A rule about an axis that a flag has replaced matches nothing."""
+    return all(axis in point and point[axis] in values for axis, values in rule.items())
+
+
+def _find_file(name: str) -> Path:
+    if Path(name).is_file() or name.lower().endswith(".toml"):
+        return as_path(name)
+    path = registry.find(name, ["study"], "study").load()
+    if not isinstance(path, Path):
+        raise FscilError(f"The entry point of the study '{name}' must name the Path of a grid file.")
+    return path
+
+
+def _grid_of(document: Mapping[str, Any], path: Path) -> Grid:
+    if unknown := [key for key in document if key not in _TOP_LEVEL_KEYS]:
+        hint = registry.suggest(unknown[0], _TOP_LEVEL_KEYS)
+        raise FscilError(f"'{unknown[0]}' has no meaning at the top. Settings go under [run]. {hint}")
+    run = read_run_table(document.get("run", {}), path.parent)
+    axes = _read_axes(document.get("axes", {}), run)
+    return Grid(
+        title=str(document.get("title", path.stem)),
+        run=run,
+        axes=axes,
+        exclusions=[_read_exclusion(rule, axes) for rule in _as_list(document.get("exclude", []))],
+        published=_read_published(document.get("published", {})),
+        folder=path.parent,
+    )
+
+
+def _overridden(grid: Grid, flags: Mapping[str, Any]) -> Grid:
+    """Return the grid with the flags among its shared settings, and without the axes that they set."""
+    table = {name: value if name == "set" else as_json(value) for name, value in flags.items()}
+    settings = read_run_table(table, Path.cwd())
+    run = grid.run | settings
+    run["set"] = grid.run["set"] | settings["set"]
+    axes = {axis: values for axis, values in grid.axes.items() if not _sets_axis(settings, axis)}
+    return attrs.evolve(grid, run=run, axes=axes)
+
+
+def _with_seeds_as_axis(grid: Grid) -> Grid:
+    """Turn shared `seeds` into an axis, since a cell has one seed."""
+    if "seeds" not in grid.run:
+        return grid
+    run = dict(grid.run)
+    seeds = Settings(seeds=run.pop("seeds")).seeds
+    return attrs.evolve(grid, run=run, axes=grid.axes | {"seed": list(seeds)})
+
+
+def _check_size(grid: Grid) -> None:
+    cells = math.prod(len(values) for values in grid.axes.values())
+    if cells > MAX_CELLS:
+        raise FscilError(f"Its axes make {cells:,} cells, and the limit is {MAX_CELLS:,}. Split the grid.")
+
+
+def _sets_axis(run: Mapping[str, Any], axis: str) -> bool:
+    return axis in run["set"] if is_option(axis) else setting_or_option(axis) in run
+
+
+def _read_axes(table: object, run: Mapping[str, Any]) -> ValuesByAxis:
+    axes = {axis: _read_values(axis, values) for axis, values in _by_axis(table, "[axes]").items()}
+    for axis, values in axes.items():
+        if _sets_axis(run, axis):
+            raise FscilError(f"'{axis}' is both under [run] and an axis. Keep one.")
+        if len({repr(value) for value in values}) < len(values):
+            raise FscilError(f"The axis '{axis}' has a value twice.")
+    return axes
+
+
+def _read_exclusion(table: object, axes: ValuesByAxis) -> ValuesByAxis:
+    rule = {axis: _read_values(axis, _as_list(values)) for axis, values in _by_axis(table, "[[exclude]]").items()}
+    for axis, values in rule.items():
+        if unknown := [value for value in values if value not in axes.get(axis, ())]:
+            raise FscilError(f"[[exclude]] has {axis} = {unknown[0]!r}, which is on no axis.")
+    return rule
+
+
+def _by_axis(table: object, heading: str) -> dict[str, Any]:
+    """Return the entries of a TOML table by the names of their axes."""
+    if not isinstance(table, dict):
+        raise FscilError(f"{heading} must be a table.")
+    entries = {}
+    for key, value in flatten(table).items():
+        name = setting_or_option(key)
+        axis = "seed" if name == "seeds" else name
+        if axis in entries:
+            raise FscilError(f"{heading} names an axis twice.")
+        entries[axis] = value
+    return entries
+
+
+def _read_values(axis: str, values: object) -> list[Any]:
+    """Return an axis's values in one spelling, so that 5 and "5" are the same."""
+    if not isinstance(values, list) or not values:
+        raise FscilError(f"The axis '{axis}' must be a list of at least one value, such as [{values!r}].")
+    if len(values) > MAX_CELLS:
+        raise FscilError(f"The axis '{axis}' is past the limit of {MAX_CELLS:,} cells. Split the grid.")
+    if axis == "seed":
+        return [seed for value in values for seed in SETTINGS["seeds"].parse(value)]
+    if axis in PLUGIN_LISTS:
+        return [_without_spaces(value) for value in values]
+    # An option is checked by its plugin. A path stays as it was typed, since it starts from the file's folder.
+    if is_option(axis) or SETTINGS[axis].is_path:
+        return values
+    return [as_json(SETTINGS[axis].parse(value)) for value in values]
+
+
+def _without_spaces(plugin_list: object) -> object:
+    if not isinstance(plugin_list, str):
+        return plugin_list  # Its cell will refuse it.
+    return ",".join(item.strip() for item in plugin_list.split(","))
+
+
+def _read_published(table: object) -> dict[str, Any]:
+    if _is_table_of(table, lambda methods: _is_table_of(methods, _are_figures)):
+        return table
+    metrics = ", ".join(FINAL_METRICS)
+    raise FscilError(f"[published.DATASET] takes rows like ln = {{ last = 50.0 }}, with keys among {metrics}.")
+
+
+def _is_table_of(table: object, is_right: Callable[[object], bool]) -> TypeGuard[dict[str, Any]]:
+    return isinstance(table, dict) and all(is_right(value) for value in table.values())
+
+
+def _are_figures(row: object) -> bool:
+    return _is_table_of(row, lambda value: isinstance(value, int | float)) and row.keys() <= set(FINAL_METRICS)
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]

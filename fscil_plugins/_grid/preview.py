@@ -1,0 +1,61 @@
+"""Shows what a grid would do, without doing it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._common.terminal import TextTable, render
+from .._data.items import images_of
+from .._engine.engine import Engine
+from .._engine.feature_encoder import FeatureEncoder
+from .cells import Cell, Task, make_cells, make_tasks
+from .folder import read_finished
+from .grid_file import Grid
+
+
+def preview_grid(grid: Grid, folder: Path | None) -> str:
+    """Return a table of the cells, with the task of each and what the cache holds for it."""
+    cells = make_cells(grid)
+    finished = read_finished(folder, cells) if folder else {}
+    tasks = make_tasks([cell for cell in cells if cell not in finished])
+    task_of = {cell: f"task {number}" for number, task in enumerate(tasks, start=1) for cell in task}
+
+    cache_texts: dict[str, str] = {}
+    rows = []
+    for cell in cells:
+        if cell.features_key not in cache_texts:
+            cache_texts[cell.features_key] = _cache_text(cell)
+        values = ["" if value is None else str(value) for value in cell.axes.values()]
+        rows.append([*values, task_of.get(cell, "done"), cache_texts[cell.features_key]])
+
+    header = [*grid.axes, "state", "cache"]
+    totals = (
+        f"{len(cells)} cells: {len(finished)} done, {len(task_of)} to run in {len(tasks)} tasks, "
+        f"with {_count_fits(tasks)} classifier fits"
+    )
+    return render(TextTable(header, rows, left_aligned=len(header)), "", totals)
+
+
+def _count_fits(tasks: Sequence[Task]) -> int:
+    fits = 0
+    for task in tasks:
+        fits += len({classifier.learning_key for cell in task for classifier in cell.job.composition.classifiers})
+    return fits
+
+
+def _cache_text(cell: Cell) -> str:
+    """Say what the cache holds of a cell's trained backbones and features."""
+    job = cell.job
+    engine = Engine(job.composition, job.branches, job.hardware, cell.seed)
+    return "; ".join(f"{encoder.network.branch.alias}: {_branch_text(cell, encoder)}" for encoder in engine.encoders)
+
+
+def _branch_text(cell: Cell, encoder: FeatureEncoder) -> str:
+    data = cell.job.data
+    has_trainer = encoder.network.branch.trainer is not None
+    if has_trainer:
+        base_rows = cell.split.train[0]
+        if not encoder.network.load_cached_training(images_of(data, base_rows), cell.split.labels_of(base_rows)):
+            return "to train"
+    images = images_of(data, cell.split.rows)
+    cached = f"{encoder.count_cached(images)} of {len(images)} images cached"
+    return f"trained, {cached}" if has_trainer else cached

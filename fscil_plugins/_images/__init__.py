@@ -1,1 +1,0 @@
-"""Decoding, preprocessing and batching of images."""

@@ -1,0 +1,45 @@
+"""Learns a new model's base classes."""
+
+from loguru import logger
+
+from .._common.errors import FscilError
+from .._data.items import Data, inputs_of
+from .._engine.branch import make_branches
+from .._engine.engine import Engine
+from .._engine.hardware import Hardware
+from .._engine.memory_limit import check_memory
+from .._plugins.composition import Composition
+from .calibration import calibrate, obstacle_to_calibration, unit_features
+from .state import LEAST_CLASSES, ModelState, centroids_of, rows_by_class
+
+
+def fit_base_classes(composition: Composition, data: Data, seed: int, device: str, precision: str) -> ModelState:
+    """Run one base session on all of `data`, and calibrate the result if that is possible."""
+    if composition.observers:
+        raise FscilError(f"'{composition.observers[0].alias}' observes benchmark runs, and has no place in a model.")
+    rows = rows_by_class(data)
+    if len(rows) < LEAST_CLASSES:
+        raise FscilError(f"A model needs at least two classes, and there is only '{data.classes[0]}'.")
+    branches = make_branches(composition)
+    check_memory(composition, len(rows), sum(branch.weights.dimensions for branch in branches))
+
+    engine = Engine(composition, branches, Hardware.choose(device, precision), seed)
+    inputs = inputs_of(data)
+    labels = [item.label for item in data.items]
+    engine.train(inputs, labels)
+    features = engine.encode(inputs)
+    engine.learn(features, labels)
+
+    obstacle = obstacle_to_calibration(composition, labels)
+    if obstacle:
+        logger.warning("The probabilities use fixed defaults, and the model can't reject images: {}.", obstacle)
+    return ModelState(
+        engine=engine,
+        classes=list(rows),
+        counts=[len(class_rows) for class_rows in rows.values()],
+        base_classes=len(rows),
+        centroids=centroids_of(unit_features(engine, features), rows),
+        precision=precision,
+        calibration=None if obstacle else calibrate(engine, features, labels),
+        why_uncalibrated=obstacle,
+    )

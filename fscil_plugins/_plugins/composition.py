@@ -1,0 +1,139 @@
+"""Instantiates the selected plugins with their options, and refuses a composition that can't work."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+import fscil_registry as registry
+
+from .._common import defaults
+from .._common.errors import FscilError
+from .kinds import Aggregator, Backbone, Classifier, Method, Observer, Trainer
+from .member import Member
+from .plugin import Plugin
+from .selection import Selection
+
+
+@attrs.frozen
+class Composition:
+    """The plugin instances of one run or model, in the order in which the user listed them."""
+
+    members: tuple[Member[Any], ...]
+
+    def _members_of(self, base_class: type[Plugin]) -> list[Member[Any]]:
+        return [member for member in self.members if isinstance(member.plugin, base_class)]
+
+    @property
+    def backbones(self) -> list[Member[Backbone]]:
+        return self._members_of(Backbone)
+
+    @property
+    def classifiers(self) -> list[Member[Classifier]]:
+        """The members that take part in predictions, which include methods unless they are told not to."""
+        return [member for member in self._members_of(Classifier) if _classifies(member.plugin)]
+
+    @property
+    def aggregator(self) -> Member[Aggregator]:
+        return self._members_of(Aggregator)[0]
+
+    @property
+    def observers(self) -> list[Member[Observer]]:
+        return self._members_of(Observer)
+
+    @property
+    def label(self) -> str:
+        """The composition as `--plugins` would take it."""
+        items = []
+        for member in self.members:
+            name = member.plugin_class.name
+            if member.alias != name:
+                items.append(f"{member.alias}={name}")
+            elif name != defaults.AGGREGATOR:
+                items.append(name)
+        return ",".join(items)
+
+    def trainer_of(self, backbone: Member[Backbone]) -> Member[Trainer] | None:
+        """Return the trainer that is listed right after a backbone, if there is one."""
+        for member, following in itertools.pairwise(self.members):
+            if member is backbone and isinstance(following.plugin, Trainer):
+                return following
+        return None
+
+    def backbone_trained_by(self, member: Member[Any]) -> int | None:
+        """Return the index among `backbones` of the one that a member trains, or None if it trains none."""
+        for index, backbone in enumerate(self.backbones):
+            if self.trainer_of(backbone) is member:
+                return index
+        return None
+
+    def fresh_copy(self) -> "Composition":
+        """Return new instances of all members, with the same options and no learned state."""
+        return Composition(tuple(member.fresh_copy() for member in self.members))
+
+
+def _classifies(plugin: Classifier) -> bool:
+    return plugin.classify if isinstance(plugin, Method) else True
+
+
+def compose(selection: Selection, options: Mapping[str, object], *, on_images: bool) -> Composition:
+    """Create and check the members. The user's `options`, by `ALIAS.OPTION`, override the selection's own."""
+    options_by_alias = _options_by_alias(selection, {**selection.options, **options})
+    members = [Member[Any](alias, cls, options_by_alias[alias]) for alias, cls in selection.classes.items()]
+    composition = Composition(tuple(members))
+    for member in composition.members:
+        _check_role(member, composition, on_images)
+    _check_complete(composition)
+    for classifier in composition.classifiers:
+        _check_needs(classifier, composition)
+    return composition
+
+
+def _options_by_alias(selection: Selection, options: Mapping[str, object]) -> dict[str, dict[str, object]]:
+    by_alias: dict[str, dict[str, object]] = {alias: {} for alias in selection.classes}
+    for key, value in options.items():
+        alias, _, name = key.rpartition(".")
+        if not alias:
+            raise FscilError(f"'{key}' names no plugin. Write an option as ALIAS.OPTION=VALUE.")
+        if alias not in by_alias:
+            raise FscilError(f"'{key}' is for '{alias}', which is not in the run. {registry.suggest(alias, by_alias)}")
+        by_alias[alias][name.replace("-", "_")] = value
+    return by_alias
+
+
+def _check_role(member: Member[Any], composition: Composition, on_images: bool) -> None:
+    if member.kind == "dataset":
+        raise FscilError(f"'{member.alias}' is a data set. Give it as the dataset, not among the plugins.")
+    if member.kind in ("backbone", "trainer") and not on_images:
+        raise FscilError(f"The data is features already, so it takes no {member.kind}. Leave out '{member.alias}'.")
+    if member.kind == "trainer" and composition.backbone_trained_by(member) is None:
+        raise FscilError(f"The trainer '{member.alias}' must come right after the backbone that it trains.")
+
+
+def _check_complete(composition: Composition) -> None:
+    for backbone in composition.backbones:
+        if backbone.plugin.untrained and not composition.trainer_of(backbone):
+            raise FscilError(f"'{backbone.alias}' has random weights. Name a trainer right after it.")
+    if not composition.classifiers:
+        names = ", ".join(entry.name for entry in registry.entries(["classifier"]))
+        raise FscilError(f"The plugins include no classifier. Add one of: {names}.")
+    aggregators = [member.alias for member in composition.members if member.kind == "aggregator"]
+    if len(aggregators) > 1:
+        raise FscilError(f"A run takes one aggregator, not {' and '.join(aggregators)}.")
+
+
+def _check_needs(classifier: Member[Classifier], composition: Composition) -> None:
+    if composition.backbone_trained_by(classifier) is not None:
+        return  # A method has its own backbone, and is its own trainer.
+    backbones = composition.backbones
+    trainer = composition.trainer_of(backbones[0]) if len(backbones) == 1 else None
+    exports = trainer.plugin.exports if trainer else ()
+    for need in classifier.plugin.needs:
+        if need == "images" and len(backbones) != 1:
+            raise FscilError(f"With these options '{classifier.alias}' needs images and exactly one backbone.")
+        if need != "images" and need not in exports:
+            raise FscilError(
+                f"With these options '{classifier.alias}' needs a trained {need}: use exactly one backbone, followed "
+                "by a trainer that exports one."
+            )

@@ -1,0 +1,158 @@
+"""The base class of each kind of plugin. `fscil_registry.KINDS` lists the kinds, which are named as these classes."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import ClassVar
+
+import attrs
+from torch import Tensor, nn
+
+import fscil_registry as registry
+
+from .._common import defaults
+from .._common.errors import FscilError
+from .._common.options import option
+from .._data.items import Benchmark, Data
+from .._data.preprocessing import Preprocessing
+from ..hookspecs import hookimpl
+from .plugin import INTERFACE, Plugin
+
+
+class Dataset(Plugin):
+    """A data set provides labelled images, and the protocol that divides them into sessions by default.
+
+    Attributes:
+        benchmark: the session sizes and the transform.
+        source: a sentence on where to get the data, and how to lay it out under the root.
+    """
+
+    benchmark: ClassVar[Benchmark]
+    source: ClassVar[str] = ""
+
+    def load(self, root: Path) -> Data:
+        """List the items under `root` without decoding them. Raise `FileNotFoundError` if the data is absent."""
+        raise NotImplementedError
+
+    def download(self, root: Path) -> None:
+        """Download the public part of the data into `root`."""
+
+    def standard_lists(self, root: Path) -> Path | None:
+        """Return the folder of the field's `session_K.txt` lists, downloaded if need be, or None if there are none."""
+        return None
+
+
+@attrs.frozen(kw_only=True)
+class Weights:
+    """What a backbone says about itself before its network is built.
+
+    Attributes:
+        source: where the weights come from, in words.
+        dimensions: the number of dimensions of the features.
+        preprocessing: the test transform that belongs to the weights.
+        file: the file of the weights, whose content identifies them. It is None if they are random or in the code.
+        patch: the image size must be a multiple of this.
+        pretraining: the data that the weights were trained on, such as "ImageNet".
+    """
+
+    source: str
+    dimensions: int
+    preprocessing: Preprocessing = Preprocessing()
+    file: Path | None = None
+    patch: int = 1
+    pretraining: str = ""
+
+
+class Backbone(Plugin):
+    """A backbone turns images into features."""
+
+    weight: float = option(1.0, "The length of its features when several backbones are joined.", above=0, recipe=False)
+    size: int | None = option(None, "The side of the centre crop, in pixels.", least=4, most=4096, recipe=False)
+    resize: int | None = option(None, "The short side before cropping, in pixels.", least=4, most=8192, recipe=False)
+    mean: tuple[float, ...] | None = option(None, "The RGB mean, on a scale of 0 to 1.", recipe=False)
+    std: tuple[float, ...] | None = option(None, "The RGB standard deviation.", above=0, recipe=False)
+
+    @property
+    def untrained(self) -> bool:
+        """Whether the weights are random, so that the backbone needs a trainer."""
+        return False
+
+    def describe(self) -> Weights:
+        """Find the weights, and download them if need be. Every run calls this, so keep heavy imports out of it."""
+        raise NotImplementedError
+
+    def build(self, weights: Weights, size: int) -> nn.Module:
+        """Return the network with its weights, for square images of this side. A fully cached run never calls this."""
+        raise NotImplementedError
+
+    @hookimpl
+    def encode(self, network: nn.Module, images: Tensor) -> Tensor:
+        features: Tensor = network(images)
+        return features
+
+
+class Trainer(Plugin):
+    """A trainer trains the backbone that is named just before it, in `train_base`.
+
+    Attributes:
+        exports: the names of the learned fields that classifiers may count on. "head" is `[base classes, D]`.
+        check_backbone: the backbone that `fscil plugins check` trains with it.
+    """
+
+    exports: ClassVar[Collection[str]] = ()
+    check_backbone: ClassVar[str] = defaults.CHECK_BACKBONE
+
+
+class Classifier(Plugin):
+    """A classifier learns classes from features in `after_base` and `on_session`, and gives logits in `predict`."""
+
+    temperature: float = option(1.0, "The logits are divided by this before aggregation.", above=0, recipe=False)
+
+    @property
+    def needs(self) -> Collection[str]:
+        """What the classifier needs beyond features: "images", and names among the trainer's `exports`."""
+        return ()
+
+    @property
+    def stored_images(self) -> int:
+        """The number of training images that the classifier keeps. Results show it."""
+        return 0
+
+    def memory(self, classes: int, dimensions: int) -> int:
+        """Return the bytes that the classifier would need, if they can be many. A run past the limit is refused."""
+        return 0
+
+
+class Method(Trainer, Classifier):
+    """A method is a trainer with an inference of its own. As a classifier, it sees its own backbone's raw features."""
+
+    classify: bool = option(True, "Take part in predictions. With false, only its network is used.", recipe=False)
+
+
+class Aggregator(Plugin):
+    """An aggregator turns the classifiers' logits into one score per class, in `aggregate`."""
+
+
+class Observer(Plugin):
+    """An observer sees results in `on_result`, and changes nothing."""
+
+
+BASE_CLASSES = {base_class.__name__.lower(): base_class for base_class in Plugin.__subclasses__()}
+
+
+def kind_of(cls: object, name: str) -> str:
+    """Return the kind of a plugin class, or say why this version can't run it. A `Method` counts as a trainer."""
+    if isinstance(cls, type):
+        for kind in registry.KINDS:
+            if issubclass(cls, BASE_CLASSES[kind]):
+                _check_interface(cls, name)
+                return kind
+    base_classes = ", ".join(BASE_CLASSES[kind].__name__ for kind in registry.KINDS)
+    raise FscilError(f"'{name}' is not a plugin. Derive it from one of {base_classes}.")
+
+
+def _check_interface(cls: type[Plugin], name: str) -> None:
+    if cls.interface != INTERFACE:
+        raise FscilError(
+            f"The plugin '{name}' was made for interface version {cls.interface}, and this fscil has version "
+            f"{INTERFACE}. Upgrade whichever is older."
+        )

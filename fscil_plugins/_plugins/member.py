@@ -1,0 +1,154 @@
+"""One plugin instance under its alias, and the calling of its hooks."""
+
+import contextlib
+import difflib
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, TypeVar, cast
+
+import pluggy
+import torch
+from torch import Tensor
+
+import fscil_registry as registry
+
+from .. import hookspecs
+from .._common.digests import digest_of
+from .._common.errors import FscilError
+from .._common.options import option_values, options_as_json, options_of
+from .discovery import PluginClass
+from .kinds import Aggregator, Classifier, Observer, Trainer
+from .plugin import Plugin
+
+P = TypeVar("P", bound=Plugin, covariant=True)
+
+HOOKS = tuple(name for name in hookspecs.__all__ if name != "hookimpl")
+
+_REQUIRED_HOOKS = {
+    "train_base": Trainer,
+    "after_base": Classifier,
+    "on_session": Classifier,
+    "predict": Classifier,
+    "aggregate": Aggregator,
+    "on_result": Observer,
+}
+
+
+class _HookManager(pluggy.PluginManager):
+    """A pluggy manager that also takes a method without `@hookimpl` for a hook, if it has a hook's name.
+
+    Otherwise a subclass that overrides a hook and forgets the marker would silently lose that hook.
+    """
+
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        method = getattr(type(plugin), name, None)
+        if not inspect.isfunction(method):
+            return None
+        if hasattr(method, "fscil_impl"):  # `@hookimpl` sets this attribute.
+            return cast(pluggy.HookimplOpts, method.fscil_impl)
+        return cast(pluggy.HookimplOpts, {}) if name in HOOKS else None
+
+
+class Member(Generic[P]):
+    """One plugin instance of a composition, under its alias. The engine calls the instance's hooks through it.
+
+    Each member has a pluggy manager of its own, so that it gets its own records and no result is misattributed.
+    """
+
+    def __init__(self, alias: str, plugin_class: PluginClass, options: Mapping[str, object]) -> None:
+        self.alias = alias
+        self.plugin_class = plugin_class
+        self.plugin = cast(P, self._instantiate(options))
+        self._manager = _HookManager("fscil")
+        self._register_hooks()
+        self._check_required_hooks()
+
+    def _instantiate(self, options: Mapping[str, object]) -> Plugin:
+        declared = options_of(self.plugin_class.cls)
+        if unknown := [name for name in options if name not in declared]:
+            raise FscilError(f"'{self.alias}' has no option '{unknown[0]}'. {registry.suggest(unknown[0], declared)}")
+        try:
+            return self.plugin_class.cls(**options)
+        except FscilError as error:
+            raise FscilError(f"{self.alias}: {error}") from error
+        except Exception as error:
+            raise FscilError(f"'{self.alias}' can't be created: {type(error).__name__}: {error}") from error
+
+    def _register_hooks(self) -> None:
+        self._manager.add_hookspecs(hookspecs)
+        try:
+            self._manager.register(self.plugin, self.alias)
+            self._manager.check_pending()
+        except pluggy.PluginValidationError as error:
+            raise FscilError(f"'{self.alias}' has a faulty hook: {error}. The hooks are {', '.join(HOOKS)}.") from error
+
+    def _check_required_hooks(self) -> None:
+        for hook, base_class in _REQUIRED_HOOKS.items():
+            if isinstance(self.plugin, base_class) and not self.implements(hook):
+                other_names = set(dir(self.plugin)) - set(HOOKS)
+                similar = difflib.get_close_matches(hook, other_names, n=1, cutoff=0.8)
+                hint = f" Is '{similar[0]}' misspelt?" if similar else ""
+                raise FscilError(f"The {self.kind} '{self.alias}' lacks the hook {hook}.{hint}")
+
+    @property
+    def kind(self) -> str:
+        return self.plugin_class.kind
+
+    @property
+    def recipe(self) -> list[object]:
+        """All that trained networks and their features depend on in this member."""
+        declared = options_of(self.plugin_class.cls)
+        options = {name: value for name, value in options_as_json(self.plugin).items() if declared[name].recipe}
+        return [self.plugin_class.name, self.plugin_class.version, options]
+
+    @property
+    def learning_key(self) -> str:
+        """A key that is equal for members that learn the same from the same data."""
+        options = options_as_json(self.plugin) | {"temperature": None}  # The temperature acts only after learning.
+        return digest_of(self.alias, self.plugin_class.name, self.plugin_class.version, options)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the member as results and model files record it."""
+        return {"alias": self.alias, **self.plugin_class.as_json(), "options": options_as_json(self.plugin)}
+
+    def fresh_copy(self) -> "Member[P]":
+        """Return a new instance with the same options and no learned state."""
+        return Member(self.alias, self.plugin_class, option_values(self.plugin))
+
+    def implements(self, hook: str) -> bool:
+        return bool(getattr(self._manager.hook, hook).get_hookimpls())
+
+    def call(self, hook: str, **arguments: object) -> Any:
+        """Call one of the plugin's hooks. The result is None if the plugin doesn't implement it."""
+        with self.named_in_errors(hook):
+            return getattr(self._manager.hook, hook)(**arguments)
+
+    def call_for_scores(self, hook: str, shape: tuple[int, int], **arguments: object) -> Tensor:
+        """Call a hook that must return a finite matrix of this shape."""
+        with torch.no_grad():
+            scores = self.call(hook, **arguments)
+        if not isinstance(scores, Tensor) or scores.shape != shape:
+            found = list(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
+            raise FscilError(f"'{self.alias}' returned {found} from {hook}, not [images, classes] = {list(shape)}.")
+        # While a model is being exported, its scores have no values to check.
+        if not torch.compiler.is_compiling() and not scores.isfinite().all():
+            raise FscilError(f"'{self.alias}' returned NaN or infinite scores from {hook}. Check its options.")
+        return scores.float()
+
+    def monitor(self, before: Callable[[str, Mapping[str, object]], None], after: Callable[[], None]) -> None:
+        """Call `before` with each hook's name and arguments before the hook runs, and `after` when it has run."""
+        self._manager.add_hookcall_monitoring(lambda hook, _, arguments: before(hook, arguments), lambda *_: after())
+
+    @contextlib.contextmanager
+    def named_in_errors(self, step: str) -> Iterator[None]:
+        """Turn whatever goes wrong in the block into an `FscilError` that names the member and the step."""
+        try:
+            yield
+        except FscilError as error:
+            raise type(error)(f"{self.alias}: {error}") from error
+        except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError) and step == "encode":
+                raise  # The runtime tries again with a smaller batch.
+            raise FscilError(
+                f"'{self.alias}' failed in {step}: {type(error).__name__}: {error} (FSCIL_DEBUG=1 shows where)"
+            ) from error

@@ -1,1 +1,0 @@
-"""Reports: one page, with tables and figures for papers. Every number comes from result files."""

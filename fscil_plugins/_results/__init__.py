@@ -1,0 +1,1 @@
+"""Metrics, the result of a run, and the reports that compare results."""

@@ -1,0 +1,1 @@
+"""The figures of a report: curves that compare methods, and diagnostics of one method."""

@@ -1,0 +1,113 @@
+"""Decides which figures a report gets, and writes them as PDF and PNG files."""
+
+import base64
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import attrs
+import matplotlib
+from matplotlib.figure import Figure
+
+from ..collect import Report
+from ..sections import Section
+from . import comparisons, diagnostics
+from .drawing import STYLE
+
+_DPI = 150
+_PIXELS_PER_INCH_ON_PAGE = 105
+
+# Later sections get tables alone, since a figure takes about half a second.
+_MOST_SECTIONS_DRAWN = 8
+
+
+@attrs.frozen
+class _SectionFigure:
+    """A kind of figure that sections get. `draw` returns None if a section has nothing for it to show."""
+
+    name: str
+    draw: Callable[[Section], Figure | None]
+    caption: str
+    once_per_dataset: bool = False
+
+
+_SECTION_FIGURES = (
+    _SectionFigure("accuracy", comparisons.accuracy, "Base, novel and weighted accuracy by session."),
+    _SectionFigure("representations", comparisons.representations, "The session average by representation."),
+    _SectionFigure(
+        "session-wise",
+        comparisons.session_wise,
+        "The accuracy on each session's own classes after the last session, beside the conventional metric.",
+        once_per_dataset=True,
+    ),
+    _SectionFigure(
+        "logits",
+        diagnostics.logits,
+        "The mean logits of three base classes' test images, and class weights' norms. Novel classes are on blue.",
+        once_per_dataset=True,
+    ),
+    _SectionFigure(
+        "confusion",
+        diagnostics.confusion,
+        "Where each class's test images went after the last session, in the first run of the first method.",
+        once_per_dataset=True,
+    ),
+)
+
+_NAMES_OF_FIGURES = "|".join(figure.name for figure in _SECTION_FIGURES)
+_FIGURE_FILE = re.compile(rf"(\d+-({_NAMES_OF_FIGURES})|sweep-\d+)\.(pdf|png)")
+
+
+@attrs.frozen
+class SavedFigure:
+    """A figure as the page shows it: `name` is that of its files, `png` is in base 64, and `width` is in pixels."""
+
+    name: str
+    caption: str
+    png: str
+    width: int
+
+
+def clear_figures(folder: Path) -> None:
+    """Delete the figures of an earlier report, which may show results that are gone. Other files stay."""
+    folder.mkdir(exist_ok=True)
+    for file in folder.iterdir():
+        if _FIGURE_FILE.fullmatch(file.name):
+            file.unlink()
+
+
+def save_section_figures(report: Report, index: int, folder: Path) -> list[SavedFigure]:
+    """Draw and save the figures of one of the report's sections."""
+    if index >= _MOST_SECTIONS_DRAWN:
+        return []
+    section = report.sections[index]
+    dataset_was_drawn = any(earlier.data["dataset"] == section.data["dataset"] for earlier in report.sections[:index])
+    saved = []
+    with matplotlib.rc_context(STYLE):
+        for kind in _SECTION_FIGURES:
+            if kind.once_per_dataset and dataset_was_drawn:
+                continue
+            figure = kind.draw(section)
+            if figure is not None:
+                saved.append(_save(figure, folder, f"{index + 1}-{kind.name}", kind.caption))
+    return saved
+
+
+def save_sweeps(report: Report, folder: Path) -> list[SavedFigure]:
+    """Draw and save a figure for each axis that has several numbers as its values."""
+    saved = []
+    with matplotlib.rc_context(STYLE):
+        for number, axis in enumerate(comparisons.swept_axes(report), start=1):
+            caption = f"Accuracy after the last session, by {axis}."
+            saved.append(_save(comparisons.sweep(report, axis), folder, f"sweep-{number}", caption))
+    return saved
+
+
+def _save(figure: Figure, folder: Path, name: str, caption: str) -> SavedFigure:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Names in scripts that the font lacks are in the tables.
+        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+        figure.savefig(folder / f"{name}.png", dpi=_DPI)
+    png = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
+    return SavedFigure(name, caption, png, round(figure.get_figwidth() * _PIXELS_PER_INCH_ON_PAGE))

@@ -1,0 +1,107 @@
+"""The metrics of a run, in percent. Every accuracy counts images, so that large classes weigh more."""
+
+import itertools
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+# The figures that describe a whole run. `final_metrics` computes them, and reports show them in this order.
+FINAL_METRICS = ("last", "average", "drop", "base", "novel", "harmonic", "inc_avg", "imb", "session_avg")
+
+_UPPER_QUANTILE = 0.975  # Of a two-sided 95% interval.
+
+
+def session_metrics(
+    labels: np.ndarray, predicted: np.ndarray, among_novel: np.ndarray, sizes: Sequence[int]
+) -> dict[str, Any]:
+    """Return the metrics after one session.
+
+    Args:
+        labels: the true labels of the test images of all classes so far.
+        predicted: their predicted labels.
+        among_novel: their predicted labels when only novel classes may be chosen.
+        sizes: the number of classes in each session so far.
+    """
+    base_classes = sizes[0]
+    novel_classes = sum(sizes[1:])
+    is_correct = predicted == labels
+    is_novel = labels >= base_classes
+    base = _percent(is_correct[~is_novel])
+    row = {"session": len(sizes) - 1, "classes": sum(sizes), "accuracy": _percent(is_correct), "base": base}
+    if novel_classes == 0:
+        return row | {"novel": None, "harmonic": None, "weighted": base, "novel_only": None}
+    novel = _percent(is_correct[is_novel])
+    return row | {
+        "novel": novel,
+        "harmonic": harmonic(base, novel),
+        "weighted": (base * base_classes + novel * novel_classes) / sum(sizes),
+        "novel_only": _percent(among_novel[is_novel] == labels[is_novel]),
+    }
+
+
+def session_accuracy(labels: np.ndarray, predicted: np.ndarray, sizes: Sequence[int]) -> list[float]:
+    """Return for each session the accuracy on the images of that session's own classes."""
+    is_correct = predicted == labels
+    accuracies = []
+    for start, stop in itertools.pairwise([0, *itertools.accumulate(sizes)]):
+        in_session = (start <= labels) & (labels < stop)
+        accuracies.append(_percent(is_correct[in_session]))
+    return accuracies
+
+
+def final_metrics(sessions: Sequence[Mapping[str, Any]], by_session: Sequence[float]) -> dict[str, float]:
+    """Return `FINAL_METRICS`, from each session's `session_metrics` and from `session_accuracy` after the last."""
+    first = sessions[0]
+    last = sessions[-1]
+    incremental_average = statistics.fmean(by_session[1:])
+    return {
+        "last": last["accuracy"],
+        "average": statistics.fmean(session["accuracy"] for session in sessions),
+        "drop": first["accuracy"] - last["accuracy"],
+        "base": last["base"],
+        "novel": last["novel"],
+        "harmonic": last["harmonic"],
+        "inc_avg": incremental_average,
+        "imb": by_session[0] - incremental_average,
+        "session_avg": statistics.fmean(by_session),
+    }
+
+
+def badness(metric: str, value: float) -> float:
+    """Return a number that is lower the better this value of a final metric is."""
+    if metric == "drop":
+        return value
+    if metric == "imb":
+        return abs(value)
+    return -value
+
+
+def harmonic(base: float, novel: float) -> float:
+    if base + novel == 0:
+        return 0.0
+    return 2 * base * novel / (base + novel)
+
+
+def interval(values: Sequence[float]) -> dict[str, Any]:
+    """Return the mean and its 95% interval by Student's t. One value has no interval, and equal values an empty one."""
+    if len(values) == 1:
+        return {"mean": values[0], "low": None, "high": None}
+    if len(set(values)) == 1:
+        return {"mean": values[0], "low": values[0], "high": values[0]}
+    from scipy.special import stdtrit
+
+    mean = statistics.fmean(values)
+    quantile = float(stdtrit(len(values) - 1, _UPPER_QUANTILE))
+    half_width = quantile * statistics.stdev(values) / len(values) ** 0.5
+    return {"mean": mean, "low": mean - half_width, "high": mean + half_width}
+
+
+def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return the interval of each final metric over the runs of several seeds."""
+    return {metric: interval([run["final"][metric] for run in runs]) for metric in FINAL_METRICS}
+
+
+def _percent(is_correct: np.ndarray) -> float:
+    return 100 * int(is_correct.sum()) / len(is_correct)

@@ -1,0 +1,135 @@
+"""Every built-in keeps the contract, and each check catches a plugin that breaks it."""
+
+import numpy as np
+import pytest
+import torch
+
+import fscil_registry as registry
+from fscil_plugins import Benchmark, Data, Dataset, Item, Observer, learned
+from fscil_plugins.testing import check_plugin, checks_for
+from helpers import Nearest
+
+NETWORK = pytest.mark.network
+SLOW = pytest.mark.slow
+
+KINDS = ["classifier", "aggregator", "trainer", "observer"]
+NAMES = [entry.name for entry in registry.entries(KINDS) if entry.package == "fscil-plugins"]
+
+# The other backbones share their code with these four. The plugins that need files are in tests/builtin.
+BUILT_INS = [
+    *(pytest.param(name, {}, marks=[NETWORK, SLOW] if name == "adapter" else []) for name in NAMES),
+    pytest.param("fecam", {"calibrated": True}),
+    pytest.param("ranpac", {"calibrated": True}),
+    pytest.param("sgd", {"update": "backbone"}),
+    pytest.param("np", {"base": "trained"}),
+    pytest.param("savc", {"finetune": True}, marks=SLOW),
+    pytest.param("dino", {"size": 28}, marks=NETWORK),
+    pytest.param("resnet18", {"size": 32}, marks=NETWORK),
+    pytest.param("timm", {"size": 32}, marks=NETWORK),
+    pytest.param("resnet20", {}),
+]
+
+
+@pytest.mark.parametrize(("name", "options"), [*BUILT_INS, ("digits", {})])
+def test_built_ins_keep_the_contract(name, options):
+    check_plugin(name, options=options)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("name", "options"), BUILT_INS)
+def test_built_ins_keep_the_contract_on_cuda(name, options):
+    # CUDA's backward passes add in no fixed order, so that two trainings differ.
+    for check in set(checks_for(name)) - {"repeatable", "state_survives", "device_discipline"}:
+        check_plugin(name, check, options=options, device="cuda")
+
+
+class ForgetsColumns(Nearest):
+    def predict(self, queries):
+        return super().predict(queries)[:, :5]
+
+
+class DividesByNorms(Nearest):
+    def predict(self, queries):
+        return super().predict(queries) / queries.features.norm(dim=1, keepdim=True)
+
+
+class Unseeded(Nearest):
+    def after_base(self, session):
+        self.means = session.class_means() + np.random.default_rng().normal()
+
+
+class NormalisesInPlace(Nearest):
+    def after_base(self, session):
+        super().after_base(session)
+        session.features.div_(2)
+
+
+class Transductive(Nearest):
+    def predict(self, queries):
+        return (queries.features - queries.features.mean(0)) @ self.means.T
+
+
+class CountsQueries(Nearest):
+    seen: torch.Tensor = learned()
+
+    def predict(self, queries):
+        self.seen = queries.features.clone()
+        return super().predict(queries)
+
+
+class HidesState(Nearest):
+    def on_session(self, session):
+        super().on_session(session)
+        self.shift = 5
+
+    def predict(self, queries):
+        return super().predict(queries) + getattr(self, "shift", 0)
+
+
+class UsesDefaultDevice(Nearest):
+    def predict(self, queries):
+        return super().predict(queries) + torch.ones(len(self.means))
+
+
+FAULTY = {
+    "shapes": ForgetsColumns,
+    "finite": DividesByNorms,
+    "repeatable": Unseeded,
+    "inputs_unchanged": NormalisesInPlace,
+    "batch_independent": Transductive,
+    "predict_keeps_state": CountsQueries,
+    "state_survives": HidesState,
+    "device_discipline": UsesDefaultDevice,
+}
+
+
+class Twins(Dataset):
+    benchmark = Benchmark(base=1, ways=1, sessions=1)
+
+    def load(self, root):
+        return Data(["a", "b"], [Item(str(np.random.default_rng().random()), 0, None)] * 2)
+
+
+class Meddler(Observer):
+    def on_result(self, result):
+        result["runs"].clear()
+
+
+@pytest.mark.parametrize(
+    ("check", "plugin"),
+    [
+        *((check, FAULTY[check]) for check in checks_for(Nearest)),
+        ("shapes", Twins),
+        ("repeatable", Twins),
+        ("inputs_unchanged", Meddler),
+    ],
+)
+def test_a_faulty_plugin_fails_with_the_rule_and_the_remedy(check, plugin):
+    with pytest.raises(AssertionError, match=f"^{check}: .* Rule: .* Remedy: "):
+        check_plugin(plugin, check)
+
+
+def test_the_command_says_which_checks_fail(fscil):
+    assert fscil("plugins", "check", "ncm", "--set", "shots=2").out.count("ok ") == 8
+    failed = fscil("plugins", "check", f"{__file__}:Transductive")
+    assert (failed.code, failed.out.count("FAILED"), "FAILED  batch_independent" in failed.out) == (1, 1, True)

@@ -1,0 +1,87 @@
+"""Every way of running a network gives the same features."""
+
+import sqlite3
+
+import numpy as np
+import pytest
+import torch
+
+import internals
+from fscil_plugins import fit, run
+from fscil_plugins._engine import feature_encoder, onnx_graphs, runtimes
+from fscil_plugins._engine.network import EncodeHook
+from helpers import PHOTO, THUMBNAIL, Pixels
+
+IMAGES = 4 * 12 + 2 * 5 + 6 * 6
+
+
+def encoded(plugins, folder, options=None, **settings):
+    return run(plugins, dataset=folder, base=4, ways=2, options=options, **settings)["environment"]["encoded_images"]
+
+
+def stored(cache):
+    """Each store's features, in the order of their images' digests."""
+    stores = []
+    for file in sorted(cache.glob("features/*.sqlite")):
+        rows = sqlite3.connect(file).execute("SELECT vector FROM features ORDER BY image")
+        stores.append(np.stack([np.frombuffer(vector, "f4") for (vector,) in rows]))
+    return stores
+
+
+@pytest.mark.network
+def test_a_large_job_compiles_once_to_the_same_features(folder, cache, monkeypatch):
+    small = {"resnet18.size": 32}
+    encoded("resnet18,np", folder, small)
+    assert not list(cache.glob("graphs/*.onnx"))
+    (eager,) = stored(cache)
+    next(cache.glob("features/*.sqlite")).unlink()
+    monkeypatch.setattr(feature_encoder, "_WORTH_COMPILING", 1)
+    encoded("resnet18,np", folder, small)
+    assert len(list(cache.glob("graphs/*.onnx"))) == 1
+    np.testing.assert_allclose(stored(cache)[0], eager, atol=1e-4)
+    next(cache.glob("features/*.sqlite")).unlink()
+    monkeypatch.setattr(onnx_graphs, "export", None)
+    assert run("resnet18,np", dataset=folder, base=4, ways=2, options=small)["notes"] == []
+
+
+@pytest.mark.network
+def test_int8_stays_close_to_fp32(folder, cache):
+    for precision in ("fp32", "int8"):
+        encoded("dino,np", folder, {"dino.size": 56}, precision=precision)
+    likeness = torch.cosine_similarity(*map(torch.tensor, stored(cache)))
+    assert 0.95 < likeness.mean() < 0.99999
+
+
+def test_a_network_that_cannot_be_exported_runs_eagerly_with_a_note(folder, cache):
+    class Branching(Pixels):
+        def encode(self, network, images):
+            return network(images) if images.sum() != 0 else -network(images)
+
+    result = run([Branching, "np"], dataset=folder, base=4, ways=2, precision="int8")
+    assert "ran eagerly in fp32" in result["notes"][0]
+    assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
+
+
+def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatch):
+    forward, sizes = EncodeHook.forward, []
+
+    def cramped(module, images):
+        sizes.append(len(images[0]))
+        if sizes[-1] > 10:
+            raise torch.OutOfMemoryError
+        return forward(module, images)
+
+    monkeypatch.setattr(EncodeHook, "forward", cramped)
+    monkeypatch.setitem(runtimes._EAGER_BATCH_PIXELS, "cpu", 32 * 64)
+    assert encoded([Pixels, "np"], folder, device="cpu") == IMAGES
+    assert sizes[:3] == [32, 16, 8]
+
+
+@pytest.mark.network
+def test_resizing_on_the_device_gives_nearly_the_same_features(monkeypatch):
+    model = fit({"a": [PHOTO], "b": [THUMBNAIL]}, "resnet18,np", device="cpu")
+    expected = internals.raw_features(model, [PHOTO, THUMBNAIL])
+    monkeypatch.setattr(runtimes, "_RESIZING_DEVICES", ("cpu",))
+    found = internals.raw_features(model, [PHOTO, THUMBNAIL])
+    assert not torch.equal(found[0], expected[0])
+    assert torch.cosine_similarity(found, expected).min() > 0.999

@@ -1,0 +1,54 @@
+import json
+
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+from torchvision import transforms
+
+from fscil_plugins import FscilError, fit
+from helpers import Nearest, digit_features, digit_images
+
+QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
+
+
+@pytest.mark.network
+def test_onnx_runtime_gives_the_same_labels_from_the_metadata_alone(fscil, folder, tmp_path):
+    model = fit(folder, "resnet18,whitened", options={"resnet18.size": 64}, device="cpu")
+    model.add({"seven": digit_images(7, 0, 5)})
+    model.save(tmp_path / "model")
+    assert fscil("export", tmp_path / "model", "--onnx", tmp_path / "model").refused("model file itself")
+    assert fscil("export", tmp_path / "model", "--onnx", tmp_path / "graph.onnx").code == 0
+    session = onnxruntime.InferenceSession(tmp_path / "graph.onnx")
+    metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+    transform, expected = metadata["preprocessing"]["images"], model.predict(folder / "test")
+    resize = transforms.Resize(transform["resize"], transforms.InterpolationMode(transform["interpolation"]))
+    steps = [
+        resize,
+        transforms.CenterCrop(transform["size"]),
+        transforms.ToTensor(),
+        transforms.Normalize(transform["mean"], transform["std"]),
+    ]
+    images = torch.stack([transforms.Compose(steps)(Image.open(answer.path).convert("RGB")) for answer in expected])
+    (found,) = session.run(None, {"images": images.numpy()})
+    assert [metadata["classes"][label] for label in found.argmax(1)] == [answer.label for answer in expected]
+    assert found.max(1) == pytest.approx([answer.top[0][1] for answer in expected], abs=1e-3)
+
+
+@pytest.mark.parametrize("plugins", ["proto,np,ncm,teen,ln,gat,sgd,fecam,ranpac,whitened", "np,ncm,vote"])
+def test_every_built_in_head_exports(plugins, tmp_path):
+    options = {"ranpac.width": 100, "ln.steps": 20, "gat.episodes": 3} if "ln" in plugins else {}
+    model = fit(digit_features(range(4), stop=9), plugins, options=options, device="cpu")
+    model.export_onnx(tmp_path / "graph.onnx")
+    (found,) = onnxruntime.InferenceSession(tmp_path / "graph.onnx").run(None, {"features": QUERIES.numpy()})
+    assert found.max(1) == pytest.approx([answer.top[0][1] for answer in model.predict(QUERIES)], abs=1e-3)
+
+
+def test_a_head_that_cannot_be_exported_is_refused_by_name(tmp_path):
+    class Branching(Nearest):
+        def predict(self, queries):
+            return super().predict(queries) * (2 if queries.features.sum() > 0 else 1)
+
+    with pytest.raises(FscilError, match="The head 'Branching' can't be exported"):
+        fit(digit_features(range(3), stop=3), ["np", Branching]).export_onnx(tmp_path / "graph.onnx")
+    assert not list(tmp_path.iterdir())

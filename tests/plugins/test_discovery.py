@@ -1,0 +1,32 @@
+import os
+
+import fscil_registry as registry
+from fscil_plugins._plugins.kinds import BASE_CLASSES
+from helpers import own_process
+
+
+def test_broken_doubled_and_newer_plugins_harm_no_others(tmp_path, features):
+    (tmp_path / "rival-1.0.dist-info").mkdir()
+    (tmp_path / "rival-1.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: rival\nVersion: 1.0\n")
+    points = "[fscil.classifiers]\nbroken = needs_more:Head\nproto = newer:Head\nnewer = newer:Head\n"
+    (tmp_path / "rival-1.0.dist-info/entry_points.txt").write_text(points)
+    (tmp_path / "needs_more.py").write_text("import something_absent")
+    (tmp_path / "newer.py").write_text(
+        "from fscil_plugins import Classifier\nclass Head(Classifier):\n    interface = 2"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    errors = {
+        entry["name"]: entry["error"]
+        for entry in own_process("plugins", "--json", env=environment).json
+        if entry["error"]
+    }
+    assert errors.keys() == {"broken", "proto", "newer"}
+    assert all(name in errors["proto"] for name in ("rival", "fscil-plugins"))
+    assert "interface version 2" in errors["newer"]
+    arguments = ["run", "--dataset", features, "--base", 6, "--ways", 2, "--plugins"]
+    assert own_process(*arguments, "np", env=environment).code == 0
+    assert own_process(*arguments, "broken", env=environment).refused("something_absent", "rival")
+
+
+def test_each_kind_has_one_base_class():
+    assert tuple(BASE_CLASSES) == registry.KINDS

@@ -1,0 +1,31 @@
+"""What the package consists of."""
+
+import subprocess
+import sys
+import zipfile
+
+from helpers import REPOSITORY
+
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+
+
+def test_the_wheel_holds_three_packages_and_their_data(tmp_path):
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, REPOSITORY], check=True)
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    assert {name.split("/")[0] for name in names if "dist-info" not in name} == {
+        "fscil_plugins",
+        "fscil_registry",
+        "fscil_builtin",
+    }
+    assert {"fscil_plugins/_results/page.html", "fscil_builtin/studies/nonpc-logits.toml"} <= set(names)
+
+
+def test_no_private_module_lies_flat_in_the_core():
+    modules = {file.stem for file in (REPOSITORY / "fscil_plugins").glob("*.py")}
+    assert modules == {"__init__", "__main__", "hookspecs", "testing"}
+
+
+def test_each_package_of_the_core_has_its_folder_of_tests():
+    for package in (REPOSITORY / "fscil_plugins").glob("_*/__init__.py"):
+        assert list((REPOSITORY / "tests" / package.parent.name.removeprefix("_")).glob("test_*.py")), package
