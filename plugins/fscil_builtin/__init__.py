@@ -1,1 +1,1 @@
-"""The built-in plugins. Reach them by name: their modules are no public interface."""
+"""The built-in plugins. Use them by their plugin names, because these modules are not a public interface."""

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+# An integer below this bound, taken modulo a class's size, is as good as uniform.
+_LARGE_BOUND = 2**31
+
 
 def normal(generator: torch.Generator, *shape: int) -> Tensor:
     return torch.randn(shape, generator=generator, device=generator.device)
@@ -20,26 +23,50 @@ def uniform(generator: torch.Generator, *shape: int, low: float = 0.0, high: flo
     return torch.empty(shape, device=generator.device).uniform_(low, high, generator=generator)
 
 
+def coin_flips(generator: torch.Generator, probability: float, *shape: int) -> Tensor:
+    """Draw booleans, each of which is true with this probability."""
+    return uniform(generator, *shape) < probability
+
+
+def symmetric_beta(generator: torch.Generator, concentration: float, *shape: int) -> Tensor:
+    """Draw from Beta(concentration, concentration).
+
+    torch's sampler takes no generator, so `generator` gives only the device. The draws come from torch's global
+    generator, which the training loop seeds before each epoch.
+    """
+    concentrations = torch.full(shape, concentration, device=generator.device)
+    return torch.distributions.Beta(concentrations, concentrations, validate_args=False).sample()
+
+
 def linear_weights(generator: torch.Generator, outputs: int, inputs: int) -> Tensor:
-    """As `nn.Linear` draws them."""
-    return uniform(generator, outputs, inputs, low=-(inputs**-0.5), high=inputs**-0.5)
+    """Draw a weight matrix `[outputs, inputs]` from the distribution that `nn.Linear` uses."""
+    bound = inputs**-0.5
+    return uniform(generator, outputs, inputs, low=-bound, high=bound)
 
 
 class ClassSampler:
-    """Draws rows of given classes at random, without waiting for the device."""
+    """Draws the row indices of images of given classes at random, without waiting for the device."""
 
     def __init__(self, labels: Tensor) -> None:
-        self.order, self.counts = labels.argsort(stable=True), torch.bincount(labels)
-        self.starts, self.largest = self.counts.cumsum(0) - self.counts, int(self.counts.max())
+        self._rows_by_class = labels.argsort(stable=True)
+        self._counts = torch.bincount(labels)
+        self._starts = self._counts.cumsum(0) - self._counts
+        self._largest_count = int(self._counts.max())
 
     def rows(self, classes: Tensor, generator: torch.Generator) -> Tensor:
-        """One row for each entry of `classes`, with replacement."""
-        return self.order[self.starts[classes] + integers(generator, 2**31, *classes.shape) % self.counts[classes]]
+        """Draw one row for each entry of `classes`, with replacement."""
+        offsets = integers(generator, _LARGE_BOUND, *classes.shape) % self._counts[classes]
+        return self._rows_by_class[self._starts[classes] + offsets]
 
-    def distinct_rows(self, classes: Tensor, each: int, generator: torch.Generator) -> Tensor:
-        """`[classes, each]` rows, which repeat only in a class that has too few."""
-        counts, places = self.counts[classes, None], torch.arange(self.largest, device=classes.device)
-        shuffled = (uniform(generator, len(classes), self.largest) + (places >= counts)).argsort(1)
-        return self.order[
-            self.starts[classes, None] + shuffled.gather(1, torch.arange(each, device=classes.device) % counts)
-        ]
+    def distinct_rows(self, classes: Tensor, per_class: int, generator: torch.Generator) -> Tensor:
+        """Draw rows `[classes, per_class]`. A row repeats only if its class has too few."""
+        counts = self._counts[classes, None]
+
+        # Sorting by random keys shuffles all classes at once. The padding of the smaller classes sorts last.
+        keys = uniform(generator, len(classes), self._largest_count)
+        is_padding = torch.arange(self._largest_count, device=classes.device) >= counts
+        shuffled_offsets = torch.where(is_padding, keys + 1, keys).argsort(1)
+
+        columns = torch.arange(per_class, device=classes.device) % counts
+        offsets = shuffled_offsets.gather(1, columns)
+        return self._rows_by_class[self._starts[classes, None] + offsets]

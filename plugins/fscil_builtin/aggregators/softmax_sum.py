@@ -9,9 +9,14 @@ from fscil_plugins import Aggregator, hookimpl
 class SoftmaxSum(Aggregator):
     """Adds the classifiers' softmax outputs. The score is the logarithm of that sum."""
 
-    paper = "Section 3.4 of the base-bias paper"
+    paper = (
+        "Anonymous, undated, Overcoming Bias towards Base Sessions in Few-shot Class-incremental Learning "
+        "(the base-bias paper), section 3.4"
+    )
 
     @hookimpl
     def aggregate(self, logits: Mapping[str, Tensor]) -> Tensor:
-        logs = [values.log_softmax(1) for values in logits.values()]
-        return logs[0] if len(logs) == 1 else torch.stack(logs).logsumexp(0)
+        log_probabilities = [values.log_softmax(1) for values in logits.values()]
+        if len(log_probabilities) == 1:
+            return log_probabilities[0]
+        return torch.stack(log_probabilities).logsumexp(0)

@@ -5,12 +5,17 @@ from torch import Tensor
 
 from fscil_plugins import Aggregator, hookimpl
 
+# This is less than one vote, so the probabilities can never overturn a majority.
+_TIE_BREAKER_WEIGHT = 0.5
+
 
 class Vote(Aggregator):
-    """One vote for each classifier's first choice. The mean softmax output, worth half a vote, breaks ties."""
+    """Gives each classifier one vote for its first choice. The mean softmax output, worth half a vote, breaks ties."""
 
     @hookimpl
     def aggregate(self, logits: Mapping[str, Tensor]) -> Tensor:
         stacked = torch.stack(list(logits.values()))
-        votes = torch.zeros_like(stacked).scatter(2, stacked.argmax(2, keepdim=True), 1.0).sum(0)
-        return votes + stacked.softmax(2).mean(0) / 2
+        first_choices = stacked.argmax(2, keepdim=True)
+        votes = torch.zeros_like(stacked).scatter(2, first_choices, 1.0).sum(0)
+        mean_probabilities = stacked.softmax(2).mean(0)
+        return votes + _TIE_BREAKER_WEIGHT * mean_probabilities

@@ -1,12 +1,16 @@
-"""Key names of checkpoints that weren't saved from timm."""
+"""How the makers' checkpoints hold a backbone, and how their keys are renamed to timm's."""
 
 import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
+import attrs
 import torch
+from torch import Tensor
 
-from ._checkpoint import State
+StateDict = dict[str, Tensor]
 
-_DINOV2 = {
+_DINOV2_NAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
@@ -19,20 +23,76 @@ _DINOV2 = {
 }
 
 
-def from_transformers_dinov2(state: State) -> State:
-    """transformers keeps the query, key and value projections apart, and timm stacks them."""
-    pattern = "|".join(map(re.escape, _DINOV2))
-    renamed = {re.sub(pattern, lambda match: _DINOV2[match[0]], key): value for key, value in state.items()}
-    for key in [key for key in renamed if ".query." in key]:
+@attrs.frozen
+class CheckpointLayout:
+    """A description of where a checkpoint holds the backbone's weights.
+
+    Attributes:
+        wrappers: the keys under which the weights may be nested.
+        prefix: if any key starts with this prefix, only those keys are kept, and the prefix is removed.
+        drop: the prefixes of keys that are not part of the backbone.
+        convert: a function that renames the remaining keys to timm's.
+    """
+
+    wrappers: Sequence[str] = ("state_dict", "model")
+    prefix: str = ""
+    drop: tuple[str, ...] = ()
+    convert: Callable[[StateDict], StateDict] = dict
+
+    def extract(self, checkpoint: Mapping[str, Any]) -> StateDict:
+        """Return the backbone's weights under timm's names."""
+        # Data-parallel training puts "module." before every key.
+        state = {key.removeprefix("module."): value for key, value in self._unwrap(checkpoint).items()}
+        prefixed_keys = [key for key in state if key.startswith(self.prefix)]
+        if prefixed_keys:
+            state = {key.removeprefix(self.prefix): state[key] for key in prefixed_keys}
+        return self.convert(without_prefixes(state, self.drop))
+
+    def _unwrap(self, checkpoint: Mapping[str, Any]) -> Mapping[str, Any]:
+        for wrapper in self.wrappers:
+            if isinstance(checkpoint.get(wrapper), Mapping):
+                return checkpoint[wrapper]
+        return checkpoint
+
+
+def without_prefixes(state: StateDict, prefixes: tuple[str, ...]) -> StateDict:
+    """Return the entries whose keys start with none of the prefixes."""
+    return {key: value for key, value in state.items() if not key.startswith(prefixes)}
+
+
+def _from_transformers_dinov2(state: StateDict) -> StateDict:
+    """Rename the keys, and stack the query, key and value projections, which transformers keeps apart."""
+    pattern = "|".join(re.escape(name) for name in _DINOV2_NAMES)
+    renamed = {}
+    for key, value in state.items():
+        timm_key = re.sub(pattern, lambda match: _DINOV2_NAMES[match[0]], key)
+        renamed[timm_key] = value
+
+    query_keys = [key for key in renamed if ".query." in key]
+    for key in query_keys:
         projections = [renamed.pop(key.replace("query", name)) for name in ("query", "key", "value")]
         renamed[key.replace("query", "qkv")] = torch.cat(projections)
     return renamed
 
 
-def from_microsoft_swin(state: State) -> State:
-    """Microsoft downsamples at the end of a stage, and timm at the start of the next."""
-    return {
-        re.sub(r"layers\.(\d+)\.downsample", lambda match: f"layers.{int(match[1]) + 1}.downsample", key): value
-        for key, value in state.items()
-        if not key.endswith(("attn_mask", "relative_position_index"))
-    }
+def _from_microsoft_swin(state: StateDict) -> StateDict:
+    """Move each downsampling layer from the end of its stage to the start of the next, where timm has it."""
+
+    def in_next_stage(match: re.Match[str]) -> str:
+        return f"layers.{int(match[1]) + 1}.downsample"
+
+    renamed = {}
+    for key, value in state.items():
+        if key.endswith(("attn_mask", "relative_position_index")):  # timm computes these buffers itself.
+            continue
+        renamed[re.sub(r"layers\.(\d+)\.downsample", in_next_stage, key)] = value
+    return renamed
+
+
+TIMM = CheckpointLayout()
+DINO = CheckpointLayout(wrappers=("teacher",), prefix="backbone.")
+DINOV2 = CheckpointLayout(drop=("embeddings.mask_token",), convert=_from_transformers_dinov2)
+MOBY_DEIT = CheckpointLayout(prefix="encoder.")
+MOBY_SWIN = CheckpointLayout(prefix="encoder.", convert=_from_microsoft_swin)
+MOCO = CheckpointLayout(prefix="encoder_q.")
+SWAV = CheckpointLayout(drop=("projection_head.", "prototypes."))

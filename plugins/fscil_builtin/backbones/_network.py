@@ -1,4 +1,4 @@
-"""timm networks that return pooled features."""
+"""Creates timm networks that return pooled features, and loads their weights strictly."""
 
 import inspect
 import sys
@@ -7,11 +7,14 @@ from typing import Any
 
 from torch import nn
 
-from ._checkpoint import Layout, load_strictly, read
+from fscil_plugins import FscilError
+
+from ._checkpoint import read_checkpoint
+from ._layouts import CheckpointLayout, StateDict, without_prefixes
 
 
-def create(architecture: str, size: int, **arguments: Any) -> nn.Module:
-    """A network without its classifier, with random weights."""
+def create_network(architecture: str, size: int, **arguments: Any) -> nn.Module:
+    """Return a network with random weights and without its classifier, for square images of this side."""
     import timm
 
     configuration = timm.models.get_pretrained_cfg(architecture)
@@ -20,15 +23,52 @@ def create(architecture: str, size: int, **arguments: Any) -> nn.Module:
     return timm.create_model(architecture, num_classes=0, **arguments)
 
 
-def load(network: nn.Module, path: Path, layout: Layout) -> nn.Module:
-    """Load a checkpoint less its classifier."""
-    state = read(path, layout)
-    # Each of timm's model families has a filter that renames its makers' keys and resamples position embeddings.
-    adapt = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
-    if adapt and len(inspect.signature(adapt).parameters) > 1:
-        state = adapt(state, network)
+def load_weights(network: nn.Module, path: Path, layout: CheckpointLayout) -> None:
+    """Load a checkpoint into the network, and skip the checkpoint's classifier."""
+    state = layout.extract(read_checkpoint(path))
+    state = _apply_timm_filter(network, state)
+    state = without_prefixes(state, _classifier_prefixes(network))
+    _require_exact_fit(network, state, path)
+    network.load_state_dict(network.state_dict() | state)
+
+
+def _apply_timm_filter(network: nn.Module, state: StateDict) -> StateDict:
+    """Apply the filter of the network's model family, which renames keys and resamples position embeddings."""
+    family = sys.modules[type(network).__module__]
+    checkpoint_filter = getattr(family, "checkpoint_filter_fn", None)
+    if checkpoint_filter is None:
+        return state
+    takes_the_network = len(inspect.signature(checkpoint_filter).parameters) > 1
+    if not takes_the_network:
+        return state
+    return checkpoint_filter(state, network)
+
+
+def _classifier_prefixes(network: nn.Module) -> tuple[str, ...]:
     configuration: Any = network.pretrained_cfg
-    names = configuration.get("classifier") or ()
-    heads = tuple(f"{name}." for name in ([names] if isinstance(names, str) else names))
-    load_strictly(network, {key: value for key, value in state.items() if not key.startswith(heads)}, path)
-    return network
+    names = configuration.get("classifier") or []
+    if isinstance(names, str):
+        names = [names]
+    return tuple(f"{name}." for name in names)
+
+
+def _require_exact_fit(network: nn.Module, state: StateDict, path: Path) -> None:
+    """Require every key to match by name and shape, because a partly random network gives plausible, wrong results."""
+    expected = network.state_dict()
+    # Older checkpoints lack batch norm's step counters, which affect no output.
+    required_keys = [key for key in expected if not key.endswith("num_batches_tracked")]
+    shared_keys = [key for key in state if key in expected]
+    keys_by_problem = {
+        "missing": [key for key in required_keys if key not in state],
+        "unexpected": [key for key in state if key not in expected],
+        "misshapen": [key for key in shared_keys if getattr(state[key], "shape", None) != expected[key].shape],
+    }
+
+    problems = []
+    for problem, keys in keys_by_problem.items():
+        if keys:
+            problems.append(f"{len(keys)} {problem} keys, such as {keys[0]}")
+    if problems:
+        raise FscilError(
+            f"{path} doesn't fit this architecture: {'; '.join(problems)}. Check that it is the right file."
+        )

@@ -4,28 +4,46 @@ from torch import Tensor, nn
 
 from fscil_plugins import Backbone, Preprocessing, Weights
 
+_IMAGE_SIDE = 32
+_BLOCKS_PER_STAGE = 3
+_STEM_CHANNELS = 16
+_STAGE_CHANNELS = (16, 32, 64)
 
-def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+
+def _convolution_and_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
     nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
+    """A basic residual block. One that adds channels also halves the resolution, and projects its shortcut."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        stride = outputs // inputs
-        self.first, self.second = _convolution(inputs, outputs, 3, stride), _convolution(outputs, outputs, 3)
-        self.shortcut = _convolution(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+        stride = 2 if outputs > inputs else 1
+        self.first = _convolution_and_norm(inputs, outputs, kernel=3, stride=stride)
+        self.second = _convolution_and_norm(outputs, outputs, kernel=3)
+        self.shortcut: nn.Module = nn.Identity()
+        if outputs > inputs:
+            self.shortcut = _convolution_and_norm(inputs, outputs, kernel=1, stride=stride)
 
-    def forward(self, maps: Tensor) -> Tensor:
-        residual: Tensor = self.second(self.first(maps).relu_())
-        return residual.add_(self.shortcut(maps)).relu_()
+    def forward(self, feature_maps: Tensor) -> Tensor:
+        residual: Tensor = self.second(self.first(feature_maps).relu_())
+        return residual.add_(self.shortcut(feature_maps)).relu_()
 
 
-class _Pool(nn.Module):
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps.mean((2, 3))
+class _GlobalAveragePool(nn.Module):
+    """A layer that averages feature maps `[N, D, H, W]` into features `[N, D]`."""
+
+    def forward(self, feature_maps: Tensor) -> Tensor:
+        return feature_maps.mean((2, 3))
+
+
+def _stage(inputs: int, outputs: int) -> nn.Sequential:
+    first_block = _ResidualBlock(inputs, outputs)
+    other_blocks = [_ResidualBlock(outputs, outputs) for _ in range(_BLOCKS_PER_STAGE - 1)]
+    return nn.Sequential(first_block, *other_blocks)
 
 
 class ResNet20(Backbone):
@@ -38,11 +56,18 @@ class ResNet20(Backbone):
         return True
 
     def describe(self) -> Weights:
-        return Weights(source="no pretrained weights", dimensions=64, preprocessing=Preprocessing(size=32, resize=32))
+        return Weights(
+            source="no pretrained weights",
+            dimensions=_STAGE_CHANNELS[-1],
+            preprocessing=Preprocessing(size=_IMAGE_SIDE, resize=_IMAGE_SIDE),
+        )
 
     def build(self, weights: Weights, size: int) -> nn.Module:
-        layers: dict[str, nn.Module] = {"stem": nn.Sequential(_convolution(3, 16, 3), nn.ReLU(inplace=True))}
-        for stage, (inputs, outputs) in enumerate([(16, 16), (16, 32), (32, 64)], 1):
-            blocks = _Block(inputs, outputs), _Block(outputs, outputs), _Block(outputs, outputs)
-            layers[f"layer{stage}"] = nn.Sequential(*blocks)
-        return nn.Sequential(collections.OrderedDict(layers, global_pool=_Pool()))
+        layers: collections.OrderedDict[str, nn.Module] = collections.OrderedDict()
+        layers["stem"] = nn.Sequential(_convolution_and_norm(3, _STEM_CHANNELS, kernel=3), nn.ReLU(inplace=True))
+        inputs = _STEM_CHANNELS
+        for number, outputs in enumerate(_STAGE_CHANNELS, start=1):
+            layers[f"layer{number}"] = _stage(inputs, outputs)
+            inputs = outputs
+        layers["global_pool"] = _GlobalAveragePool()
+        return nn.Sequential(layers)

@@ -1,58 +1,100 @@
 import difflib
 import math
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from fscil_plugins import Backbone, FscilError, Preprocessing, Weights, option
 
-from . import _network
-from ._checkpoint import Layout, locate
+from . import _layouts
+from ._checkpoint import locate
+from ._network import create_network, load_weights
+
+# Weights whose tag contains one of these have seen ImageNet. "in2" covers both in21k and in22k.
+_IMAGENET_TAGS = ("in1k", "in2", "in12k", "dino")
+
+
+def _timm_configuration(model: str) -> Any:
+    import timm
+
+    if not timm.is_model(model):
+        message = f"timm has no model '{model}'."
+        close_names = difflib.get_close_matches(model, timm.list_models(include_tags=True), n=1)
+        if close_names:
+            message += f" Did you mean '{close_names[0]}'?"
+        raise FscilError(message)
+    return timm.models.get_pretrained_cfg(model) or timm.models.PretrainedCfg()
+
+
+def _preprocessing(configuration: Any) -> Preprocessing:
+    size = configuration.input_size[-1]
+    return Preprocessing(
+        size=size,
+        resize=max(size, math.floor(size / configuration.crop_pct)),
+        squash=configuration.crop_mode == "squash",
+        interpolation=configuration.interpolation,
+        mean=configuration.mean,
+        std=configuration.std,
+    )
+
+
+def _feature_dimensions(network: nn.Module) -> int:
+    """Return the width of the pooled features, which a hidden layer in the head may change."""
+    return getattr(network, "head_hidden_size", 0) or getattr(network, "num_features", 0)
+
+
+def _patch_size(network: nn.Module) -> int:
+    """Return the side of a patch, or 1 for a network that has no patches."""
+    patch_embedding = getattr(network, "patch_embed", None)
+    patch_size = getattr(patch_embedding, "patch_size", 1)
+    if isinstance(patch_size, tuple):
+        return patch_size[0]
+    return patch_size
 
 
 class TimmModel(Backbone):
     """Any timm model, by name or from a local weights file. Its own configuration gives pooling and preprocessing."""
 
     model: str = option("resnet18.a1_in1k", "timm's name for the architecture, with the tag of its weights.")
-    weights: Path | None = option(None, "A state dict of that architecture, in place of the download.", recipe=False)
-    pool: str | None = option(None, "timm's global_pool, such as avg, max or token.")
+    weights: Path | None = option(None, "A local state dict of the model, which replaces the download.", recipe=False)
+    pool: str | None = option(None, "The pooling, as timm's global_pool names it: for example avg, max or token.")
 
     def _create(self, size: int) -> nn.Module:
-        return _network.create(self.model, size, **({"global_pool": self.pool} if self.pool else {}))
+        if self.pool:
+            return create_network(self.model, size, global_pool=self.pool)
+        return create_network(self.model, size)
+
+    def _pretraining(self, configuration: Any) -> str:
+        if self.weights:  # Nothing is known about the user's own weights.
+            return ""
+        tag = configuration.tag or ""
+        if any(name in tag for name in _IMAGENET_TAGS):
+            return "ImageNet"
+        return ""
 
     def describe(self) -> Weights:
-        import timm
-
-        if not timm.is_model(self.model):
-            close = difflib.get_close_matches(self.model, timm.list_models(include_tags=True), n=1)
-            raise FscilError(f"timm has no model '{self.model}'." + "".join(f" Did you mean '{n}'?" for n in close))
-        own = timm.models.get_pretrained_cfg(self.model) or timm.models.PretrainedCfg()
-        if not (self.weights or own.hf_hub_id or own.url):
+        configuration = _timm_configuration(self.model)
+        location = configuration.hf_hub_id or configuration.url
+        if not self.weights and not location:
             raise FscilError(f"timm has no pretrained weights for '{self.model}'. Set the option weights to a file.")
-        file, source = locate(self.weights, str(own.hf_hub_id or own.url))
-        size = own.input_size[-1]
-        with torch.device("meta"):
-            network = self._create(size).eval()
-        patch = getattr(getattr(network, "patch_embed", None), "patch_size", 1)
+        file, source = locate(self.weights, str(location))
+
+        preprocessing = _preprocessing(configuration)
+        with torch.device("meta"):  # Only the network's shape is needed, so it gets no memory.
+            network = self._create(preprocessing.size)
         return Weights(
             source=source,
             file=file,
-            dimensions=getattr(network, "head_hidden_size", 0) or getattr(network, "num_features", 0),
-            patch=patch[0] if isinstance(patch, tuple) else patch,
-            pretraining="ImageNet"
-            if any(name in (own.tag or "") for name in ("in1k", "in2", "in12k", "dino")) and not self.weights
-            else "",
-            preprocessing=Preprocessing(
-                size=size,
-                resize=max(size, math.floor(size / own.crop_pct)),
-                squash=own.crop_mode == "squash",
-                interpolation=own.interpolation,
-                mean=own.mean,
-                std=own.std,
-            ),
+            dimensions=_feature_dimensions(network),
+            patch=_patch_size(network),
+            pretraining=self._pretraining(configuration),
+            preprocessing=preprocessing,
         )
 
     def build(self, weights: Weights, size: int) -> nn.Module:
         assert weights.file
-        return _network.load(self._create(size), weights.file, Layout())
+        network = self._create(size)
+        load_weights(network, weights.file, _layouts.TIMM)
+        return network

@@ -1,4 +1,9 @@
-"""The rule that chooses `whitened`'s settings, from the base training features alone."""
+"""The rule that chooses the `whitened` head's hyperparameters from the base training features alone.
+
+In a pseudo-session, some base classes act as novel ones, and some training images act as test images.
+"""
+
+import itertools
 
 import attrs
 import torch
@@ -10,21 +15,39 @@ from .._maths import unit
 from .._random import permutation
 from ._whitening import Spectrum, class_directions, embed
 
+# Ties go to the earlier candidate, so each list starts with its most usual value.
 _POWERS = (1.0, 0.7)
 _SHRINKAGES = (0.3, 0.15, 0.5, 0.05, 0.7, 0.9)
 _BALANCES = (0.25, 0.5, 0.0, 0.75, 1.0, 1.25)
-_PART_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.1, 10.0)
+_BACKBONE_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.1, 10.0)
 
-_EPISODES = 6
-_SHOTS = 5
-_BASE_SHARE = 0.6
-_LEAST_CLASSES, _LEAST_IMAGES = 5, 8
-_MOST_CLASSES, _MOST_IMAGES = 150, 150
+_PSEUDO_SESSIONS = 6
+_PSEUDO_SESSIONS_FOR_BACKBONE_WEIGHTS = 3
+_BASE_CLASS_SHARE = 0.6
+_NOVEL_SHOTS = 5
+_IMAGES_PER_QUERY = 3
+
+# With less data than this, the scores would be mostly noise.
+_MIN_CLASSES = 5
+_MIN_IMAGES_PER_CLASS = 8
+
+# These limits bound the search's cost.
+_MAX_CLASSES = 150
+_MAX_IMAGES_PER_CLASS = 150
+
+_MIN_ACCURACY_SUM = 1e-9
 
 
 @attrs.frozen
-class Settings:
-    """The defaults serve where the base session is too small for pseudo-sessions."""
+class Hyperparameters:
+    """What the rule chooses. The defaults apply when the base session is too small for pseudo-sessions.
+
+    Attributes:
+        scales: the weight of the backbone that each dimension comes from, `[D]`.
+        power: the exponent of the features' power transform.
+        shrinkage: how far the covariance moves towards a multiple of the identity, from 0 to 1.
+        balance: the power of a class's inflation by which its cosines are multiplied.
+    """
 
     scales: Tensor
     power: float = 1.0
@@ -33,65 +56,122 @@ class Settings:
 
 
 @attrs.frozen
-class _Episode:
-    train: Tensor
-    queries: Tensor
-    counts: Tensor
-    query_counts: Tensor
-    base: int
+class _PseudoSession:
+    """A small benchmark that is made of base training images.
 
-
-def _episode(classes: list[Tensor], generator: torch.Generator) -> _Episode:
-    """Three fifths of the classes keep two thirds of their images, the others five. The last third are queries."""
-    chosen = [classes[index] for index in permutation(generator, len(classes))[:_MOST_CLASSES].tolist()]
-    shuffled = [rows[permutation(generator, len(rows))[:_MOST_IMAGES]] for rows in chosen]
-    base = round(_BASE_SHARE * len(chosen))
-    queries = [rows[: len(rows) // 3] for rows in shuffled]
-    train = [rows[len(rows) // 3 :][: None if place < base else _SHOTS] for place, rows in enumerate(shuffled)]
-    counts, query_counts = (torch.tensor(list(map(len, rows)), device=generator.device) for rows in (train, queries))
-    return _Episode(torch.cat(train), torch.cat(queries), counts, query_counts, base)
-
-
-def _merits(episode: _Episode, embedded: Tensor) -> Tensor:
-    """`[shrinkages, balances]`: the accuracy over all classes, plus half the harmonic mean of base and novel."""
-    train, counts, base = embedded[episode.train], episode.counts, episode.base
-    means = torch.stack([rows.mean(0) for rows in train.split(counts.tolist())])
-    deviations, centre = train - means.repeat_interleave(counts, 0), means[:base].mean(0)
-    spectrum = Spectrum.of(deviations.T @ deviations, counts)
-    means, queries = ((rows - centre) @ spectrum.vectors for rows in (means, embedded[episode.queries]))
-    labels, merits = torch.repeat_interleave(episode.query_counts), []
-    shares = 1 / episode.query_counts[labels]
-    for shrinkage in _SHRINKAGES:
-        whiten = spectrum.variances(shrinkage).rsqrt()
-        directions, inflation = class_directions(means * whiten, counts, spectrum.noise(shrinkage), base)
-        similarity = unit(queries * whiten) @ directions.T
-        correct = torch.stack([(similarity * inflation**balance).argmax(1) == labels for balance in _BALANCES]) * shares
-        old, new = (correct * (labels < base)).sum(1) / base, (correct * (labels >= base)).sum(1) / (len(counts) - base)
-        merits.append(correct.sum(1) / len(counts) + old * new / (old + new).clamp(min=1e-9))
-    return torch.stack(merits)
-
-
-def choose_settings(session: Session) -> Settings:
-    """Each further backbone's weight in turn, then the power, the shrinkage and the balance together.
-
-    Ties go to the earlier candidate, and the candidates are listed from the most usual on.
+    Attributes:
+        train_rows: the indices of its training images, sorted by class.
+        train_counts: each class's number of training images.
+        query_rows: the indices of its test images, sorted by class.
+        query_counts: each class's number of test images.
+        base_classes: the number of classes that act as base classes. They come first.
     """
-    features = session.features
-    rows = session.by_class(torch.arange(len(features), device=session.device))
-    classes, scales = [own for own in rows if len(own) >= _LEAST_IMAGES], torch.ones_like(features[0])
-    if len(classes) < _LEAST_CLASSES:
-        return Settings(scales)
-    episodes = [_episode(classes, session.generator) for _ in range(_EPISODES)]
 
-    def merits(power: float, scales: Tensor, episodes: list[_Episode]) -> Tensor:
-        embedded = embed(features, power, scales)
-        return torch.stack([_merits(episode, embedded) for episode in episodes]).mean(0)
+    train_rows: Tensor
+    train_counts: Tensor
+    query_rows: Tensor
+    query_counts: Tensor
+    base_classes: int
 
-    part_of = torch.repeat_interleave(torch.tensor(session.parts, device=session.device))
-    for part in range(1, len(session.parts)):
-        candidates = [scales * torch.where(part_of == part, weight, 1.0) for weight in _PART_WEIGHTS]
-        scales = max(candidates, key=lambda scales: float(merits(1.0, scales, episodes[: _EPISODES // 2]).max()))
-    table = torch.stack([merits(power, scales, episodes) for power in _POWERS])
-    power, rest = divmod(int(table.argmax()), table[0].numel())
-    shrinkage, balance = divmod(rest, len(_BALANCES))
-    return Settings(scales, _POWERS[power], _SHRINKAGES[shrinkage], _BALANCES[balance])
+
+def choose_hyperparameters(session: Session) -> Hyperparameters:
+    """Choose the backbones' weights first, and then the power, the shrinkage and the balance together."""
+    all_rows = torch.arange(len(session.features), device=session.device)
+    rows_by_class = [rows for rows in session.by_class(all_rows) if len(rows) >= _MIN_IMAGES_PER_CLASS]
+    if len(rows_by_class) < _MIN_CLASSES:
+        return Hyperparameters(scales=torch.ones_like(session.features[0]))
+
+    pseudo_sessions = [_draw_pseudo_session(rows_by_class, session.generator) for _ in range(_PSEUDO_SESSIONS)]
+    scales = _choose_scales(session, pseudo_sessions[:_PSEUDO_SESSIONS_FOR_BACKBONE_WEIGHTS])
+
+    scores = torch.stack([_mean_scores(embed(session.features, power, scales), pseudo_sessions) for power in _POWERS])
+    candidates = list(itertools.product(_POWERS, _SHRINKAGES, _BALANCES))
+    power, shrinkage, balance = candidates[int(scores.flatten().argmax())]
+    return Hyperparameters(scales, power, shrinkage, balance)
+
+
+def _draw_pseudo_session(rows_by_class: list[Tensor], generator: torch.Generator) -> _PseudoSession:
+    """Hold out a third of each class as queries. Base classes train on the rest, and novel classes on a few shots."""
+    classes = permutation(generator, len(rows_by_class))[:_MAX_CLASSES].tolist()
+    base_classes = round(_BASE_CLASS_SHARE * len(classes))
+    train_rows = []
+    query_rows = []
+    for new_label, label in enumerate(classes):
+        rows = rows_by_class[label]
+        shuffled = rows[permutation(generator, len(rows))[:_MAX_IMAGES_PER_CLASS]]
+        query_count = len(shuffled) // _IMAGES_PER_QUERY
+        query_rows.append(shuffled[:query_count])
+        if new_label < base_classes:
+            train_rows.append(shuffled[query_count:])
+        else:
+            train_rows.append(shuffled[query_count : query_count + _NOVEL_SHOTS])
+
+    return _PseudoSession(
+        train_rows=torch.cat(train_rows),
+        train_counts=torch.tensor([len(rows) for rows in train_rows], device=generator.device),
+        query_rows=torch.cat(query_rows),
+        query_counts=torch.tensor([len(rows) for rows in query_rows], device=generator.device),
+        base_classes=base_classes,
+    )
+
+
+def _choose_scales(session: Session, pseudo_sessions: list[_PseudoSession]) -> Tensor:
+    """Return a scale per dimension. The first backbone's weight is 1, and the others' are chosen one after another."""
+
+    def best_score(scales: Tensor) -> float:
+        embedded = embed(session.features, power=1.0, scales=scales)
+        return float(_mean_scores(embedded, pseudo_sessions).max())
+
+    scales = torch.ones_like(session.features[0])
+    backbone_of_dimension = torch.repeat_interleave(torch.tensor(session.parts, device=session.device))
+    for backbone in range(1, len(session.parts)):
+        candidates = [scales.masked_fill(backbone_of_dimension == backbone, weight) for weight in _BACKBONE_WEIGHTS]
+        scales = max(candidates, key=best_score)
+    return scales
+
+
+def _mean_scores(embedded: Tensor, pseudo_sessions: list[_PseudoSession]) -> Tensor:
+    """Return the scores `[shrinkages, balances]`, averaged over the pseudo-sessions."""
+    return torch.stack([_scores(embedded, pseudo_session) for pseudo_session in pseudo_sessions]).mean(0)
+
+
+def _scores(embedded: Tensor, pseudo_session: _PseudoSession) -> Tensor:
+    """Fit the head on one pseudo-session, and return its scores `[shrinkages, balances]` on the queries."""
+    counts = pseudo_session.train_counts
+    base_classes = pseudo_session.base_classes
+    train = embedded[pseudo_session.train_rows]
+    means = torch.stack([rows.mean(0) for rows in train.split(counts.tolist())])
+    deviations = train - means.repeat_interleave(counts, 0)
+    spectrum = Spectrum.from_scatter(deviations.T @ deviations, counts)
+
+    # In the basis of the eigenvectors, whitening for any shrinkage only scales each dimension.
+    centre = means[:base_classes].mean(0)
+    means = (means - centre) @ spectrum.eigenvectors
+    queries = (embedded[pseudo_session.query_rows] - centre) @ spectrum.eigenvectors
+
+    scores = []
+    for shrinkage in _SHRINKAGES:
+        whitening = spectrum.variances(shrinkage).rsqrt()
+        directions, inflation = class_directions(means * whitening, counts, spectrum.noise(shrinkage), base_classes)
+        similarities = unit(queries * whitening) @ directions.T
+        predictions = [(similarities * inflation**balance).argmax(1) for balance in _BALANCES]
+        scores.append(_score_predictions(torch.stack(predictions), pseudo_session))
+    return torch.stack(scores)
+
+
+def _score_predictions(predictions: Tensor, pseudo_session: _PseudoSession) -> Tensor:
+    """Score each row of labels by its accuracy plus half the harmonic mean of its base and novel accuracies.
+
+    Every class counts equally in these accuracies, whatever its number of queries.
+    """
+    classes = len(pseudo_session.query_counts)
+    base_classes = pseudo_session.base_classes
+    labels = torch.repeat_interleave(pseudo_session.query_counts)
+    is_base = labels < base_classes
+    credit = torch.where(predictions == labels, 1 / pseudo_session.query_counts[labels], 0.0)
+
+    accuracy = credit.sum(1) / classes
+    base_accuracy = torch.where(is_base, credit, 0.0).sum(1) / base_classes
+    novel_accuracy = torch.where(is_base, 0.0, credit).sum(1) / (classes - base_classes)
+    half_harmonic = base_accuracy * novel_accuracy / (base_accuracy + novel_accuracy).clamp(min=_MIN_ACCURACY_SUM)
+    return accuracy + half_harmonic

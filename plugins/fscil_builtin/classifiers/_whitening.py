@@ -1,58 +1,84 @@
-"""The closed form behind `whitened`."""
+"""The closed form behind the `whitened` head."""
 
 import attrs
 import torch
 from torch import Tensor
 
-from .._maths import unit
+from .._maths import SMALLEST_DIVISOR, unit
 
-# The share of the prior's variance that lies along the base classes' own means. The rest is shaped like the noise.
-_PRIOR_ON_BASE = 0.2
+# This share of the prior's variance lies along the base classes' means. The rest is shaped like the noise.
+_PRIOR_SHARE_ALONG_BASE = 0.2
 
-# Keeps directions in which no image has varied yet from counting as free of noise.
+# This share of the mean variance is added to the noise, so that a direction in which no image has varied yet does not
+# count as free of noise.
 _NOISE_FLOOR = 0.02
+
+# The signal counts as at least this share of the noise, so that it stays positive on features that carry none.
+_MIN_SIGNAL_TO_NOISE = 1e-3
+
+_MIN_EIGENVALUE = 1e-10
 
 
 def embed(features: Tensor, power: Tensor | float, scales: Tensor) -> Tensor:
-    """Unit vectors, after a signed power of each entry and a scale for each dimension."""
+    """Raise each entry to a signed power, multiply each dimension by its scale, and normalise the vectors."""
     return unit(features.sign() * features.abs() ** power * scales)
 
 
 @attrs.frozen
 class Spectrum:
-    """The pooled within-class covariance, diagonalised once for all shrinkages."""
+    """The eigendecomposition of the pooled within-class covariance, which serves for every shrinkage."""
 
-    values: Tensor
-    vectors: Tensor
+    eigenvalues: Tensor
+    eigenvectors: Tensor
 
     @classmethod
-    def of(cls, scatter: Tensor, counts: Tensor) -> "Spectrum":
-        values, vectors = torch.linalg.eigh(scatter / (counts - 1).sum().clamp(min=1))
-        return cls(values.clamp(min=1e-10), vectors)
+    def from_scatter(cls, scatter: Tensor, counts: Tensor) -> "Spectrum":
+        """Decompose the within-class scatter `[D, D]` of classes that have these numbers of images."""
+        degrees_of_freedom = (counts - 1).sum().clamp(min=1)
+        eigenvalues, eigenvectors = torch.linalg.eigh(scatter / degrees_of_freedom)
+        return cls(eigenvalues.clamp(min=_MIN_EIGENVALUE), eigenvectors)
 
     def variances(self, shrinkage: float) -> Tensor:
-        return self.values.lerp(self.values.mean(), shrinkage)
+        """Return the eigenvalues, shrunk towards their mean."""
+        return self.eigenvalues.lerp(self.eigenvalues.mean(), shrinkage)
 
     def noise(self, shrinkage: float) -> Tensor:
-        """One image's variance along each whitened direction."""
-        return (self.values + _NOISE_FLOOR * self.values.mean()) / self.variances(shrinkage)
+        """Return one image's variance along each whitened direction."""
+        return (self.eigenvalues + _NOISE_FLOOR * self.eigenvalues.mean()) / self.variances(shrinkage)
 
 
-def class_directions(means: Tensor, counts: Tensor, noise: Tensor, base: int) -> tuple[Tensor, Tensor]:
-    """From centred, whitened means: each class's unit direction, and the factor by which noise lengthens its mean.
+def class_directions(means: Tensor, counts: Tensor, noise: Tensor, base_classes: int) -> tuple[Tensor, Tensor]:
+    """Return each class's unit direction `[C, D]`, and its inflation `[C]`: how much noise lengthens its mean.
 
-    The direction is the posterior mean under a Gaussian prior fitted to the first `base` means. The true squared norm
-    is estimated as the observed one less the noise, but never below the base classes' average. Without that floor it
-    nears zero on weak features, and one class takes every image.
+    The means must be centred and whitened. A mean's true squared norm is estimated as the observed one minus the part
+    that is due to noise, but never as less than the base classes' average. Without that floor, the estimate approaches
+    zero on weak features, and one class takes every image.
     """
-    squares, excess = means.square().sum(1), noise.sum() / counts
-    signal = (squares - excess)[:base].mean().clamp(min=1e-3 * noise.sum())
-    inflation = (1 + excess / (squares - excess).clamp(min=signal)).sqrt()
+    squared_norms = means.square().sum(1)
+    noise_in_means = noise.sum() / counts
+    true_squared_norms = squared_norms - noise_in_means
+    signal = true_squared_norms[:base_classes].mean().clamp(min=_MIN_SIGNAL_TO_NOISE * noise.sum())
+    inflation = (1 + noise_in_means / true_squared_norms.clamp(min=signal)).sqrt()
+    directions = unit(_posterior_means(means, counts, noise, signal, base_classes))
+    return directions, inflation
 
-    # In units of the noise, the prior has the variance `even` everywhere, and more along the base means.
-    scaled, even = means / noise.sqrt(), (1 - _PRIOR_ON_BASE) * signal / noise.sum()
-    _, spreads, axes = torch.linalg.svd(scaled[:base], full_matrices=False)
-    along = even + _PRIOR_ON_BASE * signal * spreads.square() / squares[:base].sum().clamp(min=1e-12)
-    kept_along, kept = (variance / (variance + 1 / counts[:, None]) for variance in (along, even))
-    posterior = kept * scaled + ((kept_along - kept) * (scaled @ axes.T)) @ axes
-    return unit(posterior * noise.sqrt()), inflation
+
+def _posterior_means(means: Tensor, counts: Tensor, noise: Tensor, signal: Tensor, base_classes: int) -> Tensor:
+    """Return the posterior means under a Gaussian prior that is fitted to the base means and has the trace `signal`.
+
+    In units of the noise, the prior has the same variance in every direction, plus more along the principal axes of
+    the base means. Along each direction, a class keeps a share of its observed mean that grows with that variance.
+    """
+    scaled_means = means / noise.sqrt()
+    _, singular_values, base_axes = torch.linalg.svd(scaled_means[:base_classes], full_matrices=False)
+    base_total = means.square().sum(1)[:base_classes].sum().clamp(min=SMALLEST_DIVISOR)
+
+    variance_elsewhere = (1 - _PRIOR_SHARE_ALONG_BASE) * signal / noise.sum()
+    variance_on_axes = variance_elsewhere + _PRIOR_SHARE_ALONG_BASE * signal * singular_values.square() / base_total
+
+    variance_of_mean = 1 / counts[:, None]
+    kept_elsewhere = variance_elsewhere / (variance_elsewhere + variance_of_mean)
+    kept_on_axes = variance_on_axes / (variance_on_axes + variance_of_mean)
+
+    extra_on_axes = ((kept_on_axes - kept_elsewhere) * (scaled_means @ base_axes.T)) @ base_axes
+    return (kept_elsewhere * scaled_means + extra_on_axes) * noise.sqrt()

@@ -7,55 +7,78 @@ from torch import Tensor
 from fscil_plugins import Queries, Session, hookimpl, learned, option
 
 from .._attention import attention_logits, initial_weights
+from .._maths import SMALLEST_DIVISOR
 from .._random import ClassSampler, permutation
-from ._means import MeanClassifier
+from ._mean_classifier import MeanClassifier
 
-_QUERIES = 5
-_STALE = "The attention stays as the base session trained it."
+_QUERIES_PER_CLASS = 5
 
 
 class GraphAttention(MeanClassifier):
     """CEC's attention over the prototypes, meta-trained on pseudo-incremental episodes of base features.
 
-    Features can't be rotated as CEC's images are. In an episode, half of the classes keep their full prototypes and
-    the others play novel classes, with prototypes of a few shots. Further departures: Adam; features are divided by
-    their overall root mean square; and the output projection starts at zero, so that training starts from plain
-    prototypes.
+    CEC makes pseudo-novel classes by rotating images, which can't be done to features. Instead, half of an episode's
+    classes keep their full prototypes, and the others act as novel classes with prototypes of a few shots.
+
+    There are three more departures from CEC. The optimiser is Adam. Features are divided by their overall root mean
+    square. The output projection starts at zero, so that training starts from plain prototypes.
     """
 
     paper = "Zhang et al., 2021 (CEC); section 3.3 of the base-bias paper"
     quick_options: ClassVar = {"episodes": 10}
 
     temperature: float = 0.5
-    episodes: int = option(300, "Meta-training steps.", least=0)
-    ways: int = option(30, "Classes in an episode.", least=2)
-    shots: int = option(5, "Images in a pseudo-novel prototype.", least=1)
+    episodes: int = option(300, "The number of meta-training episodes, each of which is one step.", least=0)
+    ways: int = option(30, "The number of classes per episode.", least=2)
+    shots: int = option(5, "The number of images in a pseudo-novel prototype.", least=1)
     lr: float = option(1e-5, "Adam's learning rate.", above=0)
 
     attention: dict[str, Tensor] = learned()
     scale: Tensor = learned()
 
+    def _meta_train(self, session: Session) -> dict[str, Tensor]:
+        """Return the attention's trained weights."""
+        generator = session.generator
+        sampler = ClassSampler(session.labels)
+        features = session.features / self.scale
+        means = self.means / self.scale
+
+        weights = initial_weights(features.shape[1], generator)
+        weights["output"].zero_()
+        for weight in weights.values():
+            weight.requires_grad_()
+        optimiser = torch.optim.Adam(weights.values(), self.lr, fused=True)
+
+        for _ in range(self.episodes):
+            classes = permutation(generator, session.classes)[: self.ways]
+            rows = sampler.distinct_rows(classes, self.shots + _QUERIES_PER_CLASS, generator)
+            optimiser.zero_grad()
+            self._episode_loss(weights, means[classes], features[rows]).backward()
+            optimiser.step()
+        return {name: weight.detach() for name, weight in weights.items()}
+
+    def _episode_loss(self, weights: dict[str, Tensor], means: Tensor, features: Tensor) -> Tensor:
+        """Return one episode's loss. `features` is `[ways, images, D]`, with each class's shots before its queries."""
+        ways = len(means)
+        first_novel = ways // 2
+        few_shot_means = features[first_novel:, : self.shots].mean(1)
+        prototypes = torch.cat([means[:first_novel], few_shot_means])
+
+        queries = features[:, self.shots :].flatten(0, 1)
+        targets = torch.arange(ways, device=features.device).repeat_interleave(_QUERIES_PER_CLASS)
+        return F.cross_entropy(attention_logits(weights, prototypes, queries), targets)
+
+    def _caveat_of_editing(self, label: int) -> str | None:
+        if label < self.base_classes:
+            return "The attention stays as the base session trained it."
+        return None
+
     @hookimpl
     def after_base(self, session: Session) -> None:
         super().after_base(session)
-        generator, sampler = session.generator, ClassSampler(session.labels)
-        self.scale = session.features.square().mean().sqrt().clamp(min=1e-12)
-        features, means = session.features / self.scale, self.means / self.scale
-        weights = initial_weights(features.shape[1], generator)
-        weights["output"].zero_()
-        optimiser = torch.optim.Adam([weight.requires_grad_() for weight in weights.values()], self.lr, fused=True)
-        ways = min(self.ways, session.classes)
-        targets = torch.arange(ways, device=session.device).repeat_interleave(_QUERIES)
-        for _ in range(self.episodes):
-            classes = permutation(generator, session.classes)[:ways]
-            drawn = features[sampler.distinct_rows(classes, self.shots + _QUERIES, generator)]
-            prototypes = torch.cat([means[classes[: ways // 2]], drawn[ways // 2 :, : self.shots].mean(1)])
-            optimiser.zero_grad()
-            F.cross_entropy(
-                attention_logits(weights, prototypes, drawn[:, self.shots :].flatten(0, 1)), targets
-            ).backward()
-            optimiser.step()
-        self.attention = {name: weight.detach() for name, weight in weights.items()}
+        root_mean_square = session.features.square().mean().sqrt()
+        self.scale = root_mean_square.clamp(min=SMALLEST_DIVISOR)
+        self.attention = self._meta_train(session)
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
@@ -64,10 +87,10 @@ class GraphAttention(MeanClassifier):
     @hookimpl
     def add_shots(self, label: int, features: Tensor) -> str | None:
         super().add_shots(label, features)
-        return _STALE if label < self.base_classes else None
+        return self._caveat_of_editing(label)
 
     @hookimpl
     def remove_class(self, label: int) -> str | None:
-        caveat = _STALE if label < self.base_classes else None
+        caveat = self._caveat_of_editing(label)
         super().remove_class(label)
         return caveat

@@ -10,26 +10,31 @@ from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, optio
 from .._maths import append, unit, without
 from .._random import ClassSampler, integers, linear_weights, normal
 
-_BATCH = 256
-_LEAST_EPOCHS = 10
+_BATCH_SIZE = 256
+_MIN_BASE_EPOCHS = 10
+_MIN_HIDDEN_WIDTH = 32
 
 
 class LightweightNetwork(Classifier):
     """Two linear layers on unit features, which replay old classes from Gaussians.
 
-    This is FeSSSS's network, with no activation between the layers and a variance for each class and dimension.
-    Departures: features aren't augmented; Adam takes a few hundred steps instead of SGD 500 epochs; batches draw
-    classes evenly instead of weighting the loss; replay is drawn afresh for each batch; and new rows start at zero.
+    This is FeSSSS's network, with no activation between the layers and with a variance per class and dimension.
+
+    It departs from FeSSSS in five ways. Features aren't augmented. Adam takes a few hundred steps, instead of SGD
+    taking 500 epochs. Batches draw all classes equally often, instead of the loss being weighted. Replayed features are
+    drawn afresh for each batch. New output rows start at zero.
     """
 
     paper = "Ahmad et al., 2022 (FeSSSS); section 3.3 of the base-bias paper"
     quick_options: ClassVar = {"steps": 30, "session_steps": 20}
 
     temperature: float = 0.5
-    hidden: int | None = option(None, "The hidden width. Default: half the features', and at least 32.", least=1)
-    steps: int = option(500, "Steps in the base session, or ten epochs if that is more.", least=1)
+    hidden: int | None = option(
+        None, "The hidden layer's width. The default is half the features' width, but at least 32.", least=1
+    )
+    steps: int = option(500, "The number of steps in the base session, which lasts at least ten epochs.", least=1)
     lr: float = option(3e-3, "Adam's learning rate in the base session.", above=0)
-    session_steps: int = option(200, "Steps in each later session.", least=1)
+    session_steps: int = option(200, "The number of steps in each later session.", least=1)
     session_lr: float = option(1e-3, "Adam's learning rate in later sessions.", above=0)
 
     layers: dict[str, Tensor] = learned()
@@ -40,48 +45,68 @@ class LightweightNetwork(Classifier):
         hidden = F.linear(inputs, self.layers["hidden"], self.layers["hidden_bias"])
         return F.linear(hidden, self.layers["output"], self.layers["output_bias"])
 
-    def _train(self, session: Session, steps: int, lr: float, inputs_of: Callable[[Tensor], Tensor]) -> None:
-        optimiser = torch.optim.Adam([layer.requires_grad_() for layer in self.layers.values()], lr, fused=True)
+    def _initial_layers(self, session: Session) -> dict[str, Tensor]:
+        dimensions = session.features.shape[1]
+        width = self.hidden or max(_MIN_HIDDEN_WIDTH, dimensions // 2)
+        return {
+            "hidden": linear_weights(session.generator, width, dimensions),
+            "hidden_bias": session.features.new_zeros(width),
+            "output": linear_weights(session.generator, session.classes, width),
+            "output_bias": session.features.new_zeros(session.classes),
+        }
+
+    def _add_outputs(self, count: int) -> None:
+        weights = self.layers["output"]
+        biases = self.layers["output_bias"]
+        self.layers["output"] = append(weights, weights.new_zeros(count, weights.shape[1]))
+        self.layers["output_bias"] = append(biases, biases.new_zeros(count))
+
+    def _fit_gaussians(self, session: Session, inputs: Tensor) -> None:
+        """Keep each new class's mean and standard deviations, from which later sessions replay it."""
+        deviations = torch.stack([rows.std(0, correction=0) for rows in session.by_class(inputs)])
+        self.means = append(self.means, session.class_means(inputs))
+        self.deviations = append(self.deviations, deviations)
+
+    def _train(self, session: Session, steps: int, lr: float, draw_inputs: Callable[[Tensor], Tensor]) -> None:
+        """Train both layers on labels that are drawn uniformly. `draw_inputs` returns one input per label."""
+        for layer in self.layers.values():
+            layer.requires_grad_()
+        optimiser = torch.optim.Adam(self.layers.values(), lr, fused=True)
         for _ in range(steps):
-            labels = integers(session.generator, session.classes, _BATCH)
+            labels = integers(session.generator, session.classes, _BATCH_SIZE)
             optimiser.zero_grad()
-            F.cross_entropy(self._logits(inputs_of(labels)), labels).backward()
+            F.cross_entropy(self._logits(draw_inputs(labels)), labels).backward()
             optimiser.step()
         self.layers = {name: layer.detach() for name, layer in self.layers.items()}
 
-    def _remember(self, session: Session, inputs: Tensor) -> None:
-        self.means = append(self.means, session.class_means(inputs))
-        deviations = torch.stack([rows.std(0, correction=0) for rows in session.by_class(inputs)])
-        self.deviations = append(self.deviations, deviations)
-
     @hookimpl
     def after_base(self, session: Session) -> None:
-        inputs, generator, sampler = unit(session.features), session.generator, ClassSampler(session.labels)
-        hidden = self.hidden or max(32, inputs.shape[1] // 2)
-        self.layers = {
-            "hidden": linear_weights(generator, hidden, inputs.shape[1]),
-            "hidden_bias": inputs.new_zeros(hidden),
-            "output": linear_weights(generator, session.classes, hidden),
-            "output_bias": inputs.new_zeros(session.classes),
-        }
-        steps = max(self.steps, _LEAST_EPOCHS * len(inputs) // _BATCH)
-        self._train(session, steps, self.lr, lambda labels: inputs[sampler.rows(labels, generator)])
-        self._remember(session, inputs)
+        inputs = unit(session.features)
+        sampler = ClassSampler(session.labels)
+
+        def draw_real_inputs(labels: Tensor) -> Tensor:
+            return inputs[sampler.rows(labels, session.generator)]
+
+        self.layers = self._initial_layers(session)
+        self._fit_gaussians(session, inputs)
+        steps = max(self.steps, _MIN_BASE_EPOCHS * len(inputs) // _BATCH_SIZE)
+        self._train(session, steps, self.lr, draw_real_inputs)
 
     @hookimpl
     def on_session(self, session: Session) -> None:
-        inputs, generator, sampler = unit(session.features), session.generator, ClassSampler(session.labels)
-        self._remember(session, inputs)
-        for name in ("output", "output_bias"):
-            layer = self.layers[name]
-            self.layers[name] = append(layer, layer.new_zeros(session.classes - session.known, *layer.shape[1:]))
+        inputs = unit(session.features)
+        sampler = ClassSampler(session.labels)
 
-        def shots_or_replay(labels: Tensor) -> Tensor:
-            shots = inputs[sampler.rows(labels.clamp(min=session.known), generator)]
-            replayed = self.means[labels] + self.deviations[labels] * normal(generator, *shots.shape)
-            return torch.where(labels[:, None] < session.known, replayed, shots)
+        def draw_shots_or_replay(labels: Tensor) -> Tensor:
+            # Both kinds are drawn for every label, because selecting rows by a mask would wait for the device.
+            shots = inputs[sampler.rows(labels.clamp(min=session.known), session.generator)]
+            replayed = self.means[labels] + self.deviations[labels] * normal(session.generator, *shots.shape)
+            is_old_class = labels[:, None] < session.known
+            return torch.where(is_old_class, replayed, shots)
 
-        self._train(session, self.session_steps, self.session_lr, shots_or_replay)
+        self._add_outputs(session.classes - session.known)
+        self._fit_gaussians(session, inputs)
+        self._train(session, self.session_steps, self.session_lr, draw_shots_or_replay)
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
@@ -93,6 +118,8 @@ class LightweightNetwork(Classifier):
 
     @hookimpl
     def remove_class(self, label: int) -> str | None:
-        self.means, self.deviations = without(self.means, label), without(self.deviations, label)
-        self.layers |= {name: without(self.layers[name], label) for name in ("output", "output_bias")}
-        return "The other classes' weights stay as they were trained beside it."
+        self.means = without(self.means, label)
+        self.deviations = without(self.deviations, label)
+        self.layers["output"] = without(self.layers["output"], label)
+        self.layers["output_bias"] = without(self.layers["output_bias"], label)
+        return "The other classes keep the weights that were trained together with the removed class."

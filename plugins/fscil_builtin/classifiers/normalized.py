@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from .._maths import unit
-from ._means import PrototypeHead
+from ._prototype_head import PrototypeHead
 
 
 class NormalizedPrototypes(PrototypeHead):
@@ -10,7 +10,7 @@ class NormalizedPrototypes(PrototypeHead):
     Raw features are averaged and then normalised, for base classes too. Nothing is trained.
     """
 
-    paper = "Oh and Yun, section 5"
+    paper = "Oh and Yun, 2022 (NoNPC, arXiv:2206.10596), section 5"
 
-    def rows(self) -> Tensor:
+    def prototypes(self) -> Tensor:
         return unit(self.means)

@@ -1,39 +1,48 @@
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
+from fscil_plugins import Classifier, Images, Queries, Session, hookimpl, learned, option
 
-from .._maths import append, without
+from .._maths import SMALLEST_DIVISOR, append, without
 from .._random import integers, linear_weights
 
-_BATCH = 256
+_BATCH_SIZE = 256
+_MOMENTUM = 0.9
+
+
+def _draw_batch(inputs: Tensor, labels: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Return a random batch of the inputs with their labels, or all of them if they fit into one batch."""
+    if len(inputs) <= _BATCH_SIZE:
+        return inputs, labels
+    rows = integers(generator, len(inputs), _BATCH_SIZE)
+    return inputs[rows], labels[rows]
 
 
 class LinearHead(Classifier):
     """A linear head, of which later sessions train a chosen part: M1 to M5 of the NoNPC paper.
 
-    It starts from the trainer's head where there is one, and otherwise trains its own on the base features. New rows
-    start at random. The paper gives no settings for later sessions. Here SGD with momentum 0.9 sees the session's
-    images without augmentation, and the head's learning rates are divided by the base features' mean squared norm, so
-    that they suit any backbone. Batch-norm statistics change only with `update=backbone`.
+    It starts from the trainer's head if there is one, and otherwise trains its own on the base features. New rows
+    start at random. The paper gives no settings for later sessions. Here, SGD with momentum 0.9 sees the session's
+    images without augmentation. The head's learning rates are divided by the base features' mean squared norm, so that
+    they suit any backbone. Batch-norm statistics change only with `update=backbone`.
     """
 
-    paper = "Oh and Yun, Table 1 and section 4"
+    paper = "Oh and Yun, 2022 (NoNPC, arXiv:2206.10596), Table 1 and section 4"
     quick_options: ClassVar = {"base_steps": 30, "steps": 5}
 
     update: Literal["none", "current", "novel", "all", "backbone"] = option(
         "current",
-        "What a session trains: nothing (M1), its own rows (M2), novel rows (M3), all rows (M4), or all (M5).",
+        "What a later session trains: nothing (M1), its own classes' rows (M2), all novel rows (M3), all rows (M4), "
+        "or all rows and the backbone (M5).",
     )
-    steps: int = option(100, "Steps in each later session.", least=1)
+    steps: int = option(100, "The number of steps in each later session.", least=1)
     lr: float = option(0.1, "The head's learning rate in later sessions.", above=0)
-    backbone_lr: float = option(1e-3, "The backbone's learning rate, for update=backbone.", above=0)
-    base_steps: int = option(1000, "Steps in the base session, without a trained head.", least=1)
-    base_lr: float = option(10.0, "The learning rate of those steps.", above=0)
+    backbone_lr: float = option(1e-3, "The backbone's learning rate when update=backbone.", above=0)
+    base_steps: int = option(1000, "The number of steps in the base session, if there is no trained head.", least=1)
+    base_lr: float = option(10.0, "The learning rate in the base session, if there is no trained head.", above=0)
 
     weights: Tensor = learned()
     base_classes: Tensor = learned()
@@ -44,50 +53,75 @@ class LinearHead(Classifier):
     def needs(self) -> tuple[str, ...]:
         return ("images",) if self.update == "backbone" else ()
 
+    def _first_trained_row(self, session: Session) -> int:
+        if self.update == "current":
+            return session.known
+        if self.update == "novel":
+            return int(self.base_classes)
+        return 0
+
     def _train(
-        self, session: Session, first_row: int, steps: int, lr: float, inputs: Tensor, network: nn.Module | None = None
+        self,
+        session: Session,
+        inputs: Tensor,
+        *,
+        first_row: int,
+        steps: int,
+        lr: float,
+        network: nn.Module | None = None,
     ) -> None:
-        fixed, free = self.weights[:first_row], self.weights[first_row:].clone().requires_grad_()
-        groups: list[dict[str, Any]] = [{"params": [free], "lr": lr / float(self.squared_norm)}]
-        groups += [{"params": network.parameters(), "lr": self.backbone_lr}] if network else []
-        optimiser = torch.optim.SGD(groups, momentum=0.9)
-        encode: Callable[[Tensor], Tensor] = network or nn.Identity()
+        """Train the rows from `first_row` on. The inputs are features, or images if there is a network to train too."""
+        fixed_rows = self.weights[:first_row]
+        trained_rows = self.weights[first_row:].clone().requires_grad_()
+        optimiser = torch.optim.SGD([trained_rows], lr / float(self.squared_norm), momentum=_MOMENTUM)
+        if network is not None:
+            optimiser.add_param_group({"params": network.parameters(), "lr": self.backbone_lr})
+
         for _ in range(steps):
-            rows = integers(session.generator, len(inputs), _BATCH) if len(inputs) > _BATCH else slice(None)
+            batch, labels = _draw_batch(inputs, session.labels, session.generator)
+            features = batch if network is None else network(batch)
+            logits = features @ torch.cat([fixed_rows, trained_rows]).T
             optimiser.zero_grad()
-            F.cross_entropy(encode(inputs[rows]) @ torch.cat([fixed, free]).T, session.labels[rows]).backward()
+            F.cross_entropy(logits, labels).backward()
             optimiser.step()
-        self.weights = torch.cat([fixed, free.detach()])
+        self.weights = torch.cat([fixed_rows, trained_rows.detach()])
+
+    def _train_with_backbone(self, session: Session, images: Images) -> None:
+        network = images.network(self.network).requires_grad_().train()
+        pixels = torch.cat(list(images.batches()))
+        self._train(session, pixels, first_row=0, steps=self.steps, lr=self.lr, network=network)
+        self.network = network.state_dict()
 
     @hookimpl
     def after_base(self, session: Session) -> None:
         self.base_classes = session.labels.new_tensor(session.classes)
-        self.squared_norm = session.features.square().sum(1).mean().clamp(min=1e-12)
+        self.squared_norm = session.features.square().sum(1).mean().clamp(min=SMALLEST_DIVISOR)
         shape = (session.classes, session.features.shape[1])
-        if "head" in session.exports and session.exports["head"].shape == shape:
-            self.weights = session.exports["head"]
+        trained_head = session.exports.get("head")
+        if trained_head is not None and trained_head.shape == shape:
+            self.weights = trained_head
         else:
             self.weights = session.features.new_zeros(shape)
-            self._train(session, 0, self.base_steps, self.base_lr, session.features)
+            self._train(session, session.features, first_row=0, steps=self.base_steps, lr=self.base_lr)
 
     @hookimpl
     def on_session(self, session: Session) -> None:
-        new = linear_weights(session.generator, session.classes - session.known, self.weights.shape[1])
-        self.weights = append(self.weights, new)
-        if session.images:
-            network = session.images.network(self.network).requires_grad_().train()
-            self._train(session, 0, self.steps, self.lr, torch.cat(list(session.images.batches())), network)
-            self.network = network.state_dict()
+        new_rows = linear_weights(session.generator, session.classes - session.known, self.weights.shape[1])
+        self.weights = append(self.weights, new_rows)
+        if self.update == "backbone":
+            assert session.images
+            self._train_with_backbone(session, session.images)
         elif self.update != "none":
-            first_row = {"current": session.known, "novel": int(self.base_classes), "all": 0}[self.update]
-            self._train(session, first_row, self.steps, self.lr, session.features)
+            first_row = self._first_trained_row(session)
+            self._train(session, session.features, first_row=first_row, steps=self.steps, lr=self.lr)
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
-        if queries.images and self.network:
+        features = queries.features
+        if queries.images and self.network:  # The backbone has changed, so the cached features are stale.
             network = queries.images.network(self.network)
-            return torch.cat([network(batch) for batch in queries.images.batches()]) @ self.weights.T
-        return queries.features @ self.weights.T
+            features = torch.cat([network(batch) for batch in queries.images.batches()])
+        return features @ self.weights.T
 
     @hookimpl
     def class_weights(self) -> Tensor:
@@ -96,5 +130,6 @@ class LinearHead(Classifier):
     @hookimpl
     def remove_class(self, label: int) -> str | None:
         self.weights = without(self.weights, label)
-        self.base_classes = self.base_classes - int(label < self.base_classes)
-        return "The other classes' weights stay as they were trained beside it."
+        if label < self.base_classes:
+            self.base_classes = self.base_classes - 1
+        return "The other classes keep the weights that were trained together with the removed class."

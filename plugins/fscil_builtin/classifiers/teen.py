@@ -3,26 +3,29 @@ from torch import Tensor
 
 from fscil_plugins import Queries, hookimpl, learned, option
 
-from .._maths import calibrated_means, cosines
-from ._means import MeanClassifier
+from .._maths import cosines
+from ._calibration import calibrated_means
+from ._mean_classifier import MeanClassifier
 
 
 class Teen(MeanClassifier):
     """Cosine nearest class mean, with novel prototypes moved towards the base prototypes that they resemble.
 
-    The paper trains its backbone as the `cosine` trainer does. This is its training-free head.
+    This is the paper's training-free head. The paper trains its backbone with the loss of the `cosine` trainer.
     """
 
     paper = "Wang et al., 2023 (TEEN)"
 
     temperature: float = 0.05
-    alpha: float = option(0.9, "The share that a novel prototype keeps of itself.", least=0, most=1)
+    alpha: float = option(0.9, "The weight of a novel class's own mean in its calibrated prototype.", least=0, most=1)
 
     prototypes: Tensor = learned()
 
     def refresh(self) -> None:
-        base, novel = self.means[: int(self.base_classes)], self.means[int(self.base_classes) :]
-        self.prototypes = torch.cat([base, calibrated_means(novel, base, self.alpha)])
+        base_classes = int(self.base_classes)
+        base_means = self.means[:base_classes]
+        novel_means = self.means[base_classes:]
+        self.prototypes = torch.cat([base_means, calibrated_means(novel_means, base_means, self.alpha)])
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:

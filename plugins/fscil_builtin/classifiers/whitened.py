@@ -4,20 +4,23 @@ from torch import Tensor
 from fscil_plugins import Classifier, FscilError, Queries, Session, hookimpl, learned
 
 from .._maths import append, unit, without
-from ._pseudo_sessions import choose_settings
+from ._pseudo_sessions import choose_hyperparameters
 from ._whitening import Spectrum, class_directions, embed
 
-_BASE_STAYS = "The settings stay as the base session chose them."
+# Solving holds about this many float64 matrices `[D, D]` at once.
+_WORKING_MATRICES = 5
+
+_SETTINGS_STAY = "The settings stay as the base session chose them."
 
 
 class Whitened(Classifier):
-    """Cosines with whitened class means, corrected for how few shots a class has. It sets itself.
+    """Cosines with whitened class means, corrected for how few shots a class has. It chooses its own settings.
 
-    Unit features are centred on the mean of the base classes' means, and whitened by the pooled within-class
-    covariance, shrunk towards a multiple of the identity. Each class mean is replaced by its posterior under a prior
-    fitted to the base means. Noise lengthens the mean of few images, which depresses its cosines, so they are scaled up
-    by a power of that inflation. Pseudo-sessions of the base data choose that power, the shrinkage, a power transform
-    of the features and the weights of several backbones.
+    Unit features are centred on the mean of the base classes' means. They are then whitened by the pooled within-class
+    covariance, which is shrunk towards a multiple of the identity. Each class mean is replaced by its posterior under a
+    prior fitted to the base means. Noise lengthens the mean of few images and so lowers its cosines, which are
+    therefore multiplied by a power of that inflation. Pseudo-sessions of the base data choose that power, the
+    shrinkage, a power transform of the features, and each backbone's weight if there are several.
     """
 
     paper = "This project's own; see docs/methods.md"
@@ -33,17 +36,19 @@ class Whitened(Classifier):
     roots: Tensor = learned()
     root_labels: Tensor = learned()
 
+    # `_solve` derives these from the fields above.
     centre: Tensor = learned()
     whitener: Tensor = learned()
     weights: Tensor = learned()
 
     def memory(self, classes: int, dimensions: int) -> int:
-        return 40 * dimensions**2
+        return torch.float64.itemsize * _WORKING_MATRICES * dimensions**2
 
     def _embed(self, features: Tensor) -> Tensor:
         return embed(features, self.settings["power"], self.settings["scales"])
 
     def _add_scatter(self, label: int, deviations: Tensor) -> None:
+        """Add the outer products of these rows to a class's scatter."""
         if label < self.base_classes:
             self.base_scatter = self.base_scatter + deviations.T @ deviations
         else:
@@ -51,29 +56,56 @@ class Whitened(Classifier):
             self.roots = append(self.roots, root)
             self.root_labels = append(self.root_labels, self.counts.new_full((len(root),), label))
 
+    def _remove_base_scatter(self, label: int) -> None:
+        """Shrink the base scatter by a class's share of the degrees of freedom, since its own part is not kept."""
+        degrees_of_freedom = self.counts[: int(self.base_classes)] - 1
+        share = degrees_of_freedom[label] / degrees_of_freedom.sum().clamp(min=1)
+        self.base_scatter = self.base_scatter * (1 - share)
+
+    def _remove_roots(self, label: int) -> None:
+        """Drop a class's roots, if it has any, and move the later classes' labels down by one."""
+        is_kept = self.root_labels != label
+        kept_labels = self.root_labels[is_kept]
+        self.roots = self.roots[is_kept]
+        self.root_labels = torch.where(kept_labels > label, kept_labels - 1, kept_labels)
+
     def _solve(self) -> None:
-        shrinkage, base = float(self.settings["shrinkage"]), int(self.base_classes)
-        spectrum = Spectrum.of((self.base_scatter + self.roots.T @ self.roots).double(), self.counts)
-        self.centre = self.means[:base].mean(0)
-        whitener = spectrum.vectors * spectrum.variances(shrinkage).rsqrt()
-        means = (self.means - self.centre).double() @ whitener
-        directions, inflation = class_directions(means, self.counts, spectrum.noise(shrinkage), base)
-        self.whitener, self.weights = (
-            whitener.float(),
-            (directions * inflation[:, None] ** self.settings["balance"]).float(),
-        )
+        """Derive the centre, the whitener and the class weights from the means and the scatter."""
+        shrinkage = float(self.settings["shrinkage"])
+        base_classes = int(self.base_classes)
+        scatter = self.base_scatter + self.roots.T @ self.roots
+        spectrum = Spectrum.from_scatter(scatter.double(), self.counts)
+        whitener = spectrum.eigenvectors * spectrum.variances(shrinkage).rsqrt()
+        centre = self.means[:base_classes].mean(0)
+
+        whitened_means = (self.means - centre).double() @ whitener
+        directions, inflation = class_directions(whitened_means, self.counts, spectrum.noise(shrinkage), base_classes)
+        weights = directions * inflation[:, None] ** self.settings["balance"]
+
+        self.centre = centre
+        self.whitener = whitener.float()
+        self.weights = weights.float()
 
     @hookimpl
     def after_base(self, session: Session) -> None:
-        chosen, features = choose_settings(session), session.features
-        numbers = {"power": chosen.power, "shrinkage": chosen.shrinkage, "balance": chosen.balance}
-        self.settings = {"scales": chosen.scales} | {name: features.new_tensor(n) for name, n in numbers.items()}
+        features = session.features
+        chosen = choose_hyperparameters(session)
+        self.settings = {
+            "scales": chosen.scales,
+            "power": features.new_tensor(chosen.power),
+            "shrinkage": features.new_tensor(chosen.shrinkage),
+            "balance": features.new_tensor(chosen.balance),
+        }
+
         embedded = self._embed(features)
-        self.means, self.counts = session.class_means(embedded), session.class_counts()
+        self.means = session.class_means(embedded)
+        self.counts = session.class_counts()
         self.base_classes = self.counts.new_tensor(session.classes)
+
         deviations = embedded - self.means[session.labels]
         self.base_scatter = deviations.T @ deviations
-        self.roots, self.root_labels = features.new_zeros(0, features.shape[1]), self.counts.new_zeros(0)
+        self.roots = features.new_zeros(0, features.shape[1])
+        self.root_labels = self.counts.new_zeros(0)
         self._solve()
 
     @hookimpl
@@ -81,13 +113,14 @@ class Whitened(Classifier):
         embedded = self._embed(session.features)
         self.means = append(self.means, session.class_means(embedded))
         self.counts = append(self.counts, session.class_counts())
-        for label, rows in enumerate(session.by_class(embedded), session.known):
+        for label, rows in enumerate(session.by_class(embedded), start=session.known):
             self._add_scatter(label, rows - self.means[label])
         self._solve()
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
-        return unit((self._embed(queries.features) - self.centre) @ self.whitener) @ self.weights.T
+        whitened = (self._embed(queries.features) - self.centre) @ self.whitener
+        return unit(whitened) @ self.weights.T
 
     @hookimpl
     def class_weights(self) -> Tensor:
@@ -95,24 +128,35 @@ class Whitened(Classifier):
 
     @hookimpl
     def add_shots(self, label: int, features: Tensor) -> str | None:
-        rows, old = self._embed(features), int(self.counts[label])
-        gap, share = rows.mean(0) - self.means[label], len(rows) / (old + len(rows))
-        self._add_scatter(label, torch.cat([rows - rows.mean(0), (old * share) ** 0.5 * gap[None]]))
-        self.means[label] += share * gap
-        self.counts[label] += len(rows)
+        embedded = self._embed(features)
+        old_count = int(self.counts[label])
+        new_share = len(embedded) / (old_count + len(embedded))
+        new_mean = embedded.mean(0)
+        gap = new_mean - self.means[label]
+
+        # The scatter of two merged groups is the sum of their scatters, plus a term for the gap between their means.
+        gap_row = (old_count * new_share) ** 0.5 * gap[None]
+        self._add_scatter(label, torch.cat([embedded - new_mean, gap_row]))
+        self.means[label] += new_share * gap
+        self.counts[label] += len(embedded)
         self._solve()
-        return _BASE_STAYS if label < self.base_classes else None
+
+        if label < self.base_classes:
+            return _SETTINGS_STAY
+        return None
 
     @hookimpl
     def remove_class(self, label: int) -> str | None:
-        is_base, kept = bool(label < self.base_classes), self.root_labels != label
-        if is_base and self.base_classes == 1:
-            raise FscilError("The last base class can't be removed. Fit a new model.")
-        if is_base:  # Its degrees of freedom leave the covariance, and so does a like share of the scatter.
-            freedom = self.counts[: int(self.base_classes)] - 1
-            self.base_scatter = self.base_scatter * (1 - freedom[label] / freedom.sum().clamp(min=1))
-        self.means, self.counts = without(self.means, label), without(self.counts, label)
-        self.roots, self.root_labels = self.roots[kept], (self.root_labels - (self.root_labels > label).long())[kept]
-        self.base_classes = self.base_classes - int(is_base)
+        caveat = None
+        if label < self.base_classes:
+            if self.base_classes == 1:
+                raise FscilError("The last base class can't be removed. Fit a new model.")
+            self._remove_base_scatter(label)
+            self.base_classes = self.base_classes - 1
+            caveat = f"The pooled covariance still reflects the base class's images. {_SETTINGS_STAY}"
+
+        self.means = without(self.means, label)
+        self.counts = without(self.counts, label)
+        self._remove_roots(label)
         self._solve()
-        return f"The pooled covariance still reflects the base class's images. {_BASE_STAYS}" if is_base else None
+        return caveat

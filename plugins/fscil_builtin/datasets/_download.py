@@ -1,17 +1,17 @@
-"""Downloads of data sets and of the field's standard lists."""
+"""Downloads of data sets and of the field's standard index lists."""
 
 import contextlib
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from loguru import logger
 
 from fscil_plugins import FscilError
 
-# Tao et al.'s lists, as the CEC repository has them (MIT).
+# These are the lists of Tao et al. (2020), as the CEC repository publishes them under the MIT licence.
 LISTS_URL = (
     "https://raw.githubusercontent.com/icoz69/CEC-CVPR2021/dc262374125418c7aadf00cac30bbb686a5859b6/data/index_list"
 )
@@ -19,7 +19,10 @@ LISTS_URL = (
 
 @contextlib.contextmanager
 def downloading(target: Path, remedy: str) -> Iterator[Path]:
-    """Yield a scratch root to download into. Its folder of `target`'s name becomes `target` once it is whole."""
+    """Yield a scratch folder, in which the caller must create a folder that has the target's name.
+
+    That folder is moved to `target` only after the download has succeeded, so a failure leaves nothing behind.
+    """
     if target.exists():
         raise FscilError(f"{target} exists but is incomplete. Move it away, and download again.")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -32,19 +35,18 @@ def downloading(target: Path, remedy: str) -> Iterator[Path]:
         shutil.move(Path(scratch, target.name), target)
 
 
-def list_files(root: Path, name: str, files: Sequence[str]) -> Path:
-    """`root/index_list/name`, which is fetched if it is absent."""
+def fetch_index_lists(root: Path, name: str, later_sessions: int) -> Path:
+    """Return the folder `root/index_list/name`, and download its lists first if it is absent."""
     folder = root / "index_list" / name
-    if not folder.exists():
-        import torch.hub
+    if folder.exists():
+        return folder
 
-        remedy = f"Copy data/index_list/{name} of github.com/icoz69/CEC-CVPR2021 to {folder}, or pass --index-list."
-        with downloading(folder, remedy) as scratch:
-            (scratch / name).mkdir()
-            for file in files:
-                torch.hub.download_url_to_file(f"{LISTS_URL}/{name}/{file}", str(scratch / name / file), progress=False)
+    import torch.hub
+
+    remedy = f"Copy data/index_list/{name} of github.com/icoz69/CEC-CVPR2021 to {folder}, or pass --index-list."
+    with downloading(folder, remedy) as scratch:
+        (scratch / name).mkdir()
+        for session in range(1 + later_sessions):
+            file = f"{name}/session_{session + 1}.txt"  # The base session's list has the number 1.
+            torch.hub.download_url_to_file(f"{LISTS_URL}/{file}", str(scratch / file), progress=False)
     return folder
-
-
-def session_files(later_sessions: int) -> list[str]:
-    return [f"session_{number}.txt" for number in range(1, later_sessions + 2)]

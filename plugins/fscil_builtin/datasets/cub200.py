@@ -2,15 +2,20 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._download import downloading, list_files, session_files
+from ._download import downloading, fetch_index_lists
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 MD5 = "97eceeb196236b17998738112f37df78"
 
 
-def _column(path: Path) -> dict[int, str]:
-    rows = (line.split(maxsplit=1) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip())
-    return {int(number): value.strip() for number, value in rows}
+def _read_table(path: Path) -> dict[int, str]:
+    """Read a file in which each line holds an id and a value."""
+    values = {}
+    for line in path.read_text(encoding="utf-8-sig").splitlines():
+        if line.strip():
+            identifier, value = line.split(maxsplit=1)
+            values[int(identifier)] = value.strip()
+    return values
 
 
 class Cub200(Dataset):
@@ -23,11 +28,18 @@ class Cub200(Dataset):
     )
 
     def load(self, root: Path) -> Data:
-        tables = ("images", "image_class_labels", "train_test_split", "classes")
-        files, labels, is_train, classes = (_column(root / "CUB_200_2011" / f"{table}.txt") for table in tables)
-        names = {number: f"CUB_200_2011/images/{file}" for number, file in files.items()}
-        items = [Item(name, int(labels[n]) - 1, root / name, test=is_train[n] == "0") for n, name in names.items()]
-        return Data([classes[number] for number in sorted(classes)], items)
+        folder = root / "CUB_200_2011"
+        files = _read_table(folder / "images.txt")
+        class_ids = _read_table(folder / "image_class_labels.txt")
+        training_flags = _read_table(folder / "train_test_split.txt")
+        class_names = _read_table(folder / "classes.txt")
+
+        items = []
+        for image_id, file in files.items():
+            name = f"CUB_200_2011/images/{file}"
+            label = int(class_ids[image_id]) - 1  # The official ids start at 1.
+            items.append(Item(name, label, root / name, test=training_flags[image_id] == "0"))
+        return Data([class_names[class_id] for class_id in sorted(class_names)], items)
 
     def download(self, root: Path) -> None:
         from torchvision.datasets.utils import download_and_extract_archive
@@ -36,4 +48,4 @@ class Cub200(Dataset):
             download_and_extract_archive(URL, scratch, md5=MD5)
 
     def standard_lists(self, root: Path) -> Path:
-        return list_files(root, "cub200", session_files(self.benchmark.sessions))
+        return fetch_index_lists(root, "cub200", self.benchmark.sessions)

@@ -1,94 +1,155 @@
 import csv
 import errno
 import hashlib
-import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+
+import attrs
 
 from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item, find_images
 
 from ._download import downloading
 
 FINDINGS = ("Atelectasis", "Cardiomegaly", "Effusion", "Infiltration", "Mass", "Nodule", "Pneumothorax")
-_TRAIN, _TEST = 80, 40
 
-# Each part's classes in the base session, and in each later one.
-_SHARES = {"dtd": (37, 2), "plantvillage": (28, 2), "chestx": (2, 1)}
-
-Split = tuple[list[Path], list[Path]]
+_TRAIN_IMAGES = 80
+_TEST_IMAGES = 40
+_PATIENTS_PER_TEST_PATIENT = 3
 
 
-def _mixed(files: Iterable[Path]) -> list[Path]:
-    """An order that is the same everywhere, and unrelated to how the images were collected."""
+@attrs.frozen
+class _ClassFiles:
+    """One class's name, with its training and test images."""
+
+    name: str
+    train: list[Path]
+    test: list[Path]
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.train) == _TRAIN_IMAGES and len(self.test) == _TEST_IMAGES
+
+
+def _in_hash_order(files: Iterable[Path]) -> list[Path]:
+    """Sort the files into an order that is the same everywhere, and unrelated to how the images were collected."""
     return sorted(files, key=lambda file: hashlib.sha256(file.name.encode()).digest())
 
 
-def read_class_folders(folder: Path) -> dict[str, Split]:
-    classes = {}
+def _read_class_folders(folder: Path) -> list[_ClassFiles]:
+    classes = []
     for child in sorted(folder.iterdir()):
         if child.is_dir() and not child.name.startswith((".", "__")):
-            files = _mixed(find_images(child))
-            classes[child.name] = files[_TEST:][:_TRAIN], files[:_TEST]
+            files = _in_hash_order(find_images(child))
+            test = files[:_TEST_IMAGES]
+            train = files[_TEST_IMAGES : _TEST_IMAGES + _TRAIN_IMAGES]
+            classes.append(_ClassFiles(child.name, train, test))
     return classes
 
 
-def read_chestx(folder: Path) -> dict[str, Split]:
-    """Single-label images of the seven findings. Every third patient is for testing, so that none is in both."""
+def _read_chestx(folder: Path) -> list[_ClassFiles]:
+    """Read the images that show exactly one of the findings. They are split by patient, so none is on both sides."""
     with (folder / "Data_Entry_2017.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = {row["Image Index"]: row for row in csv.DictReader(file)}
-    classes: dict[str, Split] = {finding: ([], []) for finding in FINDINGS}
-    for image in _mixed(folder.rglob("*.png")):
-        row = rows.pop(image.name, None)
-        if row and row["Finding Labels"] in classes:
-            classes[row["Finding Labels"]][int(row["Patient ID"]) % 3 == 0].append(image)
-    return {finding: (train[:_TRAIN], test[:_TEST]) for finding, (train, test) in classes.items()}
+
+    train: dict[str, list[Path]] = {finding: [] for finding in FINDINGS}
+    test: dict[str, list[Path]] = {finding: [] for finding in FINDINGS}
+    for image in _in_hash_order(folder.rglob("*.png")):
+        row = rows.pop(image.name, None)  # Taking the row out skips any second copy of the image.
+        if row is None or row["Finding Labels"] not in FINDINGS:
+            continue
+        finding = row["Finding Labels"]
+        if int(row["Patient ID"]) % _PATIENTS_PER_TEST_PATIENT == 0:
+            test[finding].append(image)
+        else:
+            train[finding].append(image)
+    return [_ClassFiles(finding, train[finding][:_TRAIN_IMAGES], test[finding][:_TEST_IMAGES]) for finding in FINDINGS]
+
+
+@attrs.frozen
+class _Domain:
+    """One of the three data sets that DCC combines.
+
+    Attributes:
+        name: the prefix of its class names.
+        folder: where it lies under the root.
+        read: the function that lists its classes.
+        base_classes: the number of classes that it contributes to the base session.
+        ways: the number of classes that it contributes to each later session.
+    """
+
+    name: str
+    folder: str
+    read: Callable[[Path], list[_ClassFiles]]
+    base_classes: int
+    ways: int
+
+    def classes_after(self, session: int) -> int:
+        """Return how many of its classes have been seen after this session. The base session is session 0."""
+        return self.base_classes + session * self.ways
+
+    def classes_of(self, session: int) -> slice:
+        if session == 0:
+            return slice(0, self.base_classes)
+        return slice(self.classes_after(session - 1), self.classes_after(session))
+
+
+_DOMAINS = (
+    _Domain("dtd", "dtd/dtd/images", _read_class_folders, base_classes=37, ways=2),
+    _Domain("plantvillage", "plantvillage", _read_class_folders, base_classes=28, ways=2),
+    _Domain("chestx", "chestx", _read_chestx, base_classes=2, ways=1),
+)
+
+
+def _items(root: Path, label: int, files: _ClassFiles) -> list[Item]:
+    train = [Item(file.relative_to(root).as_posix(), label, file) for file in files.train]
+    test = [Item(file.relative_to(root).as_posix(), label, file, test=True) for file in files.test]
+    return train + test
 
 
 class Dcc(Dataset):
     """Textures, crop diseases and chest X-rays, as 67 base classes and five sessions of five.
 
-    Section 4.1 of the base-bias paper gives the counts but no lists. Here each part's classes go in name order, and a
-    class has 80 training and 40 test images, chosen by a hash of their file names.
+    Section 4.1 of the base-bias paper gives the counts but no lists. Here, each domain's classes are taken in name
+    order. A class has 80 training and 40 test images, which are chosen by a hash of their file names.
     """
 
-    paper = (
-        "Overcoming bias towards base sessions in FSCIL; Cimpoi et al., 2014; Mohanty et al., 2016; Wang et al., 2017"
-    )
+    paper = "The base-bias paper, section 4.1; Cimpoi et al., 2014; Mohanty et al., 2016; Wang et al., 2017"
     source = (
         "DTD, which can be downloaded for you, belongs in ROOT/dtd/dtd/images. The 38 class folders of raw/color in "
         "github.com/spMohanty/PlantVillage-Dataset belong in ROOT/plantvillage. Data_Entry_2017.csv and the PNG "
-        "images, at any depth, of nihcc.app.box.com/v/ChestXray-NIHCC belong in ROOT/chestx."
+        "images of nihcc.app.box.com/v/ChestXray-NIHCC belong in ROOT/chestx, where the images may lie at any depth."
     )
     benchmark = Benchmark(base=67, ways=5, sessions=5, transform={"size": 224, "resize": 224, "squash": True})
 
     def load(self, root: Path) -> Data:
-        folders = {"dtd": root / "dtd/dtd/images", "plantvillage": root / "plantvillage", "chestx": root / "chestx"}
-        if absent := [str(folder) for folder in folders.values() if not folder.is_dir()]:
-            raise FileNotFoundError(errno.ENOENT, "No such folder", " or ".join(absent))
-        parts = {name: (read_chestx if name == "chestx" else read_class_folders)(f) for name, f in folders.items()}
-        self._check(parts)
-        remaining = {name: iter(classes.items()) for name, classes in parts.items()}
-        chosen = [
-            (f"{part}/{name}", split)
-            for session in range(self.benchmark.sessions + 1)
-            for part, share in _SHARES.items()
-            for name, split in itertools.islice(remaining[part], share[session > 0])
-        ]
-        items = [
-            Item(file.relative_to(root).as_posix(), label, file, test=bool(is_test))
-            for label, (_, split) in enumerate(chosen)
-            for is_test, files in enumerate(split)
-            for file in files
-        ]
-        return Data([name for name, _ in chosen], items)
+        folders = [root / domain.folder for domain in _DOMAINS]
+        absent_folders = [str(folder) for folder in folders if not folder.is_dir()]
+        if absent_folders:
+            raise FileNotFoundError(errno.ENOENT, "No such folder", " or ".join(absent_folders))
+        classes_by_domain = {domain: domain.read(root / domain.folder) for domain in _DOMAINS}
+        self._require_complete(classes_by_domain)
 
-    def _check(self, parts: dict[str, dict[str, Split]]) -> None:
+        class_names: list[str] = []
+        items = []
+        for session in range(1 + self.benchmark.sessions):
+            for domain, classes in classes_by_domain.items():
+                for files in classes[domain.classes_of(session)]:
+                    items += _items(root, len(class_names), files)
+                    class_names.append(f"{domain.name}/{files.name}")
+        return Data(class_names, items)
+
+    def _require_complete(self, classes_by_domain: dict[_Domain, list[_ClassFiles]]) -> None:
         problems = []
-        for part, (base, later) in _SHARES.items():
-            if len(parts[part]) != (wanted := base + later * self.benchmark.sessions):
-                problems.append(f"{part} has {len(parts[part])} classes, not {wanted}")
-            if short := [name for name, split in parts[part].items() if tuple(map(len, split)) != (_TRAIN, _TEST)]:
-                problems.append(f"{part} has under {_TRAIN} training or {_TEST} test images of {', '.join(short)}")
+        for domain, classes in classes_by_domain.items():
+            expected_classes = domain.classes_after(self.benchmark.sessions)
+            if len(classes) != expected_classes:
+                problems.append(f"{domain.name} has {len(classes)} classes, not {expected_classes}")
+            incomplete = [files.name for files in classes if not files.is_complete]
+            if incomplete:
+                problems.append(
+                    f"{domain.name} has fewer than {_TRAIN_IMAGES} training or {_TEST_IMAGES} test images of "
+                    f"{', '.join(incomplete)}"
+                )
         if problems:
             raise FscilError(f"dcc is incomplete: {'; '.join(problems)}. {self.source}")
 

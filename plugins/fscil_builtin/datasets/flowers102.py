@@ -1,18 +1,34 @@
 from pathlib import Path
+from typing import Any
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
 from ._download import downloading
 
-_CLASSES, _TEST_IMAGES, _MOVED_TO_TRAINING = 100, 20, 20
+_CLASSES = 100
+_TEST_IMAGES = 20
+_EXTRA_BASE_IMAGES = 20
+
+
+def _read_matlab_file(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    with path.open("rb") as file:
+        return loadmat(file, squeeze_me=True)
+
+
+def _item(root: Path, image_id: int, label: int, *, test: bool) -> Item:
+    name = f"flowers-102/jpg/image_{image_id:05}.jpg"
+    return Item(name, label, root / name, test=test)
 
 
 class Flowers102(Dataset):
     """Oxford's 102 flowers, as 60 base classes and eight sessions of five.
 
-    The base-bias paper doesn't publish its lists, so these are our own. With files in name order, a class is tested on
-    its first 20 official test images, and trains on its official training and then validation images. A base class
-    also trains on up to 20 of its remaining test images. Classes are named by their official numbers.
+    The base-bias paper doesn't publish its lists, so these are this project's own. With its files in name order, a
+    class is tested on its first 20 official test images. It trains on its official training images, followed by its
+    validation images. A base class also trains on up to 20 of its remaining test images. Classes are named by their
+    official numbers.
     """
 
     paper = "Nilsback and Zisserman, 2008"
@@ -22,21 +38,22 @@ class Flowers102(Dataset):
     )
 
     def load(self, root: Path) -> Data:
-        from scipy.io import loadmat
+        splits = _read_matlab_file(root / "flowers-102/setid.mat")
+        class_ids = _read_matlab_file(root / "flowers-102/imagelabels.mat")["labels"].tolist()
 
-        folder = root / "flowers-102"
-        with (folder / "setid.mat").open("rb") as splits, (folder / "imagelabels.mat").open("rb") as classes:
-            ids, labels = loadmat(splits, squeeze_me=True), loadmat(classes, squeeze_me=True)["labels"].tolist()
+        def image_ids(split: str, label: int) -> list[int]:
+            # The official ids of both images and classes start at 1.
+            return sorted(image_id for image_id in splits[split].tolist() if class_ids[image_id - 1] == label + 1)
+
         items = []
         for label in range(_CLASSES):
-            train, valid, test = (
-                sorted(number for number in ids[split].tolist() if labels[number - 1] == label + 1)
-                for split in ("trnid", "valid", "tstid")
-            )
-            moved = test[_TEST_IMAGES:][:_MOVED_TO_TRAINING] if label < self.benchmark.base else []
-            for numbers, is_test in ((train + valid + moved, False), (test[:_TEST_IMAGES], True)):
-                names = [f"flowers-102/jpg/image_{number:05}.jpg" for number in numbers]
-                items += [Item(name, label, root / name, is_test) for name in names]
+            official_test_ids = image_ids("tstid", label)
+            test_ids = official_test_ids[:_TEST_IMAGES]
+            train_ids = image_ids("trnid", label) + image_ids("valid", label)
+            if label < self.benchmark.base:
+                train_ids += official_test_ids[_TEST_IMAGES : _TEST_IMAGES + _EXTRA_BASE_IMAGES]
+            items += [_item(root, image_id, label, test=False) for image_id in train_ids]
+            items += [_item(root, image_id, label, test=True) for image_id in test_ids]
         return Data([f"flower {label + 1}" for label in range(_CLASSES)], items)
 
     def download(self, root: Path) -> None:

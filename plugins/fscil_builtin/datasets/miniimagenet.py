@@ -3,7 +3,12 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._download import list_files, session_files
+from ._download import fetch_index_lists
+
+
+def _read_csv(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 class MiniImageNet(Dataset):
@@ -24,17 +29,21 @@ class MiniImageNet(Dataset):
     )
 
     def load(self, root: Path) -> Data:
-        folder, rows = root / "miniimagenet", []
-        for split in ("train", "test"):
-            with (folder / "split" / f"{split}.csv").open(encoding="utf-8-sig", newline="") as file:
-                rows += [(split, row["label"], row["filename"]) for row in csv.DictReader(file)]
-        labels = {name: label for label, name in enumerate(sorted({name for _, name, _ in rows}))}
-        images = folder / "images"
-        items = [
-            Item(f"MINI-ImageNet/{split}/{name}/{file}", labels[name], images / file, test=split == "test")
-            for split, name, file in rows
-        ]
-        return Data(list(labels), items, by_file_name=True)
+        folder = root / "miniimagenet"
+        train_rows = _read_csv(folder / "split/train.csv")
+        test_rows = _read_csv(folder / "split/test.csv")
+        class_names = sorted({row["label"] for row in train_rows + test_rows})
+        labels = {class_name: label for label, class_name in enumerate(class_names)}
+
+        image_folder = folder / "images"
+        items = []
+        for split, rows in (("train", train_rows), ("test", test_rows)):
+            for row in rows:
+                class_name = row["label"]
+                file_name = row["filename"]
+                name = f"MINI-ImageNet/{split}/{class_name}/{file_name}"
+                items.append(Item(name, labels[class_name], image_folder / file_name, test=split == "test"))
+        return Data(class_names, items, by_file_name=True)
 
     def standard_lists(self, root: Path) -> Path:
-        return list_files(root, "mini_imagenet", session_files(self.benchmark.sessions))
+        return fetch_index_lists(root, "mini_imagenet", self.benchmark.sessions)

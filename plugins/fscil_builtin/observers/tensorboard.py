@@ -8,9 +8,35 @@ from typing import Any
 
 from fscil_plugins import FscilError, Observer, hookimpl, option
 
+_MAX_NAME_LENGTH = 80
+_DIGEST_LENGTH = 8
+
+# These entries of a session describe it, and are not metrics.
+_NOT_METRICS = ("session", "classes")
+
+
+def _folder_name(plugins: str, config_text: str) -> str:
+    """Name a folder after the plugins, with a digest that tells different configurations of them apart."""
+    readable_part = re.sub(r"[^\w,=-]", "_", plugins)[:_MAX_NAME_LENGTH]
+    digest = hashlib.sha256(config_text.encode()).hexdigest()[:_DIGEST_LENGTH]
+    return f"{readable_part}-{digest}"
+
+
+def _write_run(folder: Path, run: Mapping[str, Any], config_text: str) -> None:
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(str(folder)) as writer:
+        writer.add_text("config", f"    {config_text}")  # Markdown shows indented text verbatim.
+        for session in run["sessions"]:
+            for metric, value in session.items():
+                if value is not None and metric not in _NOT_METRICS:
+                    writer.add_scalar(f"sessions/{metric}", value, session["session"])
+        for metric, value in run["final"].items():
+            writer.add_scalar(f"final/{metric}", value)
+
 
 class TensorBoard(Observer):
-    """Writes each run's metrics by session for TensorBoard. Needs the extra `tensorboard`."""
+    """Writes each run's metrics by session for TensorBoard. It needs the extra `tensorboard`."""
 
     folder: Path = option(Path("runs"), "TensorBoard's log directory.")
 
@@ -20,17 +46,8 @@ class TensorBoard(Observer):
 
     @hookimpl
     def on_result(self, result: Mapping[str, Any]) -> None:
-        from torch.utils.tensorboard import SummaryWriter
-
         config = {key: value for key, value in result["config"].items() if key != "seeds"}
-        text = json.dumps(config, sort_keys=True)
-        name = re.sub(r"[^\w,=-]", "_", config["plugins"])[:80] + "-" + hashlib.sha256(text.encode()).hexdigest()[:8]
+        config_text = json.dumps(config, sort_keys=True)
+        folder = self.folder / _folder_name(config["plugins"], config_text)
         for run in result["runs"]:
-            with SummaryWriter(str(self.folder / name / f"seed{run['seed']}")) as writer:
-                writer.add_text("config", f"    {text}")  # Indented, so that Markdown shows it as it is.
-                for session in run["sessions"]:
-                    for key, value in session.items():
-                        if value is not None and key not in ("session", "classes"):
-                            writer.add_scalar(f"sessions/{key}", value, session["session"])
-                for key, value in run["final"].items():
-                    writer.add_scalar(f"final/{key}", value)
+            _write_run(folder / f"seed{run['seed']}", run, config_text)

@@ -1,6 +1,6 @@
-"""The methods of the two papers that define the project, with their settings for each data set.
+"""The methods of the NoNPC paper and the base-bias paper, with their settings for each data set.
 
-Data with no settings of its own starts from ImageNet, with those for CUB-200.
+Data without settings of its own starts from ImageNet weights, with the settings for CUB-200.
 """
 
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any
 
 from fscil_plugins import Preset
 
-_SCRATCH = {"resnet18.pretrained": False}
+_FROM_SCRATCH = {"resnet18.pretrained": False}
 
 NONPC = Preset(
     summary="NoNPC: cross-entropy in the base session, then normalized prototypes.",
@@ -16,15 +16,20 @@ NONPC = Preset(
     options={"ce.weight_decay": 5e-5},
     datasets={
         "cifar100": {"plugins": "resnet20,ce,np"},
-        "miniimagenet": _SCRATCH,
+        "miniimagenet": _FROM_SCRATCH,
     },
 )
 
 _ALICE_PRETRAINED = {"alice.batch_size": 512, "alice.lr": 0.001, "alice.mixes": 0}
-_ALICE_SCRATCH = _SCRATCH | {"resnet18.stem": "small"}
+_ALICE_FROM_SCRATCH = _FROM_SCRATCH | {"resnet18.stem": "small"}
 _ALICE_DATASETS: dict[str, Mapping[str, Any]] = {
-    "cifar100": _ALICE_SCRATCH,
-    "miniimagenet": _ALICE_SCRATCH | {"alice.batch_size": 64, "alice.epochs": 200, "alice.milestones": (0.3, 0.35)},
+    "cifar100": _ALICE_FROM_SCRATCH,
+    "miniimagenet": {
+        **_ALICE_FROM_SCRATCH,
+        "alice.batch_size": 64,
+        "alice.epochs": 200,
+        "alice.milestones": (0.3, 0.35),
+    },
 }
 
 ALICE = Preset(

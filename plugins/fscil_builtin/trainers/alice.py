@@ -4,81 +4,125 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fscil_plugins import FscilError, Training, hookimpl, option
+from fscil_plugins import Canvases, FscilError, Training, hookimpl, option
 
 from .._maths import cosines
-from .._random import permutation
-from . import _augment
-from ._loop import Batch, LoopTrainer
+from .._random import permutation, symmetric_beta
+from ._colours import distort_colours
+from ._crops import resized_crop
+from ._loop import TrainingBatch
+from ._loop_trainer import LoopTrainer
 
-# Every pair of classes gets a row of the head: 400 classes make 80,000 rows, and 2 GB with their gradients.
-_MOST_MIXED_CLASSES = 400
+_VIEWS = 2
+_CROP_AREA_RANGE = (0.2, 1.0)
+
+# An image's share of a mixture is drawn from a symmetric Beta distribution, and is reset if it is too far from a half.
+_MIX_CONCENTRATION = 20.0
+_EVEN_SHARE = 0.5
+_MAX_SHARE_DEVIATION = 0.1
+
+# Every pair of classes gets a row of the head. 400 classes make 80,000 rows, which take 2 GB with their gradients.
+_MAX_MIXED_CLASSES = 400
 
 
 def cosface_loss(similarities: Tensor, labels: Tensor, scale: float, margin: float) -> Tensor:
-    return F.cross_entropy(scale * (similarities.float() - margin * F.one_hot(labels, similarities.shape[1])), labels)
+    """Return the cross-entropy of the scaled cosines, after the margin is subtracted from the true class's cosine."""
+    margins = margin * F.one_hot(labels, similarities.shape[1])
+    return F.cross_entropy(scale * (similarities.float() - margins), labels)
 
 
 def pair_labels(first: Tensor, second: Tensor, classes: int) -> Tensor:
-    """Each unordered pair of different classes is a class of its own, numbered after the real ones."""
-    low, high = first.minimum(second), first.maximum(second)
-    return classes + low * (2 * classes - low - 1) // 2 + high - low - 1
+    """Give each unordered pair of different classes a label of its own, numbered after the real classes."""
+    low = first.minimum(second)
+    high = first.maximum(second)
+    pairs_with_lower_class = low * (2 * classes - low - 1) // 2
+    return classes + pairs_with_lower_class + (high - low - 1)
+
+
+def _draw_views(training: Training, canvases: Canvases) -> Tensor:
+    """Return two independently augmented views of each image, `[2, N, 3, H, W]`."""
+    views = []
+    for _ in range(_VIEWS):
+        crops = resized_crop(canvases, training.images.preprocessing.size, training.generator, _CROP_AREA_RANGE)
+        views.append(training.images.normalise(distort_colours(crops, training.generator)))
+    return torch.stack(views)
+
+
+def _mix_classes(training: Training, views: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Mix each image with a random partner, and return the mixtures of different classes with their pair labels.
+
+    Both views mix the same pairs in the same proportions.
+    """
+    partners = permutation(training.generator, len(labels))
+    shares = symmetric_beta(training.generator, _MIX_CONCENTRATION, len(labels), 1, 1, 1)
+    shares = torch.where((shares - _EVEN_SHARE).abs() > _MAX_SHARE_DEVIATION, _EVEN_SHARE, shares)
+    mixtures = views[:, partners].lerp(views, shares)
+    mixture_labels = pair_labels(labels, labels[partners], training.classes)
+    classes_differ = labels != labels[partners]
+    return mixtures[:, classes_differ], mixture_labels[classes_differ]
 
 
 class Alice(LoopTrainer):
     """CosFace through a projection head, on two views of each image and on mixed classes. Follow it with `ncm`.
 
-    Departures from the released code: the last epoch is kept, not the best on test data; images are normalised and
-    tested as the benchmark says; and colour jitter has a fixed order and turns the hue in YIQ.
+    It departs from the released code in three ways. It keeps the last epoch, instead of the best one on test data.
+    Images are normalised and tested as the benchmark prescribes. Colour jitter has a fixed order and turns the hue in
+    the YIQ colour space.
     """
 
     paper = "Peng et al., 2022 (ALICE)"
     quick_options: ClassVar = {"epochs": 1, "projection": 32}
 
     lr: float = 0.01
-    scale: float = option(30.0, "CosFace's scale.", above=0)
-    margin: float = option(0.4, "CosFace's margin.", least=0)
+    scale: float = option(30.0, "CosFace's scale, which turns cosines into logits.", above=0)
+    margin: float = option(0.4, "CosFace's margin, which is subtracted from the true class's cosine.", least=0)
     projection: int = option(2048, "The width of the projection head.", least=1)
-    mixes: int = option(4, "Times that a batch is mixed with itself into new classes. 0 turns that off.", least=0)
-    reserved: int = option(120, "Rows of the head that no base image belongs to.", least=0)
+    mixes: int = option(4, "How many times a batch is mixed with itself into new classes. 0 turns mixing off.", least=0)
+    reserved: int = option(120, "The number of rows of the head that are reserved for future classes.", least=0)
 
-    def _views(self, training: Training, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Images `[2, N, 3, H, W]`, the mixed ones last, and their labels. Both views mix the same pairs alike."""
-        generator, side = training.generator, training.images.preprocessing.size
-        crops = (_augment.resized_crop(batch.canvases, side, generator, (0.2, 1)) for _ in range(2))
-        views = torch.stack([training.images.normalise(_augment.distort_colours(crop, generator)) for crop in crops])
-        images, labels = [views], [batch.labels]
+    def _new_projector(self, training: Training) -> nn.Module:
+        with training.device:
+            return nn.Sequential(
+                nn.Linear(training.dimensions, self.projection),
+                nn.BatchNorm1d(self.projection),
+                nn.ReLU(),
+                nn.Linear(self.projection, self.projection),
+                nn.BatchNorm1d(self.projection, affine=False),
+            )
+
+    def _new_head(self, training: Training) -> nn.Linear:
+        rows = training.classes + self.reserved
+        if self.mixes > 0:
+            rows += training.classes * (training.classes - 1) // 2
+        head = nn.Linear(self.projection, rows, bias=False, device=training.device)
+        nn.init.xavier_uniform_(head.weight)
+        return head
+
+    def _views_with_mixtures(self, training: Training, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
+        """Return the images `[2, N, 3, H, W]`, with the mixtures after the real ones, and their labels `[N]`."""
+        views = _draw_views(training, batch.canvases)
+        images = [views]
+        labels = [batch.labels]
         for _ in range(self.mixes):
-            partners = permutation(generator, len(batch.labels))
-            differ = batch.labels != batch.labels[partners]
-            share = _augment.beta(generator, 20.0, len(partners), 1, 1, 1)
-            share = torch.where((share - 0.5).abs() > 0.1, 0.5, share)
-            images.append(views[:, partners].lerp(views, share)[:, differ])
-            labels.append(pair_labels(batch.labels, batch.labels[partners], training.classes)[differ])
+            mixtures, mixture_labels = _mix_classes(training, views, batch.labels)
+            images.append(mixtures)
+            labels.append(mixture_labels)
         return torch.cat(images, 1), torch.cat(labels)
 
     @hookimpl
     def train_base(self, training: Training) -> None:
-        classes, width = training.classes, self.projection
-        if self.mixes and classes > _MOST_MIXED_CLASSES:
-            raise FscilError(f"Mixing is limited to {_MOST_MIXED_CLASSES} base classes. Set mixes=0.")
-        rows = classes + self.reserved + (classes * (classes - 1) // 2 if self.mixes else 0)
-        with training.device:
-            projector = nn.Sequential(
-                nn.Linear(training.dimensions, width),
-                nn.BatchNorm1d(width),
-                nn.ReLU(),
-                nn.Linear(width, width),
-                nn.BatchNorm1d(width, affine=False),
-            )
-            head = nn.Linear(width, rows, bias=False)
-        nn.init.xavier_uniform_(head.weight)
+        if self.mixes > 0 and training.classes > _MAX_MIXED_CLASSES:
+            raise FscilError(f"Mixing is limited to {_MAX_MIXED_CLASSES} base classes. Set mixes=0.")
+        projector = self._new_projector(training)
+        head = self._new_head(training)
 
-        def loss(batch: Batch) -> Tensor:
-            views, labels = self._views(training, batch)
-            projected = [
-                projector(training.network(view.contiguous(memory_format=torch.channels_last))) for view in views
-            ]
-            return cosface_loss(cosines(torch.cat(projected), head.weight), labels.repeat(2), self.scale, self.margin)
+        def loss(batch: TrainingBatch) -> Tensor:
+            views, labels = self._views_with_mixtures(training, batch)
+            projections = []
+            for view in views:
+                features = training.network(view.contiguous(memory_format=torch.channels_last))
+                projections.append(projector(features))
+            similarities = cosines(torch.cat(projections), head.weight)
+            return cosface_loss(similarities, labels.repeat(_VIEWS), self.scale, self.margin)
 
         self.fit(training, nn.ModuleList([projector, head]), loss)

@@ -3,7 +3,8 @@ from torch import Tensor, nn
 
 from fscil_plugins import Training, hookimpl, learned, option
 
-from ._loop import Batch, LoopTrainer
+from ._loop import TrainingBatch
+from ._loop_trainer import LoopTrainer
 
 
 class CrossEntropy(LoopTrainer):
@@ -12,7 +13,10 @@ class CrossEntropy(LoopTrainer):
     The paper doesn't describe the head. It has no bias here, since the paper writes it as one matrix.
     """
 
-    paper = "Oh and Yun, Demystifying the Base and Novel Performances for Few-shot Class-incremental Learning"
+    paper = (
+        "Oh and Yun, 2022, Demystifying the Base and Novel Performances for Few-shot Class-incremental Learning "
+        "(NoNPC, arXiv:2206.10596)"
+    )
     exports = ("head",)
 
     epochs: int = 200
@@ -25,11 +29,11 @@ class CrossEntropy(LoopTrainer):
     @hookimpl
     def train_base(self, training: Training) -> None:
         head = nn.Linear(training.dimensions, training.classes, bias=False, device=training.device)
-        network = self.fixed_shape(training)
+        network = self.fixed_shape_network(training)
 
-        def loss(batch: Batch) -> Tensor:
-            logits = head(network(self.view(training, batch.canvases)))
-            return F.cross_entropy(logits, batch.labels, label_smoothing=self.label_smoothing)
+        def loss(batch: TrainingBatch) -> Tensor:
+            features = network(self.augment(training, batch.canvases))
+            return F.cross_entropy(head(features), batch.labels, label_smoothing=self.label_smoothing)
 
         self.fit(training, head, loss)
         self.head = head.weight.detach()

@@ -1,0 +1,72 @@
+"""The base class of the pretrained backbones, and the architectures that they use."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import attrs
+from torch import nn
+
+from fscil_plugins import Backbone, Preprocessing, Weights, option
+
+from . import _layouts
+from ._checkpoint import locate
+from ._network import create_network, load_weights
+
+
+@attrs.frozen
+class Architecture:
+    """A network that timm can create.
+
+    Attributes:
+        timm_name: its name in timm.
+        dimensions: the width of its features.
+        patch: the number of which the image size must be a multiple.
+    """
+
+    timm_name: str
+    dimensions: int
+    patch: int = 1
+
+
+RESNET18 = Architecture("resnet18", dimensions=512)
+RESNET50 = Architecture("resnet50", dimensions=2048)
+SWIN_T = Architecture("swin_tiny_patch4_window7_224", dimensions=768, patch=32)
+VIT_S8 = Architecture("vit_small_patch8_224", dimensions=384, patch=8)
+VIT_S14 = Architecture("vit_small_patch14_dinov2", dimensions=384, patch=14)
+VIT_S16 = Architecture("vit_small_patch16_224", dimensions=384, patch=16)
+
+
+class Pretrained(Backbone):
+    """A timm architecture with published weights. A subclass only sets the attributes below.
+
+    Attributes:
+        architecture: the network.
+        location: the checkpoint's URL, or its Hugging Face repository.
+        layout: where the checkpoint holds the backbone.
+        preprocessing: the weights' own test transform. It is repeated here, so that a run from the cache needn't
+            import timm.
+    """
+
+    architecture: ClassVar[Architecture]
+    location: ClassVar[str]
+    layout: ClassVar[_layouts.CheckpointLayout] = _layouts.TIMM
+    preprocessing: ClassVar[Preprocessing] = Preprocessing()
+
+    weights: Path | None = option(None, "A local copy of the checkpoint, which replaces the download.", recipe=False)
+
+    def describe(self) -> Weights:
+        file, source = locate(self.weights, self.location)
+        return Weights(
+            source=source,
+            file=file,
+            dimensions=self.architecture.dimensions,
+            patch=self.architecture.patch,
+            preprocessing=self.preprocessing,
+            pretraining="ImageNet",
+        )
+
+    def build(self, weights: Weights, size: int) -> nn.Module:
+        assert weights.file
+        network = create_network(self.architecture.timm_name, size)
+        load_weights(network, weights.file, self.layout)
+        return network

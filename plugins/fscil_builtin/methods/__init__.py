@@ -1,0 +1,1 @@
+"""Built-in methods: trainers that also classify."""

@@ -1,0 +1,27 @@
+"""The stages of a ResNet, for the methods that work inside one."""
+
+from torch import nn
+
+from fscil_plugins import FscilError
+
+
+def require_resnet(network: nn.Module) -> None:
+    if "layer2" not in _stage_names(network):
+        raise FscilError("This method works on a ResNet's stages. Use a ResNet as its backbone.")
+
+
+def split_before_stage(network: nn.Module, stage: int) -> tuple[nn.Sequential, nn.Sequential]:
+    """Return the layers before the stage with this index, and the remaining ones. They are shared, and not copied."""
+    layers = dict(network.named_children())
+    stage_name = _stage_names(network)[stage]
+    position = list(layers).index(stage_name)
+    modules = list(layers.values())
+    return nn.Sequential(*modules[:position]), nn.Sequential(*modules[position:])
+
+
+def split_before_last_stage(network: nn.Module) -> tuple[nn.Sequential, nn.Sequential]:
+    return split_before_stage(network, -1)
+
+
+def _stage_names(network: nn.Module) -> list[str]:
+    return [name for name, _ in network.named_children() if name.startswith("layer")]
