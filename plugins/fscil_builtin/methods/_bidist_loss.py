@@ -1,7 +1,9 @@
-"""The loss of BiDist's later sessions. Its weights are those of the released code.
+"""The loss of BiDist's later sessions.
+
+With CE for cross-entropy, T for the distillation's temperature and the weights of the released code, it is
 
     CE(shots) + 5 CE(exemplars) + 100 T^2 KL(teacher || student) + mean over novel images of (1 - base share)
-              + 5 CE(the gate's mixture) + 50 CE(the gate's choice of branch)
+              + 5 CE(the gate's mixture) + 50 CE(the gate's choice of branch).
 """
 
 import attrs

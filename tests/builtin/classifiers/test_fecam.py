@@ -1,0 +1,44 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+from builtin.references import calibrated_covariance, covariance_of, teen_prototype
+from builtin.seeded_features import (
+    BASE,
+    DIMENSIONS,
+    NOVEL,
+    QUERIES,
+    draw_classes,
+    logits_of,
+    means_of,
+    teach,
+    unit,
+)
+from fscil_builtin.classifiers.fecam import FeCam
+
+
+def mahalanobis_logits(means, covariances, shrinkage):
+    columns = []
+    for mean, covariance in zip(means, covariances, strict=True):
+        shrunk = covariance + shrinkage * np.eye(DIMENSIONS)
+        correlation = shrunk / np.sqrt(np.outer(shrunk.diagonal(), shrunk.diagonal()))
+        gaps = unit(QUERIES) - unit(mean)
+        columns.append(-np.einsum("ni,ij,nj->n", gaps, np.linalg.inv(correlation), gaps))
+    return np.stack(columns, 1)
+
+
+def test_fecam_is_a_mahalanobis_distance_under_each_correlation_matrix():
+    classes = draw_classes([15] * 9 + [5, 1])  # Prediction takes these classes in more than one chunk.
+    head = teach(FeCam(shrinkage=0.5), [classes[:9], classes[9:]])
+    covariances = [covariance_of(features) for features in classes]
+    assert_allclose(logits_of(head), mahalanobis_logits(means_of(classes), covariances, 0.5), rtol=1e-4)
+
+
+def test_calibrated_fecam_borrows_means_and_covariances_from_similar_base_classes():
+    means = list(means_of(BASE))
+    covariances = [covariance_of(features) for features in BASE]
+    for features in NOVEL:
+        means.append(teen_prototype(features.mean(0), means_of(BASE), alpha=0.7))
+        covariances.append(calibrated_covariance(features, BASE, beta=0.6))
+
+    head = teach(FeCam(calibrated=True, shrinkage=0.5, alpha=0.7, beta=0.6))
+    assert_allclose(logits_of(head), mahalanobis_logits(means, covariances, 0.5), rtol=1e-4)

@@ -1,0 +1,55 @@
+"""The sessions of the data sets whose official metadata is at hand."""
+
+import pytest
+
+from builtin.splits import images_per_session, open_and_split
+
+
+@pytest.mark.network
+def test_digits_is_the_default_and_needs_no_files(fscil):
+    result = fscil("run", "--plugins", "resnet18,np", "--set", "resnet18.size=32", "--json").json
+    assert [session["classes"] for session in result["runs"][0]["sessions"]] == [6, 8, 10]
+    assert result["summary"]["last"]["mean"] > 50
+
+
+def test_flowers102_follows_its_protocol(data, tmp_path):
+    (tmp_path / "flowers-102").symlink_to(data / "metadata/flowers-102")
+    _, split = open_and_split("flowers102", tmp_path)
+    assert images_per_session(split) == [1998] + [25] * 8
+    assert len(split.test) == 2000
+
+
+def test_miniimagenet_follows_the_standard_lists(data, tmp_path):
+    lists = data / "index_list/mini_imagenet"
+    (tmp_path / "miniimagenet").mkdir()
+    (tmp_path / "miniimagenet/split").symlink_to(lists)
+    _, split = open_and_split("miniimagenet", tmp_path, index_list=lists)
+    assert images_per_session(split) == [30_000] + [25] * 8
+    assert len(split.test) == 10_000
+    assert split.classes == sorted(split.classes)
+
+
+@pytest.fixture
+def cub_root(data, tmp_path):
+    """A root with CUB's metadata and lists, but without its images."""
+    (tmp_path / "CUB_200_2011").symlink_to(data / "metadata/CUB_200_2011")
+    (tmp_path / "index_list").symlink_to(data / "index_list")
+    return tmp_path
+
+
+def test_cub200_follows_the_standard_lists(cub_root):
+    dataset, split = open_and_split("cub200", cub_root)
+    assert images_per_session(split) == [3000] + [50] * 10
+    assert len(split.test) == 5794
+
+    listed = (cub_root / "index_list/cub200/session_10.txt").read_text().split()
+    assert sorted(dataset.items[row].name for row in split.train[9]) == sorted(listed)
+
+
+def test_cub200_can_take_fewer_shots_than_its_lists_have(cub_root):
+    _, split = open_and_split("cub200", cub_root, shots=1)
+    assert images_per_session(split) == [3000] + [10] * 10
+
+
+def test_checking_cub200_names_its_missing_images(fscil, cub_root):
+    assert fscil("data", "check", "cub200", "--root", cub_root).refused("11788 image files are missing", "Albatross")

@@ -1,0 +1,22 @@
+import torch
+from torch import tensor
+
+from builtin.references import assert_near, cross_entropy
+from fscil_builtin._attention import initial_weights
+from fscil_builtin.methods.cec import episode_loss, with_rotated_classes
+
+
+def test_each_class_is_turned_by_its_own_angle():
+    two_classes = torch.arange(4.0).view(1, 1, 1, 2, 2).repeat(2, 1, 1, 1, 1)
+    upright = [0, 1, 2, 3]
+    quarter_turn = [1, 3, 0, 2]
+    half_turn = [3, 2, 1, 0]
+    found = with_rotated_classes(two_classes, tensor([1, 2]))
+    assert found.flatten(1).tolist() == [upright, upright, quarter_turn, half_turn]
+
+
+def test_an_episode_scores_its_queries_against_the_first_image_of_each_class(generator):
+    attention = initial_weights(3, generator)
+    attention["output"].zero_()  # What remains is the cosine of centred features.
+    features = tensor([[[1.0, 0, -1], [1, 0, -1]], [[0, 1, -1], [1, -1, 0]]])
+    assert_near(episode_loss(attention, features), (cross_entropy([16, 8], 0) + cross_entropy([8, -8], 1)) / 2)

@@ -1,0 +1,110 @@
+"""The training loop: its schedules, its precision, and resuming."""
+
+import pytest
+import torch
+from torch import nn
+
+from builtin.short_trainings import short_run
+from fscil_builtin.trainers import _loop
+from fscil_builtin.trainers.ce import CrossEntropy
+from fscil_plugins import FscilError
+from fscil_plugins._data import images
+from helpers import kill_when
+
+
+@pytest.fixture
+def convolution_types():
+    """The types of all convolutions' outputs from now on, apart for passes with and without gradients."""
+    types = {"training": set(), "inference": set()}
+
+    def record(module, inputs, output):
+        if isinstance(module, nn.Conv2d):
+            types["training" if output.requires_grad else "inference"].add(output.dtype)
+
+    with nn.modules.module.register_module_forward_hook(record):
+        yield types
+
+
+def switch_to_an_empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("FSCIL_CACHE", str(tmp_path / "other cache"))
+
+
+@pytest.mark.parametrize(("epochs", "around_milestones"), [(200, (119, 120, 160)), (30, (17, 18, 24))])
+def test_milestones_stretch_with_the_epochs(epochs, around_milestones):
+    factors = [CrossEntropy().rate_factor(epoch / epochs) for epoch in around_milestones]
+    assert factors == pytest.approx([1, 0.1, 0.01])
+
+
+def test_the_cosine_schedule_has_half_the_rate_at_half_time():
+    assert CrossEntropy(schedule="cosine").rate_factor(0.5) == pytest.approx(0.5)
+
+
+def test_each_epoch_trains_at_its_scheduled_rate(folder, cache, monkeypatch):
+    rates = []
+
+    def record_rate(training, canvases, stage, epoch):
+        rates.append(stage.optimiser.param_groups[0]["lr"])
+        return 0.0
+
+    monkeypatch.setattr(_loop, "_run_epoch", record_rate)
+    short_run("ce", "np", folder, {"ce.epochs": 5, "ce.lr": 0.2})
+    assert rates == pytest.approx([0.2, 0.2, 0.2, 0.02, 0.002])
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [("ce", "fp32"), ("ce", "bf16"), ("alice", "bf16"), ("cec", "bf16"), ("fact", "bf16"), ("savc", "bf16")],
+)
+def test_training_and_encoding_compute_in_the_chosen_precision(name, precision, folder, cache, convolution_types):
+    options = {f"{name}.epochs": 1, "resnet20.size": 8}
+    result = short_run(name, "np", folder, options, base_shots=3, precision=precision)
+    assert result["config"]["precision"] == precision
+    assert result["environment"]["trained_backbones"] == 1
+
+    expected = {"fp32": torch.float32, "bf16": torch.bfloat16}[precision]
+    assert convolution_types == {"training": {expected}, "inference": {expected}}
+
+
+@pytest.mark.slow
+def test_a_killed_training_resumes_to_the_same_result(fscil, folder, cache, monkeypatch, tmp_path):
+    arguments = ["run", "--plugins", "resnet20,ce,np", "--dataset", folder, "--base", 4, "--ways", 2, "--json"]
+    arguments += ["--set", "ce.epochs=12", "--set", "resnet20.size=16", "--device", "cpu"]
+    kill_when(lambda: list(cache.glob("trained/*.checkpoints/base.safetensors")), *arguments)
+
+    resumed = fscil(*arguments)
+    assert "Resuming after epoch" in resumed.err
+    assert not list(cache.glob("trained/*.checkpoints"))
+
+    switch_to_an_empty_cache(monkeypatch, tmp_path)
+    assert resumed.json["runs"] == fscil(*arguments).json["runs"]
+
+
+# CEC has two stages of two epochs, so both methods fail in their last epoch.
+@pytest.mark.parametrize(("name", "total_epochs"), [("cec", 4), ("savc", 2)])
+def test_a_nan_loss_is_named_and_loses_no_checkpoint(name, total_epochs, folder, cache, monkeypatch, tmp_path):
+    started_epochs = []
+    run_epoch = _loop._run_epoch
+
+    def poison_the_last_epoch_once(training, canvases, stage, epoch):
+        started_epochs.append(epoch)
+        if len(started_epochs) == total_epochs:
+            next(stage.modules.parameters()).data.fill_(torch.nan)
+        return run_epoch(training, canvases, stage, epoch)
+
+    monkeypatch.setattr(_loop, "_run_epoch", poison_the_last_epoch_once)
+    with pytest.raises(FscilError, match=r"NaN or infinite in epoch 2. Lower lr. The checkpoint of epoch 1 is kept"):
+        short_run(name, dataset=folder, device="cpu")
+
+    resumed = short_run(name, dataset=folder, device="cpu")
+    assert len(started_epochs) == total_epochs + 1
+
+    switch_to_an_empty_cache(monkeypatch, tmp_path)
+    assert resumed["runs"] == short_run(name, dataset=folder, device="cpu")["runs"]
+
+
+def test_images_that_are_too_many_for_memory_train_the_same_from_disk(folder, cache, monkeypatch, tmp_path):
+    in_memory = short_run("ce", "np", folder, device="cpu")
+
+    monkeypatch.setattr(images, "_MOST_BYTES_ON_DEVICE", 0)
+    switch_to_an_empty_cache(monkeypatch, tmp_path)
+    assert short_run("ce", "np", folder, device="cpu")["runs"] == in_memory["runs"]
