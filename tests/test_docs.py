@@ -21,6 +21,7 @@ def examples(page):
 
 
 @pytest.mark.network
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, fscil, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

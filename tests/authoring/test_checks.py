@@ -14,13 +14,14 @@ SLOW = pytest.mark.slow
 
 KINDS = ["classifier", "aggregator", "trainer", "observer"]
 NAMES = [entry.name for entry in registry.entries(KINDS) if entry.package == "fscil-plugins"]
+MARKS = {"adapter": [NETWORK, SLOW], "alice": SLOW, "bidist": SLOW, "cec": SLOW, "savc": SLOW}
 
 # The other backbones share their code with these four. The plugins that need files are in tests/builtin.
 BUILT_INS = [
-    *(pytest.param(name, {}, marks=[NETWORK, SLOW] if name == "adapter" else []) for name in NAMES),
+    *(pytest.param(name, {}, marks=MARKS.get(name, [])) for name in NAMES),
     pytest.param("fecam", {"calibrated": True}),
     pytest.param("ranpac", {"calibrated": True}),
-    pytest.param("sgd", {"update": "backbone"}),
+    pytest.param("sgd", {"update": "backbone"}, marks=SLOW),
     pytest.param("np", {"base": "trained"}),
     pytest.param("savc", {"finetune": True}, marks=SLOW),
     pytest.param("dino", {"size": 28}, marks=NETWORK),

@@ -3,9 +3,10 @@
 import pytest
 import torch
 
-from fscil_plugins import FscilError, run
+from fscil_plugins import Aggregator, FscilError, Trainer, fit, learned, run
 from fscil_plugins._engine.engine import Engine
-from helpers import Nearest, Pixels, digit_features, write_features
+from helpers import Nearest, Pixels, digit_features, digit_images, write_features
+from internals import engine_of
 
 SIZES = {"base": 6, "ways": 2}
 
@@ -87,3 +88,64 @@ def test_a_head_past_the_memory_limit_is_refused_before_any_encoding(folder, cac
     with pytest.raises(FscilError, match=r"'fecam' would need .* 6 classes of 512 dimensions"):
         run("resnet18,fecam", dataset=folder, base=4, ways=2)
     assert not cache.exists()
+
+
+def test_each_session_has_randomness_of_its_own(features):
+    draws = []
+
+    class Spy(Nearest):
+        def on_session(self, session):
+            draws.append(torch.rand(1, generator=session.generator).item())
+            super().on_session(session)
+
+    run([Spy], dataset=features, **SIZES)
+    assert draws[0] != draws[1]
+
+
+def test_the_aggregator_gets_logits_that_are_divided_by_their_temperatures(features):
+    seen = []
+
+    class Spy(Aggregator):
+        def aggregate(self, logits):
+            seen.append(logits)
+            return logits["cold"]
+
+    run(["cold=np,warm=np", Spy], dataset=features, options={"cold.temperature": 0.5, "warm.temperature": 2}, **SIZES)
+    torch.testing.assert_close(seen[0]["cold"], 4 * seen[0]["warm"])
+
+
+class Remembers(Trainer):
+    """Trains nothing, and exports the labels that it was given."""
+
+    exports = ("labels",)
+
+    labels: torch.Tensor = learned()
+
+    def train_base(self, training):
+        self.labels = training.labels
+
+
+def test_a_training_is_repeated_for_another_seed_or_other_labels_and_its_state_is_exported(cache):
+    exported = []
+
+    class Spy(Nearest):
+        def after_base(self, session):
+            exported.append(session.exports["labels"].tolist())
+            super().after_base(session)
+
+    def trainings(first_of_second_class, seed):
+        images = digit_images(0, 0, 6)
+        classes = {"a": images[:first_of_second_class], "b": images[first_of_second_class:]}
+        model = fit(classes, [Pixels, Remembers, Spy], seed=seed)
+        return engine_of(model).networks[0].trained_here
+
+    assert [trainings(3, seed=0), trainings(3, seed=0), trainings(3, seed=1)] == [True, False, True]
+    assert trainings(2, seed=0)
+    assert exported[-2:] == [[0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 1, 1]]
+
+
+def test_a_smaller_crop_keeps_its_share_of_the_image(folder):
+    options = {"Pixels.size": 28}
+    result = run([Pixels, "np"], dataset=folder, protocol="cub200", base=4, ways=2, options=options)
+    preprocessing = result["config"]["backbones"]["Pixels"]["preprocessing"]
+    assert (preprocessing["size"], preprocessing["resize"]) == (28, 32)  # The protocol has 224 of 256.

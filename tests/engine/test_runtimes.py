@@ -45,6 +45,7 @@ def test_a_large_job_compiles_once_to_the_same_features(folder, cache, monkeypat
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_int8_stays_close_to_fp32(folder, cache):
     for precision in ("fp32", "int8"):
         encoded("dino,np", folder, {"dino.size": 56}, precision=precision)

@@ -61,3 +61,11 @@ def test_base_classes_and_few_shot_classes_are_both_rejected_at_the_rate(grown):
 
 def test_most_images_of_unseen_classes_are_rejected(grown):
     assert share_rejected(grown, range(45, 60), 0.1) > 0.6
+
+
+def test_an_added_class_keeps_its_threshold_when_base_classes_are_removed():
+    model = fit(clusters(range(30), 60, seed=1), "np")
+    model.add(clusters(range(30, 45), 5, seed=2))
+    for label in range(15):  # The added classes move to labels that base classes had.
+        model.remove(str(label))
+    assert share_rejected(model, range(30, 45), 0.1) == pytest.approx(0.1, abs=0.05)

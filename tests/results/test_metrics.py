@@ -47,3 +47,9 @@ def test_metrics_are_ordered_and_ignore_the_order_of_images(sizes, random):
     low, high = sorted((row["base"], row["novel"]))
     assert all(low - 1e-9 <= row[key] <= high + 1e-9 for key in ("accuracy", "weighted", "harmonic"))
     assert metrics_of(*zip(*random.sample(pairs, len(pairs)), strict=True), sizes) == row
+
+
+@pytest.mark.parametrize(("metric", "best_first"), [("last", [90, 10, 0]), ("drop", [-5, 1, 30]), ("imb", [1, -5, 30])])
+def test_a_high_accuracy_a_low_drop_and_an_imbalance_near_zero_rank_first(metric, best_first):
+    best, middle, worst = (metrics.badness(metric, value) for value in best_first)
+    assert best < middle < worst

@@ -4,7 +4,17 @@ import torch.nn.functional as F
 from numpy.testing import assert_allclose
 
 from builtin.references import draw_linear_weights
-from builtin.seeded_features import DIMENSIONS, QUERIES, SESSIONS, draw_classes, generator_of, logits_of, make_session, teach, unit
+from builtin.seeded_features import (
+    DIMENSIONS,
+    QUERIES,
+    SESSIONS,
+    draw_classes,
+    generator_of,
+    logits_of,
+    make_session,
+    teach,
+    unit,
+)
 from fscil_builtin.classifiers.ln import LightweightNetwork
 
 BATCH_SIZE = 256
