@@ -1,6 +1,9 @@
 """Validated attrs fields. The options of plugins and the settings of a run are declared with them."""
 
 import functools
+import inspect
+import sys
+import types
 import typing
 from pathlib import Path
 from typing import Any
@@ -21,11 +24,13 @@ def option(
     above: float | None = None,
     most: float | None = None,
     recipe: bool = True,
+    output: bool = False,
 ) -> Any:
     """Declare an option, which users set with `--set ALIAS.NAME=VALUE`.
 
-    The annotation gives the option's type: bool, int, float, str, Path, a Literal of strings, a tuple of one of these,
-    or one of these or None. A subclass changes the default with a plain `name: type = value`.
+    The annotation gives the option's type: bool, int, float, str, Path, a Literal, an Enum, or a tuple, list, set, dict
+    or union of these and None. An option of any other type, such as a function, can be set only from Python. A subclass
+    changes the default with a plain `name = value`.
 
     Args:
         default: the value if the user gives none.
@@ -35,10 +40,11 @@ def option(
         most: the largest value allowed.
         recipe: False says that a backbone's or trainer's option changes neither the trained network nor its features,
             so that cached ones stay valid.
+        output: True says that the option names a file or a folder which the plugin writes, such as a log. Otherwise
+            what it names counts as input, and cached work is done again when that changes.
     """
-    return attrs.field(
-        default=default, metadata=option_metadata(help, least=least, above=above, most=most, recipe=recipe)
-    )
+    metadata = option_metadata(help, least=least, above=above, most=most, recipe=recipe, output=output)
+    return attrs.field(default=default, metadata=metadata)
 
 
 def option_metadata(help: str, **details: Any) -> dict[str, Any]:
@@ -58,6 +64,7 @@ class Option:
     above: float | None = None
     most: float | None = None
     recipe: bool = True
+    output: bool = False
 
     @property
     def is_path(self) -> bool:
@@ -69,14 +76,13 @@ class Option:
             parsed = conversion.convert(value, self.type)
         except (ValueError, OverflowError):
             raise FscilError(f"{self.name} must be {conversion.type_in_words(self.type)}, not {value!r}.") from None
-        items = parsed if isinstance(parsed, tuple) else [parsed]
-        for item in items:
+        for item in conversion.plain_values(parsed):
             if bound := self._broken_bound(item):
                 raise FscilError(f"{self.name} must be {bound}, not {value!r}.")
         return parsed
 
     def _broken_bound(self, number: Any) -> str | None:
-        if number is None:
+        if not isinstance(number, int | float):
             return None
         if self.least is not None and number < self.least:
             return f"at least {self.least}"
@@ -100,12 +106,49 @@ def _read_options(cls: type) -> dict[str, Option]:
             for field in attrs.fields(parent):
                 if _METADATA_KEY in field.metadata:
                     declarations[field.name] = field.metadata[_METADATA_KEY]
-    annotations = typing.get_type_hints(cls)
-    return {
-        field.name: Option(field.name, annotations[field.name], field.default, **declarations.get(field.name, {}))
-        for field in attrs.fields(cls)
-        if field.init
-    }
+    options = {}
+    for field in attrs.fields(cls):
+        if field.init and not field.name.startswith("_"):
+            details = declarations.get(field.name, {})
+            options[field.name] = Option(field.name, _type_of(field, cls), field.default, **details)
+    return options
+
+
+def _type_of(field: "attrs.Attribute[Any]", cls: type) -> Any:
+    """Evaluate one field's annotation. Those of other fields may name what only type checkers import."""
+    owner = next(parent for parent in cls.__mro__ if field.name in inspect.get_annotations(parent))
+    annotated = types.SimpleNamespace(__annotations__={field.name: field.type})
+    module_names = getattr(sys.modules.get(owner.__module__), "__dict__", {})
+    try:
+        return typing.get_type_hints(annotated, module_names, dict(vars(owner)))[field.name]
+    except NameError as error:
+        raise FscilError(f"The type of the option {field.name} of {cls.__name__} is unknown: {error}.") from error
+
+
+def annotate_changed_defaults(cls: type) -> None:
+    """Give an annotation to each `name = value` that overrides an inherited option. attrs would ignore it otherwise.
+
+    This must run before attrs makes the class. It takes defaults from mixins too.
+    """
+    annotations = inspect.get_annotations(cls)
+    for name, (parent, field) in _inherited_options(cls).items():
+        nearer_classes = cls.__mro__[: cls.__mro__.index(parent)]
+        defaults = [vars(nearer)[name] for nearer in nearer_classes if name in vars(nearer)]
+        is_declared = name in annotations and "ClassVar" not in str(annotations[name])
+        if defaults and not is_declared and not hasattr(defaults[0], "__get__"):  # A method is no default.
+            annotations[name] = _type_of(field, parent)
+            setattr(cls, name, defaults[0])
+    cls.__annotations__ = annotations
+
+
+def _inherited_options(cls: type) -> dict[str, tuple[type, "attrs.Attribute[Any]"]]:
+    """Return for each option of a class's parents the nearest parent that declares it, with its field."""
+    inherited = {}
+    for parent in reversed(cls.__mro__[1:]):
+        for field in vars(parent).get("__attrs_attrs__", ()):
+            if field.init and not field.inherited:
+                inherited[field.name] = (parent, field)
+    return inherited
 
 
 def parse_options(instance: object) -> None:

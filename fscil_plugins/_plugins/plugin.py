@@ -1,5 +1,6 @@
 """What all kinds of plugin have in common: options, learned state and an interface version."""
 
+import time
 import typing
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -7,11 +8,15 @@ from typing import Any, ClassVar, Literal
 import attrs
 from torch import Tensor
 
-from .._common.options import option, parse_options
+from .._common.errors import FscilError
+from .._common.options import annotate_changed_defaults, option, parse_options
 from .._common.tensors import add_prefix, select_prefix
 from ..hookspecs import hookimpl
 
 INTERFACE = 1
+
+# No plugin can be defined before this time, so a file that is older was imported as it is now.
+FIRST_IMPORTED_AT = time.time()
 
 
 def learned(*, init: Literal[False] = False) -> Any:
@@ -40,8 +45,15 @@ class Plugin:
     quick_options: ClassVar[Mapping[str, object]] = {}
 
     def __init_subclass__(cls) -> None:
-        # pluggy tells plugins apart by equality, so instances must compare by identity.
-        attrs.define(cls, eq=False, slots=False, kw_only=True, auto_attribs=True, on_setattr=attrs.setters.NO_OP)
+        annotate_changed_defaults(cls)
+        try:
+            # pluggy tells plugins apart by equality, so instances must compare by identity.
+            attrs.define(cls, eq=False, slots=False, kw_only=True, auto_attribs=True, on_setattr=attrs.setters.NO_OP)
+        except attrs.exceptions.UnannotatedAttributeError as error:
+            names = str(error).rpartition(": ")[2]
+            raise FscilError(
+                f"These fields of {cls.__name__} lack an annotation: {names} Write each as `name: type = ...`."
+            ) from None
 
     def __attrs_post_init__(self) -> None:
         parse_options(self)
