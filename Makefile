@@ -4,13 +4,13 @@ MARKERS ?= not slow
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup run test test-slow lint docs benchmark gpu nonpc
+.PHONY: setup run test test-slow test-lowest lint docs benchmark gpu nonpc
 
 setup: $(READY)
 
 $(READY): pyproject.toml plugins/example/pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]' --editable plugins/example
+	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable '.[dev]' --editable plugins/example
 	touch $@
 
 run: $(READY)
@@ -21,6 +21,12 @@ test: $(READY)
 
 test-slow:
 	$(MAKE) test MARKERS=slow
+
+# Each "NAME>=VERSION" of pyproject.toml becomes a constraint NAME==VERSION, in an environment of its own.
+test-lowest:
+	mkdir -p .venv-lowest
+	grep -oE '"[a-z-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > .venv-lowest/lowest.txt
+	$(MAKE) test VENV=.venv-lowest PIP_ARGS='--constraint .venv-lowest/lowest.txt'
 
 lint: $(READY)
 	$(BIN)/ruff check .

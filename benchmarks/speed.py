@@ -23,6 +23,7 @@ from fscil_builtin._attention import attention_logits, initial_weights
 from fscil_builtin.backbones.resnet20 import ResNet20
 from fscil_plugins._benchmark.datasets import default_root
 from fscil_plugins._benchmark.job import Job, prepare
+from fscil_plugins._benchmark.shared_work import SharedWork
 from fscil_plugins._benchmark.split import Split
 from fscil_plugins._common.settings import Settings
 from fscil_plugins._data.items import images_of
@@ -68,7 +69,7 @@ def python(*arguments: object) -> str:
 
 
 def make_job(arguments: argparse.Namespace, **settings: object) -> Job:
-    return prepare(Settings(root=arguments.root, device=arguments.device, **settings))
+    return prepare(Settings(root=arguments.root, device=arguments.device, **settings), SharedWork())
 
 
 def make_engine(job: Job) -> Engine:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ._model.model import Model, fit, load
     from ._model.predictions import Prediction
     from ._model.review import Review
-    from ._plugins.kinds import Aggregator, Backbone, Classifier, Dataset, Method, Observer, Trainer, Weights
+    from ._plugins.kinds import Aggregator, Backbone, Classifier, Dataset, Method, Observer, Pin, Trainer, Weights
     from ._plugins.plugin import learned
     from ._plugins.presets import Preset
     from ._results.result import Result
@@ -37,7 +37,17 @@ _NAMES_BY_MODULE = {
     "._model.model": ["Model", "fit", "load"],
     "._model.predictions": ["Prediction"],
     "._model.review": ["Review"],
-    "._plugins.kinds": ["Aggregator", "Backbone", "Classifier", "Dataset", "Method", "Observer", "Trainer", "Weights"],
+    "._plugins.kinds": [
+        "Aggregator",
+        "Backbone",
+        "Classifier",
+        "Dataset",
+        "Method",
+        "Observer",
+        "Pin",
+        "Trainer",
+        "Weights",
+    ],
     "._plugins.plugin": ["learned"],
     "._plugins.presets": ["Preset"],
     "._results.result": ["Result"],
@@ -47,9 +57,9 @@ _NAMES_BY_MODULE = {
 # Type checkers and linters read this list, so it is written out.
 __all__ = [
     "Aggregator", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset", "FscilError",
-    "Images", "Item", "Method", "Model", "Observer", "Prediction", "Preprocessing", "Preset", "Queries", "Result",
-    "Review", "Session", "Trainer", "Training", "Weights", "find_images", "fit", "hookimpl", "learned", "load",
-    "option", "progress", "run",
+    "Images", "Item", "Method", "Model", "Observer", "Pin", "Prediction", "Preprocessing", "Preset", "Queries",
+    "Result", "Review", "Session", "Trainer", "Training", "Weights", "find_images", "fit", "hookimpl", "learned",
+    "load", "option", "progress", "run",
 ]  # fmt: skip
 
 

@@ -5,7 +5,7 @@ it doesn't need. In shapes, N is the number of images, D the number of feature d
 seen so far.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,7 @@ class Session:
         classes: the number of classes with this session's.
         parts: how many of the columns of `features` come from each backbone.
         exports: the learned state of the backbone's trainer, where there is one backbone.
+        declared_exports: the names in `exports` that the trainer vouches for. The rest may be only for its own use.
         images: the images and their network, for a classifier that `needs` "images".
         device: where the tensors are, and where new ones belong.
         generator: this instance's source of randomness for this session, on `device`.
@@ -60,6 +61,7 @@ class Session:
     classes: int
     parts: tuple[int, ...]
     exports: Mapping[str, Tensor]
+    declared_exports: Collection[str] = ()
     images: Images | None
     device: torch.device
     generator: torch.Generator

@@ -14,6 +14,7 @@ from loguru import logger
 from fscil_plugins._cli import main
 from fscil_plugins._results.figures import saving
 from helpers import Ran, write_digits, write_features
+from lab import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -51,6 +52,12 @@ def cache(tmp_path, monkeypatch):
     """An empty cache."""
     monkeypatch.setenv("FSCIL_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def lab(tmp_path, cache):
+    """A folder of plugin files to edit, with an empty cache."""
+    return Lab(tmp_path / "lab")
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import torch
 
-from fscil_plugins._benchmark.job import selection_of
+from fscil_plugins._benchmark.shared_work import selection_of
 from fscil_plugins._data.python_inputs import read_images
 from fscil_plugins._plugins.composition import compose
 

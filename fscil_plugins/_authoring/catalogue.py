@@ -23,7 +23,7 @@ def describe_entry(entry: registry.Entry) -> dict[str, Any]:
         return identity | _content_of_entry(entry) | {"error": None}
     except USER_ERRORS as error:
         return identity | {"summary": "", "error": str(error)}
-    except (NameError, TypeError) as error:
+    except TypeError as error:
         return identity | {"summary": "", "error": f"Its options can't be read: {error}"}
 
 

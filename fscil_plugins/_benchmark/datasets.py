@@ -1,30 +1,37 @@
 """Opens what `--dataset` names: an installed data set, an image folder or a features file."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import cast
 
 import attrs
 
 import fscil_registry as registry
 
+from .._common.cache import DATA_PART, keeping_data
 from .._common.conversion import as_path
 from .._common.environment import cache_folder
 from .._common.errors import FscilError
 from .._common.settings import Settings
-from .._data.features_file import read_features
+from .._data.features_file import OTHER_FORMATS, read_features
 from .._data.folders import read_folder
 from .._data.index_lists import IndexLists, read_index_lists
-from .._data.items import Benchmark, Data
+from .._data.items import Data
 from .._plugins.discovery import from_name
 from .._plugins.kinds import Dataset
+from .._plugins.member import Member
+from .._plugins.selection import alias_of
 
 
 def default_root() -> Path:
-    return cache_folder("data")
+    return cache_folder(DATA_PART)
 
 
-def dataset_plugin(name: str) -> Dataset:
-    return cast(Dataset, from_name(name, ["dataset"], "data set").cls())
+def dataset_member(name: str, options: Mapping[str, object]) -> Member[Dataset]:
+    """Return an installed data set. Its options are given as `NAME.OPTION`."""
+    if foreign := [key for key in options if alias_of(key) != name]:
+        raise FscilError(f"'{foreign[0]}' is not an option of the data set. Write one as {name}.OPTION=VALUE.")
+    by_name = {key.rpartition(".")[2].replace("-", "_"): value for key, value in options.items()}
+    return Member(name, from_name(name, ["dataset"], "data set"), by_name)
 
 
 def is_installed(dataset: str) -> bool:
@@ -35,6 +42,8 @@ def is_installed(dataset: str) -> bool:
 def has_images(dataset: str) -> bool:
     """Say, without opening it, whether a data set consists of images and not of features."""
     path = as_path(dataset)
+    if path.suffix.lower() in OTHER_FORMATS:
+        return True  # The plugins pass, so that the user hears first how to convert the file.
     return is_installed(dataset) or not (path.is_file() or path.suffix == ".safetensors")
 
 
@@ -45,23 +54,22 @@ def protocol_of(settings: Settings) -> str | None:
     return settings.dataset if is_installed(settings.dataset) else None
 
 
-def benchmark_of(settings: Settings) -> Benchmark | None:
-    name = protocol_of(settings)
-    return dataset_plugin(name).benchmark if name else None
+def is_in_cache(dataset: str, root: Path | None) -> bool:
+    """Say whether a data set lies among the cache's downloads."""
+    location = (root or default_root()) if is_installed(dataset) else as_path(dataset)
+    return location.resolve().is_relative_to(default_root().resolve())
 
 
-def index_lists_of(settings: Settings, data: Data) -> IndexLists | None:
-    """Return the user's index lists, or else the data set's standard lists if the shots are fixed."""
+def index_lists_of(settings: Settings, installed: Member[Dataset] | None, data: Data) -> IndexLists | None:
+    """Return the user's index lists, or else an installed data set's standard lists if the shots are fixed."""
     folder = settings.index_list
-    if not folder and is_installed(settings.dataset) and settings.draw == "fixed":
-        folder = dataset_plugin(settings.dataset).standard_lists(settings.root or default_root())
+    if not folder and installed and settings.draw == "fixed":
+        folder = installed.plugin.standard_lists(settings.root or default_root())
     return read_index_lists(folder, data) if folder else None
 
 
-def open_dataset(dataset: str, root: Path | None) -> Data:
-    if is_installed(dataset):
-        # Only the default root is filled unasked, since a root that the user gave may be mistyped.
-        return load_installed(dataset, root, may_download=root is None)
+def open_path(dataset: str) -> Data:
+    """Open an image folder or a features file."""
     path = as_path(dataset)
     if path.is_dir():
         return read_folder(path)
@@ -71,8 +79,9 @@ def open_dataset(dataset: str, root: Path | None) -> Data:
     raise FscilError(f"'{dataset}' is not the name of a data set, and there is no folder or file {path}. {hint}")
 
 
-def load_installed(name: str, root: Path | None, *, may_download: bool) -> Data:
-    plugin = dataset_plugin(name)
+def load_installed(member: Member[Dataset], root: Path | None, *, may_download: bool) -> Data:
+    name = member.alias
+    plugin = member.plugin
     folder = root or default_root()
     try:
         data = load_or_download(plugin, folder) if may_download else plugin.load(folder)
@@ -90,5 +99,7 @@ def load_or_download(plugin: Dataset, folder: Path) -> Data:
     try:
         return plugin.load(folder)
     except FileNotFoundError:
+        folder.mkdir(parents=True, exist_ok=True)
+    with keeping_data():
         plugin.download(folder)
-    return plugin.load(folder)
+        return plugin.load(folder)

@@ -16,6 +16,8 @@ from .split import Split
 # Results keep the mean logits of this many base classes' test images, as Figure 3 of the NoNPC paper shows them.
 _WATCHED_CLASSES = 3
 
+_SEED_OF_QUERY_ORDER = 0
+
 
 class Evaluator:
     """Collects one composition's answers, session by session, and turns them into a run's metrics.
@@ -45,8 +47,12 @@ class Evaluator:
         return self.split.session_sizes[: len(self._session_metrics) + 1]
 
     def queries(self) -> np.ndarray:
-        """Return the positions that the current session is tested on, which are those of all classes seen so far."""
-        return np.flatnonzero(self.labels < sum(self._sizes_so_far))
+        """Return the positions that the current session is tested on, which are those of all classes seen so far.
+
+        They are shuffled, in the same way in every run, so that an image's neighbours say nothing about its class.
+        """
+        in_class_order = np.flatnonzero(self.labels < sum(self._sizes_so_far))
+        return np.random.default_rng(_SEED_OF_QUERY_ORDER).permutation(in_class_order)
 
     def add(self, positions: np.ndarray, logits: Sequence[Tensor]) -> None:
         """Take each classifier's logits for some of the current session's queries."""
@@ -81,6 +87,7 @@ class Evaluator:
             "session_accuracy": session_accuracy,
             "final": metrics.final_metrics(self._session_metrics, session_accuracy),
             "split": self.split.digest,
+            "forced_shots": self.split.has_forced_shots,
             "class_names": self.split.classes,
             "confusion": [[label, predicted, count] for (label, predicted), count in sorted(confusion.items())],
             "watched_classes": self._watched_classes,

@@ -1,38 +1,46 @@
 """Turns settings into a checked job. Whatever can be refused is refused here, before any heavy work."""
 
+import functools
 from typing import Any
 
 import attrs
 
-from .._common import defaults
-from .._common.digests import digest_of
 from .._common.settings import Role, Settings
-from .._data.items import Benchmark, Data, check_files_exist, without_damaged
+from .._data.items import Benchmark, Data
 from .._engine.branch import Branch, make_branch
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
 from .._plugins.composition import Composition, compose
-from .._plugins.selection import Selection, select_plugins, select_preset
-from .datasets import benchmark_of, has_images, index_lists_of, open_dataset, protocol_of
-from .split import Split, make_split
+from .._plugins.kinds import Dataset
+from .._plugins.member import Member
+from .._plugins.selection import Selection, alias_of
+from .datasets import has_images, is_installed
+from .shared_work import SharedWork
+from .split import Split
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, kw_only=True)
 class Job:
     """A benchmark run that is ready to start: its data is open and divided, and its plugins and weights are found.
 
     Attributes:
+        installed: the data set's plugin, unless the data is a folder, a file or in memory.
+        data_digest: a digest of the data's content.
         benchmark: the protocol that the run follows, if it follows one.
         splits: the division of the data for each seed.
+        fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
     """
 
     settings: Settings
+    installed: Member[Dataset] | None
     data: Data
+    data_digest: str
     benchmark: Benchmark | None
     splits: dict[int, Split]
     composition: Composition
     branches: list[Branch]
     hardware: Hardware
+    fresh_token: str | None
 
     def as_json(self) -> dict[str, Any]:
         """Return the result's `config`, which has the settings as they turned out."""
@@ -46,6 +54,8 @@ class Job:
             "ways": ways,
             "shots": len(split.train[1]) // ways,
             "sessions": len(split.session_sizes) - 1,
+            "dataset_options": self.installed.fingerprint.options if self.installed else {},
+            "data_digest": self.data_digest,
             "seeds": list(self.splits),
             **self.settings.as_json(Role.COMPUTATION),
             "device": self.hardware.device.type,
@@ -59,6 +69,7 @@ class Job:
         notes = list(self.data.notes)
         superset = self.benchmark.contained_in if self.benchmark else ""
         for branch in self.branches:
+            notes += [f"{branch.alias}: {note}" for note in branch.weights.notes]
             if superset and branch.weights.pretraining == superset:
                 notes.append(
                     f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
@@ -66,66 +77,57 @@ class Job:
         return notes
 
 
-@attrs.frozen
-class SharedWork:
-    """What the jobs of one grid need to do only once: opening data, dividing it, and hashing weights."""
-
-    data: dict[object, Data] = attrs.field(factory=dict)
-    splits: dict[object, Split] = attrs.field(factory=dict)
-    branches: dict[object, Branch] = attrs.field(factory=dict)
-
-
-def selection_of(settings: Settings, *, on_images: bool) -> Selection:
-    """Return the plugins that the settings ask for."""
-    if settings.preset:
-        protocol = protocol_of(settings)
-        return select_preset(settings.preset, on_images=on_images, protocol=protocol, classifiers=settings.classifiers)
-    return select_plugins(defaults.RUN_PLUGINS if settings.plugins is None else settings.plugins, on_images=on_images)
-
-
-def prepare(settings: Settings, shared: SharedWork | None = None, *, data: Data | None = None) -> Job:
+def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None) -> Job:
     """Check the settings, and make them into a job. `data`, if it is given, stands for `settings.dataset`."""
-    shared = shared or SharedWork()
     on_images = has_images(settings.dataset) if data is None else data.features is None
-    composition = compose(selection_of(settings, on_images=on_images), settings.set, on_images=on_images)
+    selection = shared.selection(settings, on_images=on_images)
+    for_dataset = options_for_dataset(settings, selection)
+    for_plugins = {key: value for key, value in settings.set.items() if key not in for_dataset}
+    composition = compose(selection, for_plugins, on_images=on_images)
     hardware = Hardware.choose(settings.device, settings.precision)
-    benchmark = benchmark_of(settings)
-    data = open_data(settings, shared, data)
-    splits = {seed: _split(data, benchmark, settings, seed, shared) for seed in settings.seeds}
-    branches = _branches(composition, benchmark, protocol_of(settings), shared)
+
+    installed = shared.dataset(settings.dataset, for_dataset)
+    benchmark = shared.benchmark(settings, installed)
+    data = shared.data(settings, installed, data)
+    splits = {seed: shared.split(settings, installed, data, seed) for seed in settings.seeds}
+    first_split = splits[settings.seeds[0]]
+
+    branches = _branches(composition, benchmark, shared)
     if data.features is None:
         dimensions = sum(branch.weights.dimensions for branch in branches)
     else:
         dimensions = data.features.shape[1]
-    check_memory(composition, len(splits[settings.seeds[0]].classes), dimensions)
-    return Job(settings, data, benchmark, splits, composition, branches, hardware)
+    check_memory(composition, len(first_split.classes), dimensions)
+    return Job(
+        settings=settings,
+        installed=installed,
+        data=data,
+        data_digest=shared.data_digest(settings, data, first_split),
+        benchmark=benchmark,
+        splits=splits,
+        composition=composition,
+        branches=branches,
+        hardware=hardware,
+        fresh_token=shared.fresh_token if settings.fresh else None,
+    )
 
 
-def open_data(settings: Settings, shared: SharedWork, given: Data | None = None) -> Data:
-    """Return the given data, or else that which the settings name, without its damaged images if they say so."""
-    key = (settings.dataset, settings.root, settings.skip_damaged)
-    if key not in shared.data:
-        data = given or open_dataset(settings.dataset, settings.root)
-        shared.data[key] = without_damaged(data) if settings.skip_damaged else data
-    return shared.data[key]
+def options_for_dataset(settings: Settings, selection: Selection) -> dict[str, Any]:
+    """Return the options whose alias is the name of the installed data set. A plugin of that alias comes first."""
+    if not is_installed(settings.dataset) or settings.dataset in selection.classes:
+        return {}
+    return {key: value for key, value in settings.set.items() if alias_of(key) == settings.dataset}
 
 
-def _split(data: Data, benchmark: Benchmark | None, settings: Settings, seed: int, shared: SharedWork) -> Split:
-    key = digest_of(settings.as_json(Role.DATA), seed)
-    if key not in shared.splits:
-        split = make_split(data, benchmark, index_lists_of(settings, data), settings, seed)
-        check_files_exist(data.items[row] for row in split.rows)
-        shared.splits[key] = split
-    return shared.splits[key]
+def applicable_options(settings: Settings, selection: Selection) -> dict[str, Any]:
+    """Return the options that are for the selected plugins or for the data set."""
+    return selection.applicable(settings.set) | options_for_dataset(settings, selection)
 
 
-def _branches(
-    composition: Composition, benchmark: Benchmark | None, protocol: str | None, shared: SharedWork
-) -> list[Branch]:
+def _branches(composition: Composition, benchmark: Benchmark | None, shared: SharedWork) -> list[Branch]:
     branches = []
     for backbone in composition.backbones:
-        key = (backbone.learning_key, protocol)
-        if key not in shared.branches:
-            shared.branches[key] = make_branch(backbone, composition, benchmark)
-        branches.append(shared.branches[key].in_composition(composition))
+        key = ("branch", backbone.learning_key, repr(benchmark))
+        branch = shared.once(key, functools.partial(make_branch, backbone, composition, benchmark))
+        branches.append(branch.in_composition(composition))
     return branches

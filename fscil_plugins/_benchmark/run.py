@@ -13,16 +13,18 @@ import torch
 from loguru import logger
 
 from .._common.errors import FscilError
-from .._common.files import write_text
+from .._common.files import check_writable, write_text
 from .._common.settings import Settings, names_plugins, override, setting_name
 from .._common.terminal import csv_text
 from .._data.python_inputs import read_train_and_test
 from .._plugins.selection import Plugins
 from .._results import metrics
+from .._results.collect import report_files
 from .._results.result import RESULT_FORMAT, Result
 from .config_file import read_config
-from .job import Job, prepare, selection_of
+from .job import Job, applicable_options, prepare
 from .sessions import SeedRun, run_seed
+from .shared_work import SharedWork, selection_of
 
 
 def run(
@@ -42,7 +44,7 @@ def run(
         options: the plugins' options, by `ALIAS.OPTION`.
         config: a TOML file of settings. The other arguments override it.
         out: a folder for `result.json`, `predictions.csv` and the report.
-        **settings: any other setting of `fscil run`, such as `preset`, `base`, `ways`, `shots` or `seeds`.
+        **settings: any other setting of `fscil run`, such as `preset`, `base`, `ways`, `seeds` or `fresh`.
     """
     data = None
     if isinstance(dataset, tuple):
@@ -50,13 +52,15 @@ def run(
         dataset = "in memory"
     arguments = {"plugins": plugins, "dataset": dataset, "set": options, **settings}
     given = {setting_name(key): value for key, value in arguments.items() if value is not None}
-    job = prepare(_merge_settings(read_config(Path(config)) if config else {}, given), data=data)
+    merged = _merge_settings(read_config(Path(config)) if config else {}, given)
     if out:
-        Path(out).mkdir(parents=True, exist_ok=True)
+        check_writable(Path(out, "result.json"), Path(out, "predictions.csv"), *report_files(Path(out)))
 
-    for branch in job.branches:
-        logger.info("{} uses {} at {} px", branch.alias, branch.weights.source, branch.preprocessing.size)
-    seed_runs = [run_seed([job], seed)[0] for seed in job.splits]
+    with SharedWork() as shared:
+        job = prepare(merged, shared, data=data)
+        for branch in job.branches:
+            logger.info("{} uses {} at {} px", branch.alias, branch.weights.source, branch.preprocessing.size)
+        seed_runs = [run_seed([job], seed)[0] for seed in job.splits]
     result = make_result(job, seed_runs)
     if out:
         _write_outputs(Path(out), result, seed_runs)
@@ -88,8 +92,9 @@ def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
 def _merge_settings(from_file: dict[str, Any], given: Mapping[str, Any]) -> Settings:
     if names_plugins(from_file) and names_plugins(given):
         # The file's plugins are replaced, so its options for those that are gone are no mistake.
-        selection = selection_of(Settings(**override(from_file, given)), on_images=True)
-        from_file = from_file | {"set": selection.applicable(from_file["set"])}
+        merged = Settings(**override(from_file, given))
+        applicable = applicable_options(merged, selection_of(merged, on_images=True))
+        from_file = from_file | {"set": {key: value for key, value in from_file["set"].items() if key in applicable}}
     return Settings(**override(from_file, given))
 
 

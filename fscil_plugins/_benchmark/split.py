@@ -36,6 +36,7 @@ class Split:
         labels: the label of each row that is used, with the training rows first.
         notes: what results should say about the division.
         digest: a short digest of which items are in which session.
+        has_forced_shots: whether the shots were to be drawn at random, but no novel class has any to choose from.
     """
 
     classes: list[str]
@@ -45,6 +46,7 @@ class Split:
     labels: dict[int, int]
     notes: list[str]
     digest: str
+    has_forced_shots: bool = False
 
     @property
     def rows(self) -> list[int]:
@@ -76,7 +78,10 @@ def make_split(
         draws[label] = _Draw(pools[label], settings.shots or listed_shots or default_shots)
     _check_enough_images(draws, data)
     train = {label: _take(draw, settings, seed, label) for label, draw in draws.items()}
-    return _assemble(data, sessions, train, tests)
+    split = _assemble(data, sessions, train, tests)
+    if settings.draw == "random":
+        return _noting_forced_shots(split, [draws[label] for label in itertools.chain(*sessions[1:])])
+    return split
 
 
 @attrs.frozen
@@ -102,6 +107,17 @@ def _check_enough_images(draws: dict[int, _Draw], data: Data) -> None:
     ]
     if short:
         raise FscilError(f"These classes have too few training images: {listing(short)}. Add some, or lower --shots.")
+
+
+def _noting_forced_shots(split: Split, novel_draws: list[_Draw]) -> Split:
+    forced = sum(len(draw.pool) == draw.wanted for draw in novel_draws)
+    if forced == 0:
+        return split
+    note = (
+        f"{forced} of the {len(novel_draws)} novel classes have no more training images than shots, so a random draw "
+        "gives them the same shots with every seed. Intervals over the seeds leave out that part of the variation."
+    )
+    return attrs.evolve(split, notes=[*split.notes, note], has_forced_shots=forced == len(novel_draws))
 
 
 def _take(draw: _Draw, settings: Settings, seed: int, label: int) -> list[int]:

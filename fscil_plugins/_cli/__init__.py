@@ -1,13 +1,13 @@
 """The `fscil` command. Each command imports what it needs when it runs, so that help imports no torch or plugin."""
 
 import io
-import os
 import sys
 
 import typer
 from loguru import logger
 
-from .._common.errors import USER_ERRORS
+from .._common.environment import shows_tracebacks
+from .._common.errors import USER_ERRORS, ErrorWithExample
 from .._common.terminal import printable
 from . import cache, data, experiments, models, plugins
 
@@ -42,10 +42,17 @@ def main() -> None:
     try:
         app(prog_name="fscil")
     except USER_ERRORS as error:
-        if os.environ.get("FSCIL_DEBUG"):
+        if shows_tracebacks():
             raise
-        print("Error:", *map(printable, str(error).split("\n")), file=sys.stderr)
+        _print_error(error)
         sys.exit(_EXIT_STATUS_OF_USER_ERRORS)
+
+
+def _print_error(error: Exception) -> None:
+    if isinstance(error, ErrorWithExample):
+        print(f"Error: {printable(error.message)}", *map(printable, error.example), sep="\n", file=sys.stderr)
+    else:
+        print("Error:", *map(printable, str(error).split("\n")), file=sys.stderr)
 
 
 def _print_log_line(line: str) -> None:

@@ -1,11 +1,13 @@
 """The command `fscil cache`."""
 
+import contextlib
 import json
-import shutil
+import os
 from typing import Annotated
 
 import typer
 
+from .._common.cache import clear_part
 from .._common.environment import cache_folder
 from .._common.errors import FscilError
 from .._common.terminal import TextTable, render
@@ -36,19 +38,28 @@ def show(context: typer.Context, as_json: flags.Json = False) -> None:
 
 @app.command()
 def clear(parts: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(_PARTS)}.")] = None) -> None:
-    """Delete parts of the cache. By default these are features and graphs, which are the cheapest to make again."""
+    """Delete parts of the cache. By default these are features and graphs, which are the cheapest to make again.
+
+    What a running job needs is kept.
+    """
     parts = parts or _CHEAPEST_PARTS
     if unknown := [part for part in parts if part not in _PARTS]:
         raise FscilError(f"The cache has no part '{unknown[0]}'. Choose from: {', '.join(_PARTS)}.")
     for part in parts:
         size = _bytes_in(part)
-        if cache_folder(part).exists():
-            shutil.rmtree(cache_folder(part))
-        print(f"Cleared {part}: {_megabytes(size)} MB")
+        is_empty = clear_part(part)
+        left = _bytes_in(part)
+        kept = "" if is_empty else f". A running job still needs {_megabytes(left)} MB"
+        print(f"Cleared {part}: {_megabytes(max(0, size - left))} MB{kept}")
 
 
 def _bytes_in(part: str) -> int:
-    return sum(file.stat().st_size for file in cache_folder(part).rglob("*") if file.is_file())
+    total = 0
+    for folder, _, names in os.walk(cache_folder(part)):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):  # A running job may have just replaced it.
+                total += os.path.getsize(os.path.join(folder, name))
+    return total
 
 
 def _megabytes(size: int) -> str:

@@ -7,7 +7,9 @@ import typer
 
 import fscil_registry as registry
 
-from .._common.errors import USER_ERRORS
+from .._common.cache import keeping_data
+from .._common.errors import USER_ERRORS, FscilError
+from .._common.files import check_writable
 from .._common.settings import Role, Settings, settings_with
 from .._common.terminal import printable
 from . import flags
@@ -26,36 +28,39 @@ def overview(context: typer.Context, root: flags.Root = None) -> None:
         return
     for entry in registry.entries(["dataset"]):
         try:
-            _check_and_print(entry.name, root)
+            _check_and_print(entry.name, root, None)
         except USER_ERRORS as error:
             print(f"{entry.name}: {printable(str(error))}")
 
 
 @app.command()
-def check(name: Name, root: flags.Root = None, index_list: flags.IndexList = None) -> None:
+def check(
+    name: Name, root: flags.Root = None, index_list: flags.IndexList = None, assignments: flags.Set = None
+) -> None:
     """Say whether a data set is whole on disk, or what is missing and where to get it."""
     from .._data.index_lists import read_index_lists
 
-    data = _check_and_print(name, root)
+    data = _check_and_print(name, root, assignments)
     if index_list:
         sizes = ", ".join(str(len(session)) for session in read_index_lists(index_list, data).sessions)
         print(f"The lists' sessions have {sizes} images")
 
 
 @app.command()
-def download(name: Name, root: flags.Root = None) -> None:
+def download(name: Name, root: flags.Root = None, assignments: flags.Set = None) -> None:
     """Download the public part of a data set, with its standard lists, and check it."""
-    from .._benchmark.datasets import dataset_plugin, default_root, load_or_download
+    from .._benchmark.datasets import dataset_member, default_root, load_or_download
 
-    plugin = dataset_plugin(name)
+    plugin = dataset_member(name, flags.parse_assignments(assignments)).plugin
     folder = root or default_root()
-    load_or_download(plugin, folder)
-    plugin.standard_lists(folder)
-    _check_and_print(name, root)
+    with keeping_data():
+        load_or_download(plugin, folder)
+        plugin.standard_lists(folder)
+        _check_and_print(name, root, assignments)
 
 
 @app.command()
-@flags.with_settings([name for name in settings_with(Role.DATA) if name != "dataset"])
+@flags.with_settings([*(name for name in settings_with(Role.DATA) if name != "dataset"), "set"])
 def export(
     dataset: Annotated[str, typer.Argument(metavar="NAME|FOLDER|FILE")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Write the lists here, for --index-list to read.")],
@@ -64,24 +69,31 @@ def export(
     seed: Annotated[int, typer.Option(help="The seed of the split, the draw and the class order.")] = 0,
 ) -> None:
     """Write a protocol's sessions and test set as index lists."""
-    from .._benchmark.datasets import benchmark_of, index_lists_of
-    from .._benchmark.job import SharedWork, open_data
+    from .._benchmark.datasets import index_lists_of
+    from .._benchmark.shared_work import SharedWork
     from .._benchmark.split import make_split
     from .._data.index_lists import write_index_lists
 
     checked = Settings(dataset=dataset, seeds=(seed,), **settings)
-    data = open_data(checked, SharedWork())
-    split = make_split(data, benchmark_of(checked), index_lists_of(checked, data), checked, seed)
+    check_writable(out / "session_1.txt")
+    with SharedWork() as shared:
+        installed = shared.dataset(checked.dataset, checked.set)
+        if checked.set and not installed:
+            raise FscilError("Only an installed data set has options. Leave out --set.")
+        data = shared.data(checked, installed)
+        lists = index_lists_of(checked, installed, data)
+        split = make_split(data, shared.benchmark(checked, installed), lists, checked, seed)
     write_index_lists(out, data, split.train, split.test)
     print(f"Wrote {len(split.train)} sessions and {len(split.test)} test items to {out}")
 
 
-def _check_and_print(name: str, root: Path | None) -> "Data":
+def _check_and_print(name: str, root: Path | None, assignments: list[str] | None) -> "Data":
     """Open an installed data set without downloading it, check that it has all its files, and print its size."""
-    from .._benchmark.datasets import load_installed
+    from .._benchmark.datasets import dataset_member, load_installed
     from .._data.items import check_files_exist
 
-    data = load_installed(name, root, may_download=False)
+    member = dataset_member(name, flags.parse_assignments(assignments))
+    data = load_installed(member, root, may_download=False)
     check_files_exist(data.items)
     tests = sum(item.test for item in data.items)
     print(f"{name}: ready, {len(data.classes)} classes, {len(data.items) - tests} training and {tests} test images")

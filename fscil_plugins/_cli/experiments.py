@@ -49,7 +49,7 @@ def grid(
     if dry_run:
         from .._grid.preview import preview_grid
 
-        print(preview_grid(checked_grid, out))
+        print(preview_grid(checked_grid, out, on_cluster=address is not None))
         return
     if out is None:
         raise typer.BadParameter("give a folder for the results", param_hint="--out")

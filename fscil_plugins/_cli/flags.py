@@ -33,6 +33,7 @@ Set = Annotated[list[str] | None, flag_of("set")]
 Device = Annotated[str | None, flag_of("device")]
 Precision = Annotated[str | None, flag_of("precision")]
 SkipDamaged = Annotated[bool, flag_of("skip_damaged")]
+Fresh = Annotated[bool, flag_of("fresh")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -10,6 +10,7 @@ import attrs
 import typer
 
 from .._common.errors import FscilError
+from .._common.files import check_writable
 from .._common.terminal import TextTable, printable, render
 from . import flags
 from .predictions import write_csv, write_json, write_table
@@ -45,6 +46,8 @@ def _editing(
     """Load a model, and save it after the block. Another process that edits the same file waits its turn."""
     from .._model.model_file import lock
 
+    if file.is_file():
+        check_writable(file)
     with lock(file) if file.is_file() else contextlib.nullcontext():
         model = _load(file, plugin, assignments, device)
         yield model
@@ -68,6 +71,11 @@ def _print_classes(model: "Model", as_json: bool) -> None:
     print(render(TextTable(["class", "images"], rows)))
 
 
+def _refuse_existing(model: Path, force: bool) -> None:
+    if model.is_dir() or (model.exists() and not force):
+        raise FscilError(f"{model} exists. Choose another name, grow a model with `fscil add`, or pass --force.")
+
+
 def fit(
     folder: Folder,
     model: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
@@ -78,12 +86,14 @@ def fit(
     device: flags.Device = None,
     precision: flags.Precision = None,
     skip_damaged: flags.SkipDamaged = False,
+    fresh: flags.Fresh = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing model file.")] = False,
 ) -> None:
     """Learn the classes in a folder, from every image (those under train/, where there is one)."""
-    if model.is_dir() or (model.exists() and not force):
-        raise FscilError(f"{model} exists. Choose another name, grow a model with `fscil add`, or pass --force.")
+    _refuse_existing(model, force)
+    check_writable(model)
     from .._model.model import fit as fit_model
+    from .._model.model_file import lock
 
     fitted = fit_model(
         folder,
@@ -94,8 +104,12 @@ def fit(
         device=device or "auto",
         precision=precision or "auto",
         skip_damaged=skip_damaged,
+        fresh=fresh,
     )
-    fitted.save(model)
+    model.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with lock(model):
+        _refuse_existing(model, force)  # Another fit may have written it meanwhile.
+        fitted.save(model)
     print(f"Learned {len(fitted.classes)} classes from {sum(fitted.counts.values())} images, into {model}")
 
 

@@ -1,6 +1,7 @@
 """The command `fscil plugins`."""
 
 import json
+import traceback
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from loguru import logger
 import fscil_registry as registry
 
 from .._common.conversion import as_typed
+from .._common.environment import shows_tracebacks
 from .._common.errors import FscilError
 from .._common.terminal import TextTable, render
 from . import flags
@@ -110,6 +112,8 @@ def _check(name: str, options: dict[str, str], root: Path | None) -> None:
         except AssertionError as error:
             failed = True
             print(render(f"FAILED  {error}"), flush=True)
+            if shows_tracebacks():
+                traceback.print_exception(error)
         else:
             print(f"ok      {check}", flush=True)
     if failed:

@@ -25,3 +25,8 @@ def environment(**variables: str) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def shows_tracebacks() -> bool:
+    """Say whether the user has asked, with `FSCIL_DEBUG`, to see where errors come from."""
+    return bool(os.environ.get("FSCIL_DEBUG"))

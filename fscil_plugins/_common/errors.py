@@ -1,12 +1,21 @@
 """The one exception that users are meant to see, and a helper for its messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fscil_registry import RegistryError
 
 
 class FscilError(Exception):
     """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+class ErrorWithExample(FscilError):
+    """A mistake whose remedy is some lines of code. The command line keeps each of them on a line of its own."""
+
+    def __init__(self, message: str, example: Sequence[str] = ()) -> None:
+        super().__init__("\n".join([message, *example]))
+        self.message = message
+        self.example = example
 
 
 # The command line shows these as one message. Any other exception is a bug, and keeps its traceback.

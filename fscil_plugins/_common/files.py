@@ -4,25 +4,26 @@ import contextlib
 import glob
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from .errors import FscilError
+from .scratch import scratch_folder
 
-# A scratch file is named `.NAME.TOKEN.partial`. NAME is cut, since file systems limit the length of a name.
-_LONGEST_NAME = 100
-_TOKEN_LENGTH = 12
+# Version 0.1 wrote to `.NAME.TOKEN.partial` beside the file, and a kill left that behind.
+_OLD_SCRATCH_FILE = ".{name:.100}." + "[0-9a-f]" * 12 + ".partial"
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, which replaces `path` only if the block succeeds."""
+    """Yield a scratch path of the same name, which replaces `path` only if the block succeeds.
+
+    It lies in a folder of its own, since libraries put temporary files beside the one that they write.
+    """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    token = uuid.uuid4().hex[:_TOKEN_LENGTH]
-    scratch = path.with_name(f".{path.name[:_LONGEST_NAME]}.{token}.partial")
-    try:
+    with scratch_folder(path.parent) as folder:
+        scratch = folder / path.name
         scratch.touch()
         usual_mode = scratch.stat().st_mode
         yield scratch
@@ -32,16 +33,25 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.exists():
             shutil.copymode(path, scratch)
         scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
-def remove_scratch_files(path: Path) -> None:
-    """Delete what killed writers of `path` left behind. The caller must be sure that nobody is writing it now."""
-    path = path.resolve()
-    any_token = "?" * _TOKEN_LENGTH
-    for scratch in path.parent.glob(f".{glob.escape(path.name[:_LONGEST_NAME])}.{any_token}.partial"):
+def remove_old_scratch_files(path: Path) -> None:
+    """Delete what killed writers of version 0.1 left beside `path`. Nobody may be writing it now."""
+    for scratch in path.parent.glob(_OLD_SCRATCH_FILE.format(name=glob.escape(path.name))):
         scratch.unlink()
+
+
+def check_writable(*files: Path) -> None:
+    """Refuse files that couldn't be written, so that no work is done for them. This leaves nothing behind."""
+    for file in files:
+        try:
+            if file.is_dir():
+                raise IsADirectoryError(0, "It is a folder")
+            nearest_existing = next(folder for folder in file.resolve().parents if folder.exists())
+            with scratch_folder(nearest_existing) as folder:
+                (folder / file.name).write_bytes(b"trial")
+        except OSError as error:
+            raise FscilError(f"{file} can't be written: {error.strerror}. Choose another place.") from error
 
 
 def write_text(path: Path, text: str) -> None:

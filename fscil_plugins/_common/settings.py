@@ -87,7 +87,10 @@ class Settings:
     precision: Literal["auto", "fp32", "bf16", "int8"] = _setting(
         "auto", Role.COMPUTATION, "The precision of the backbones. auto is fp32 on the CPU and bf16 on CUDA."
     )
-    set: dict[str, Any] = _setting(
+    fresh: bool = _setting(
+        False, Role.OTHER, "Train, encode and run everything again, and replace what was cached or finished."
+    )
+    set: dict[Any, Any] = _setting(
         attrs.Factory(dict), Role.OTHER, "Set a plugin's option. Give it once per option.", metavar="ALIAS.OPTION=VALUE"
     )
 

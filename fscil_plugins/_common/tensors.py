@@ -1,5 +1,7 @@
 """Dictionaries of named tensors, and the safetensors files that hold them."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,18 +13,50 @@ from torch import Tensor
 from .errors import FscilError
 from .files import replacing
 
+CHECKSUM_KEY = "checksum"
 
-def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    """Write a file atomically. Views and transposes are copied, since the format has no strides."""
+_HEADER_SIZE_BYTES = 8  # A file starts with the size of its JSON header.
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None) -> None:
+    """Write a file atomically, with a checksum. Equal tensors and metadata give equal bytes."""
+    # Views and transposes are copied, since the format has no strides.
     contiguous = {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
     }
+    with_checksum = {**(metadata or {}), CHECKSUM_KEY: checksum(contiguous, metadata or {})}
     try:
         with replacing(path) as scratch:
-            safetensors.torch.save_file(contiguous, scratch, metadata)
+            safetensors.torch.save_file(contiguous, scratch, with_checksum)
+            _sort_header(scratch)
     except (safetensors.SafetensorError, OSError) as error:
         raise FscilError(f"Could not write {path}: {error}. Nothing was changed. Is the disk full?") from error
+
+
+def _sort_header(path: Path) -> None:
+    """safetensors writes the metadata in a random order. Sorting it keeps the header's length."""
+    with path.open("rb+") as file:
+        size = int.from_bytes(file.read(_HEADER_SIZE_BYTES), "little")
+        header = json.dumps(json.loads(file.read(size)), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        file.seek(_HEADER_SIZE_BYTES)
+        file.write(header.encode().ljust(size))
+
+
+def checksum(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
+    """Return the SHA-256 of tensors on the CPU and of their metadata. A checksum among the metadata doesn't count."""
+    texts = {key: text for key, text in metadata.items() if key != CHECKSUM_KEY}
+    digest = hashlib.sha256(json.dumps(texts, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, str(tensor.dtype), list(tensor.shape)]).encode())
+        if tensor.numel() > 0:
+            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def is_damaged(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> bool:
+    """Say whether a file's content contradicts its checksum. The files of version 0.1 have none."""
+    return CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != checksum(tensors, metadata)
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -43,10 +77,10 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 def load_if_whole(path: Path) -> dict[str, Tensor] | None:
     """Return a cached file's tensors, or None if the file is absent or damaged."""
     try:
-        tensors, _ = load_tensors(path)
+        tensors, metadata = load_tensors(path)
     except FscilError:
         return None
-    return tensors
+    return None if is_damaged(tensors, metadata) else tensors
 
 
 def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

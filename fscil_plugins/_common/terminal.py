@@ -76,11 +76,14 @@ def _rich_table(table: TextTable) -> "rich.table.Table":
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """Return rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return "".join(_csv_line(row) for row in rows)
+
+
+def _csv_line(row: Sequence[object]) -> str:
+    """The writer quotes a carriage return only if its own line ending has one, so the ending is replaced later."""
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for row in rows:
-        writer.writerow([_without_formula(value) for value in row])
-    return text.getvalue()
+    csv.writer(text, lineterminator="\r\n").writerow([_without_formula(value) for value in row])
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _without_formula(value: object) -> object:

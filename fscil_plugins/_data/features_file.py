@@ -6,11 +6,19 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .._common.errors import FscilError, listing
+from .._common.errors import ErrorWithExample, FscilError, listing
 from .._common.tensors import load_tensors
 from .items import Data, Item
 
 _TENSOR_NAMES = ("train.features", "train.labels", "test.features", "test.labels")
+
+# The formats in which people keep features, and the expression that reads each into a dictionary of arrays.
+OTHER_FORMATS = {
+    ".npz": "numpy.load({path!r})",
+    ".npy": "{{'train_features': numpy.load({path!r})}}  # Add the other three arrays.",
+    ".pt": "torch.load({path!r})",
+    ".pth": "torch.load({path!r})",
+}
 
 
 def checked_features(features: Tensor, name: str) -> Tensor:
@@ -27,6 +35,8 @@ def checked_features(features: Tensor, name: str) -> Tensor:
 
 def read_features(path: Path) -> Data:
     """Return the file's training items, followed by its test items. Labels that no item has are skipped."""
+    if path.suffix.lower() in OTHER_FORMATS and path.is_file():
+        raise _error_with_conversion(path)
     tensors, metadata = load_tensors(path)
     if missing := [name for name in _TENSOR_NAMES if name not in tensors]:
         raise FscilError(f"{path} is not a features file: it lacks {listing(missing)}.")
@@ -42,6 +52,21 @@ def read_features(path: Path) -> Data:
     items = [Item(str(row), index_of[label], None) for row, label in enumerate(train_labels)]
     items += [Item(f"test/{row}", index_of[label], None, test=True) for row, label in enumerate(test_labels)]
     return Data(_class_names(metadata, used_labels, path), items, features=torch.cat([train, test]))
+
+
+def _error_with_conversion(path: Path) -> FscilError:
+    read = OTHER_FORMATS[path.suffix.lower()].format(path=str(path))
+    target = str(path.with_suffix(".safetensors"))
+    keys = {name: name.replace(".", "_") for name in _TENSOR_NAMES}
+    program = [
+        "import numpy, torch, safetensors.torch",
+        f"arrays = {read}",
+        f"keys = {keys}",
+        "tensors = {name: torch.as_tensor(arrays[key]).clone().contiguous() for name, key in keys.items()}",
+        f"safetensors.torch.save_file(tensors, {target!r})",
+    ]
+    message = f"{path} is not a safetensors file. Convert it in Python, with your own keys on the right in `keys`:"
+    return ErrorWithExample(message, program)
 
 
 def _checked_labels(labels: Tensor, count: int, name: str) -> list[int]:

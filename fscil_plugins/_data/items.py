@@ -115,11 +115,11 @@ def inputs_of(data: Data, rows: Sequence[int] | None = None) -> Inputs:
     return data.features[torch.tensor(rows, device=data.features.device)]
 
 
-def content_digest(data: Data, labels: Mapping[int, int], classes: Sequence[str]) -> str:
-    """Return a digest of some items' content. `labels` gives each of their rows an index in `classes`."""
-    if data.features is None:
-        return digest_of([image.digest for image in images_of(data, labels)], list(labels.values()))
-    return digest_of(data._features_digest, list(labels.values()), classes)
+def content_digest(data: Data, rows: Sequence[int]) -> str:
+    """Return a digest of some items: their content, their classes, and whether they are for testing."""
+    labels = [(data.items[row].label, data.items[row].test) for row in rows]
+    contents = data._features_digest if data.features is not None else [image.digest for image in images_of(data, rows)]
+    return digest_of(contents, labels, list(data.classes))
 
 
 def check_files_exist(items: Iterable[Item]) -> None:

@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from .._common.errors import FscilError, listing
-from .features_file import checked_features, read_features
+from .features_file import OTHER_FORMATS, checked_features, read_features
 from .folders import find_images, read_folder
 from .items import Data, Item
 from .lazy_image import LazyImage
@@ -90,7 +90,7 @@ def _features_or_images(value: Any) -> Any:
 
 
 def _training_data_at(path: Path) -> Data:
-    if path.suffix != ".safetensors":
+    if path.is_dir() or path.suffix.lower() not in (".safetensors", *OTHER_FORMATS):
         return read_folder(path, with_test=False)
     data = read_features(path)
     assert data.features is not None

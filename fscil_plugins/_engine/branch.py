@@ -4,8 +4,7 @@ from typing import Any
 
 import attrs
 
-from .._common.conversion import as_json
-from .._common.digests import file_digest
+from .._common.conversion import as_json, as_path
 from .._common.errors import FscilError
 from .._data.items import Benchmark
 from .._data.preprocessing import Preprocessing
@@ -24,6 +23,8 @@ class Branch:
         weights: what the backbone says about its pretrained weights.
         weights_digest: the SHA-256 of their file, or None if they have no file.
         preprocessing: the test transform.
+        frozen_seed: what the random layers of a frozen network are drawn from. It is the same in every run, so that all
+            runs can share the features. A trained network is drawn from the run's seed instead.
     """
 
     backbone: Member[Backbone]
@@ -31,6 +32,7 @@ class Branch:
     weights: Weights
     weights_digest: str | None
     preprocessing: Preprocessing
+    frozen_seed: tuple[int, str]
 
     @property
     def alias(self) -> str:
@@ -50,7 +52,12 @@ class Branch:
         preprocessing = attrs.asdict(self.preprocessing)
         preprocessing["mean"] = as_json(self.preprocessing.mean)
         preprocessing["std"] = as_json(self.preprocessing.std)
-        return {"weights": self.weights.source, "sha256": self.weights_digest, "preprocessing": preprocessing}
+        return {
+            "weights": self.weights.source,
+            "revision": self.weights.revision,
+            "sha256": self.weights_digest,
+            "preprocessing": preprocessing,
+        }
 
 
 def make_branches(composition: Composition) -> list[Branch]:
@@ -64,8 +71,9 @@ def make_branch(backbone: Member[Backbone], composition: Composition, benchmark:
         weights = backbone.plugin.describe()
     preprocessing = _choose_preprocessing(backbone.plugin, weights, benchmark)
     _check_preprocessing(preprocessing, weights, backbone.alias)
-    digest = file_digest(weights.file) if weights.file else None
-    return Branch(backbone, composition.trainer_of(backbone), weights, digest, preprocessing)
+    digest = backbone.plugin_class.content_of(as_path(weights.file)) if weights.file else None
+    frozen_seed = (0, backbone.plugin_class.name)
+    return Branch(backbone, composition.trainer_of(backbone), weights, digest, preprocessing, frozen_seed)
 
 
 def _choose_preprocessing(backbone: Backbone, weights: Weights, benchmark: Benchmark | None) -> Preprocessing:

@@ -35,14 +35,20 @@ class Engine:
         sessions: the number of sessions learned so far, the base session included.
     """
 
-    def __init__(self, composition: Composition, branches: Sequence[Branch], hardware: Hardware, seed: int) -> None:
+    def __init__(
+        self,
+        composition: Composition,
+        branches: Sequence[Branch],
+        hardware: Hardware,
+        seed: int,
+        fresh_token: str | None = None,
+    ) -> None:
         self.composition = composition.fresh_copy()
         self.classifiers = self.composition.classifiers
         self.hardware = hardware
         self.seed = seed
-        self.encoders = [
-            FeatureEncoder(Network(branch.in_composition(self.composition), hardware, seed)) for branch in branches
-        ]
+        own_branches = [branch.in_composition(self.composition) for branch in branches]
+        self.encoders = [FeatureEncoder(Network(branch, hardware, seed, fresh_token)) for branch in own_branches]
         self.classes = 0
         self.sessions = 0
 
@@ -94,7 +100,9 @@ class Engine:
         hook = "after_base" if self.sessions == 0 else "on_session"
         for classifier in self.classifiers:
             with self.hardware.seeded(self.seed, classifier.alias, self.sessions) as generator, torch.enable_grad():
-                classifier.call(hook, session=self._session_for(classifier, features, labels, generator))
+                session = self._session_for(classifier, features, labels, generator)
+                with self.hardware.true_fp32():
+                    classifier.call(hook, session=session)
         self.classes = classes
         self.sessions += 1
 
@@ -108,7 +116,8 @@ class Engine:
             images=self._images_for(classifier, features),
             device=self.hardware.device,
         )
-        return classifier.call_for_scores("predict", (queries.features.shape[0], self.classes), queries=queries)
+        with self.hardware.true_fp32():
+            return classifier.call_for_scores("predict", (queries.features.shape[0], self.classes), queries=queries)
 
     def scores(self, features: Features) -> Tensor:
         """Return the aggregator's scores `[N, C]`."""
@@ -144,6 +153,7 @@ class Engine:
     ) -> Session:
         index = self._sole_branch_of(classifier)
         seen = features.by_branch if index is None else [features.by_branch[index]]
+        trainer = None if index is None else self.branches[index].trainer
         return Session(
             features=self.features_for(classifier, features),
             labels=torch.tensor(labels, device=self.hardware.device),
@@ -151,6 +161,7 @@ class Engine:
             classes=max(labels) + 1,
             parts=tuple(tensor.shape[1] for tensor in seen),
             exports={} if index is None else self.networks[index].exports(),
+            declared_exports=tuple(trainer.plugin.exports) if trainer else (),
             images=self._images_for(classifier, features),
             device=self.hardware.device,
             generator=generator,

@@ -1,17 +1,15 @@
 """Gets the features of images: from the cache where it has them, and otherwise from the fastest runtime."""
 
-import contextlib
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from loguru import logger
 
-from .._common.digests import digest_of
-from .._common.environment import cache_folder
+from .._common.cache import CacheEntry
+from .._common.digests import digest_of, file_digest
 from .._common.errors import FscilError, listing
+from .._common.files import write_text
 from .._common.progress import progress
 from .._common.streams import chunks
 from .._data.lazy_image import LazyImage
@@ -48,19 +46,24 @@ class FeatureEncoder:
         self._runtime: Runtime | None = None
         self._may_compile = network.hardware.device.type == "cpu" and self.precision != "bf16"
 
-    @property
-    def _cache_key(self) -> str:
-        return digest_of(self.network.identity, self.precision)
+    def _cache_entry(self, part: str) -> CacheEntry:
+        network = self.network
+        key = digest_of(network.identity, network.hardware.device.type, self.precision)
+        return CacheEntry(part, key, network.fresh_token)
+
+    def _store(self) -> FeatureStore:
+        return FeatureStore(self._cache_entry("features"))
 
     def count_cached(self, images: Sequence[LazyImage]) -> int:
-        vectors = FeatureStore(self._cache_key).read(image.digest for image in images)
+        vectors = self._store().read(image.digest for image in images)
         return sum(image.digest in vectors for image in images)
 
     def encode(self, images: Sequence[LazyImage], *, cache: bool = True) -> Vectors:
         """Return the features of the images that can be read. Damaged images are simply absent from the result."""
         by_digest = {image.digest: image for image in images}
-        vectors = FeatureStore(self._cache_key).read(by_digest) if cache else {}
-        missing = [image for digest, image in by_digest.items() if digest not in vectors]
+        vectors = self._store().read(by_digest) if cache else {}
+        # The order of the digests says nothing about the classes, so no image's neighbours in a batch do.
+        missing = [by_digest[digest] for digest in sorted(by_digest) if digest not in vectors]
         if not missing:
             return vectors
         runtime = self._choose_runtime(len(missing))  # This may change the precision, and with it the cache key.
@@ -68,14 +71,14 @@ class FeatureEncoder:
         if cache:
             logger.info("Encoding {} images with {}", len(missing), alias)
         encode_chunk = self._run_and_store if cache else self._run
-        with progress(f"Encoding with {alias}", len(missing)) as advance:
+        with progress(f"Encoding with {alias}", len(missing)) as advance, self.network.encoding():
             for chunk in chunks(missing, _IMAGES_PER_COMMIT[self.network.hardware.device.type]):
                 vectors |= encode_chunk(runtime, chunk, advance)
         return vectors
 
     def _run_and_store(self, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]) -> Vectors:
-        store = FeatureStore(self._cache_key)
-        with store.lock:
+        store = self._store()
+        with store.encoding_lock:
             stored = store.read(image.digest for image in images)  # Another process may have done some meanwhile.
             advance(len(stored))
             new = self._run(runtime, [image for image in images if image.digest not in stored], advance)
@@ -105,33 +108,29 @@ class FeatureEncoder:
             self._runtime = EagerRuntime(EncodeHook(network), network.branch.preprocessing, network.hardware)
         return self._runtime
 
-    @property
-    def _graph_file(self) -> Path:
-        return cache_folder("graphs") / f"{self._cache_key}.onnx"
-
     def _should_compile(self, new_images: int) -> bool:
         if not self._may_compile or isinstance(self._runtime, OnnxRuntime):
             return False
-        if self.precision == "int8" or self._graph_file.exists():
+        if self.precision == "int8" or self._cache_entry("graphs").has(".onnx"):
             return True
         parameters = sum(parameter.numel() for parameter in self.network.module.parameters())
         pixels = self.network.branch.preprocessing.size**2
         return (self.images_encoded + new_images) * pixels * parameters >= _WORTH_COMPILING
 
     def _compile(self) -> OnnxRuntime:
-        file = self._graph_file
+        entry = self._cache_entry("graphs")
+        file = entry.path(".onnx")
         preprocessing = self.network.branch.preprocessing
         int8 = self.precision == "int8"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(file.with_suffix(".lock")):
-            if file.exists():
-                with contextlib.suppress(Exception):  # A damaged graph is made again.
-                    return OnnxRuntime(file, preprocessing, int8=int8)
-            logger.info("Compiling {} for the CPU, once", self.network.branch.alias)
-            example = torch.zeros(2, 3, preprocessing.size, preprocessing.size, device="cpu")
-            graph = onnx_graphs.export(EncodeHook(self.network), [example], ["images"], ["features"])
-            onnx_graphs.save(graph, file, int8=int8)
-        return OnnxRuntime(file, preprocessing, int8=int8)
+        with entry.locked():
+            if not _has_whole_graph(entry):
+                logger.info("Compiling {} for the CPU, once", self.network.branch.alias)
+                example = torch.zeros(2, 3, preprocessing.size, preprocessing.size, device="cpu")
+                with self.network.encoding():
+                    graph = onnx_graphs.export(EncodeHook(self.network), [example], ["images"], ["features"])
+                onnx_graphs.save(graph, file, int8=int8)
+                write_text(entry.path(".checksum"), _checksum_of_graph(entry))
+            return OnnxRuntime(file, preprocessing, int8=int8)
 
     def _give_up_compiling(self, error: Exception) -> None:
         self._may_compile = False
@@ -139,3 +138,13 @@ class FeatureEncoder:
         note = f"'{self.network.branch.alias}' can't be compiled ({type(error).__name__}), so it ran eagerly in fp32."
         self.notes.append(note)
         logger.warning("{}", note)
+
+
+def _checksum_of_graph(entry: CacheEntry) -> str:
+    graph = entry.path(".onnx")
+    return digest_of([file_digest(file) for file in (graph, onnx_graphs.weights_file_of(graph)) if file.exists()])
+
+
+def _has_whole_graph(entry: CacheEntry) -> bool:
+    stored = entry.path(".checksum")
+    return stored.exists() and stored.read_bytes() == _checksum_of_graph(entry).encode()

@@ -3,9 +3,11 @@
 import contextlib
 import ctypes
 import platform
+import random
 from collections.abc import Iterator
 
 import attrs
+import numpy as np
 import torch
 
 from .._common.digests import digest_of
@@ -18,6 +20,7 @@ _SEED_HEX_DIGITS = 15  # 60 bits fit in torch's seeds.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _FREED_BYTES_KEPT = 2**30
+_LARGEST_MMAP_THRESHOLD_OF_OLD_GLIBC = 32 * 2**20  # Up to version 2.34, it refuses more.
 
 
 @attrs.frozen
@@ -47,16 +50,42 @@ class Hardware:
     def seeded(self, *identity: object) -> Iterator[torch.Generator]:
         """Yield a generator whose draws depend on `identity` alone.
 
-        torch's global generators are seeded for the block too, and are restored afterwards, because layers use them for
-        their initial weights and for dropout.
+        The global generators of torch, NumPy and Python are seeded for the block too, and are restored afterwards,
+        because layers use them for their initial weights and for dropout.
         """
         seed = int(digest_of(*identity)[:_SEED_HEX_DIGITS], 16)
         on_cuda = self.device.type == "cuda"
-        with torch.random.fork_rng(devices=[self.device] if on_cuda else []):
+        with torch.random.fork_rng(devices=[self.device] if on_cuda else []), _seeded_numpy_and_python(seed):
             torch.default_generator.manual_seed(seed + 1)
             if on_cuda:
                 torch.cuda.manual_seed(seed + 1)
             yield torch.Generator(self.device).manual_seed(seed)
+
+    @contextlib.contextmanager
+    def true_fp32(self) -> Iterator[None]:
+        """Under fp32, turn TF32 off for the block. By default, CUDA's convolutions round their inputs to 10 bits."""
+        would_use_tf32 = self.device.type == "cuda" and self.precision == "fp32" and torch.backends.cudnn.allow_tf32
+        if not would_use_tf32:
+            yield
+            return
+        torch.backends.cudnn.allow_tf32 = False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.allow_tf32 = True
+
+
+@contextlib.contextmanager
+def _seeded_numpy_and_python(seed: int) -> Iterator[None]:
+    numpy_state = np.random.get_state()
+    python_state = random.getstate()
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
 
 
 def keep_freed_memory() -> None:
@@ -68,4 +97,6 @@ def keep_freed_memory() -> None:
         return
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_TRIM_THRESHOLD, _FREED_BYTES_KEPT)
-    libc.mallopt(_M_MMAP_THRESHOLD, _FREED_BYTES_KEPT)
+    accepted = libc.mallopt(_M_MMAP_THRESHOLD, _FREED_BYTES_KEPT)
+    if not accepted:
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_MMAP_THRESHOLD_OF_OLD_GLIBC)

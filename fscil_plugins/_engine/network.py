@@ -1,27 +1,26 @@
 """One branch's network. It is built on demand, and trained once per recipe, data and seed."""
 
+import contextlib
 import copy
 import functools
-import hashlib
 import shutil
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 import torch
-from filelock import FileLock
 from loguru import logger
 from torch import Tensor, nn
 
+from .._common.cache import CacheEntry
 from .._common.digests import digest_of
-from .._common.environment import cache_folder
 from .._common.errors import FscilError
-from .._common.tensors import add_prefix, load_if_whole, save_tensors, select_prefix
+from .._common.tensors import add_prefix, checksum, load_if_whole, save_tensors, select_prefix
 from .._data.images import Images
 from .._data.lazy_image import LazyImage
 from ..hookspecs import Checkpoints, Training
 from .branch import Branch
 from .hardware import Hardware, keep_freed_memory
+from .old_checkpoints import take_over_old_checkpoints
 
 
 class Network:
@@ -31,12 +30,14 @@ class Network:
         trained_state: the module's weights under "network.", and the trainer's learned state under "trainer.". It is
             empty for a frozen backbone, and before training.
         trained_here: whether this object did the training, and didn't find it in the cache or in a model file.
+        fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
     """
 
-    def __init__(self, branch: Branch, hardware: Hardware, seed: int) -> None:
+    def __init__(self, branch: Branch, hardware: Hardware, seed: int, fresh_token: str | None = None) -> None:
         self.branch = branch
         self.hardware = hardware
         self.seed = seed
+        self.fresh_token = fresh_token
         self.trained_state: dict[str, Tensor] = {}
         self.trained_here = False
         self._trained_digest = ""
@@ -46,14 +47,23 @@ class Network:
         """The module in evaluation mode. A run whose features are all cached never builds it."""
         module = self.build()
         if self.trained_state:
-            module.load_state_dict(select_prefix("network", self.trained_state))
+            with self.branch.backbone.named_in_errors("loading its trained weights"):
+                module.load_state_dict(select_prefix("network", self.trained_state))
         return module.eval()
 
     @property
     def identity(self) -> list[object]:
-        """All that the features depend on, except for the image and the precision."""
-        recipes = [member.recipe for member in self.branch.members]
-        return [recipes, self.branch.weights_digest, attrs.asdict(self.branch.preprocessing), self._trained_digest]
+        """All that the features depend on, except for the image and the hardware."""
+        branch = self.branch
+        recipes = [member.recipe for member in branch.members]
+        random_weights = self._trained_digest if branch.trainer else branch.frozen_seed
+        return [recipes, branch.weights_digest, attrs.asdict(branch.preprocessing), random_weights]
+
+    @contextlib.contextmanager
+    def encoding(self) -> Iterator[None]:
+        """Wrap the encoding of images, so that a layer which is drawn on first use is the same in every process."""
+        with self.hardware.seeded(*self.branch.frozen_seed, "encode"), self.hardware.true_fp32():
+            yield
 
     def exports(self) -> dict[str, Tensor]:
         """Return a copy of the trainer's learned state, on the device."""
@@ -67,7 +77,8 @@ class Network:
     def build(self) -> nn.Module:
         """Return a new module as it is before training, on the device."""
         backbone = self.branch.backbone
-        with self.hardware.seeded(self.seed, backbone.alias), torch.device("cpu"):
+        randomness = (self.seed, backbone.alias) if self.branch.trainer else self.branch.frozen_seed
+        with self.hardware.seeded(*randomness), torch.device("cpu"):
             with backbone.named_in_errors("build"):
                 module = backbone.plugin.build(self.branch.weights, self.branch.preprocessing.size)
             if self.branch.trainer:
@@ -78,22 +89,24 @@ class Network:
         """Train on the base session, unless the cache has the result. A frozen backbone stays as it is."""
         if not self.branch.trainer:
             return
-        file = self._trained_file(images, labels)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(file.with_suffix(".lock")):
+        entry = self._cache_entry(images, labels)
+        file = entry.path(".safetensors")
+        checkpoint_folder = entry.path(".checkpoints")
+        with entry.locked():
             state = load_if_whole(file)
             if state is None:
-                checkpoint_folder = file.with_suffix(".checkpoints")
+                if not self.fresh_token:
+                    take_over_old_checkpoints(self.branch, self._circumstances(images, labels), checkpoint_folder)
                 save_tensors(file, self._run_trainer(images, labels, Checkpoints(checkpoint_folder)))
-                shutil.rmtree(checkpoint_folder, ignore_errors=True)
                 self.trained_here = True
                 state = load_if_whole(file)
+            shutil.rmtree(checkpoint_folder, ignore_errors=True)
         assert state is not None
         self.load_trained_state(state)
 
     def load_cached_training(self, images: Sequence[LazyImage], labels: Sequence[int]) -> bool:
         """Take the result of training from the cache, without ever training. Return whether the cache had it."""
-        state = load_if_whole(self._trained_file(images, labels))
+        state = load_if_whole(self._cache_entry(images, labels).path(".safetensors"))
         if state is not None:
             self.load_trained_state(state)
         return state is not None
@@ -103,16 +116,20 @@ class Network:
         if not self.branch.trainer:
             return
         self.trained_state = dict(state)
-        self._trained_digest = _digest_of_tensors(state)
+        self._trained_digest = checksum({name: tensor.cpu() for name, tensor in state.items()}, {})
         self.branch.trainer.call("load_state", state=self.exports())
 
-    def _trained_file(self, images: Sequence[LazyImage], labels: Sequence[int]) -> Path:
+    def _cache_entry(self, images: Sequence[LazyImage], labels: Sequence[int]) -> CacheEntry:
         """Return where the cache keeps the result of training on these images."""
+        return CacheEntry("trained", digest_of(self.identity, *self._circumstances(images, labels)), self.fresh_token)
+
+    def _circumstances(self, images: Sequence[LazyImage], labels: Sequence[int]) -> list[object]:
+        """Return all that a training depends on, beside the branch."""
         assert self.branch.trainer
         randomness = [self.seed, self.branch.backbone.alias, self.branch.trainer.alias]
         arithmetic = [self.hardware.device.type, self.hardware.precision == "bf16"]
         data = [[image.digest for image in images], list(labels)]
-        return cache_folder("trained") / f"{digest_of(self.identity, randomness, arithmetic, data)}.safetensors"
+        return [randomness, arithmetic, data]
 
     def _run_trainer(
         self, images: Sequence[LazyImage], labels: Sequence[int], checkpoints: Checkpoints
@@ -135,7 +152,8 @@ class Network:
                 device=device,
                 generator=generator,
             )
-            trainer.call("train_base", training=training)
+            with self.hardware.true_fp32():
+                trainer.call("train_base", training=training)
         state = add_prefix("network", module.state_dict()) | add_prefix("trainer", trainer.call("save_state"))
         if not all(tensor.isfinite().all() for tensor in state.values()):
             raise FscilError(f"'{trainer.alias}' left NaN or infinite weights. Lower its learning rate.")
@@ -158,11 +176,3 @@ class EncodeHook(nn.Module):
         if not isinstance(features, Tensor) or features.ndim != 2 or features.shape[0] != images.shape[0]:
             raise FscilError(f"'{self.member.alias}' must return features [images, dimensions] from encode.")
         return features
-
-
-def _digest_of_tensors(tensors: Mapping[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(name.encode())
-        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().tobytes())
-    return digest.hexdigest()

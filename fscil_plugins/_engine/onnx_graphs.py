@@ -6,12 +6,15 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
 
 from .._common.files import replacing
+
+# A graph's file can't exceed 2 GiB, so weights of more bytes than this go into a file beside it.
+_MOST_BYTES_WITHIN_A_GRAPH = 1536 * 2**20
 
 
 @contextlib.contextmanager
@@ -30,10 +33,19 @@ def _quiet() -> Iterator[None]:
         logging.disable(disabled)
 
 
-def export(module: nn.Module, examples: Sequence[Tensor], inputs: Sequence[str], outputs: Sequence[str]) -> Any:
-    """Return an `onnx.ModelProto` that takes batches of any size. `module.forward` must take its inputs as one list."""
+def _without_cuda() -> contextlib.AbstractContextManager[object]:
+    """Hide CUDA from the exporter, which would start it and take memory on a GPU only to save its random state."""
+    if torch.cuda.is_initialized():
+        return contextlib.nullcontext()
+    return mock.patch.object(torch.cuda, "is_available", return_value=False)
+
+
+def export(
+    module: nn.Module, examples: Sequence[Tensor], inputs: Sequence[str], outputs: Sequence[str]
+) -> "torch.onnx.ONNXProgram":
+    """Return a graph that takes batches of any size. `module.forward` must take its inputs as one list."""
     batch = torch.export.Dim("batch")
-    with _quiet(), torch.no_grad(), torch.device("cpu"):
+    with _quiet(), _without_cuda(), torch.no_grad(), torch.device("cpu"):
         program = torch.onnx.export(
             module.eval(),
             (list(examples),),
@@ -44,17 +56,36 @@ def export(module: nn.Module, examples: Sequence[Tensor], inputs: Sequence[str],
             verbose=False,
         )
     assert program is not None
-    return program.model_proto
+    return program
 
 
-def save(graph: Any, path: Path, *, int8: bool = False) -> None:
+def weights_file_of(graph_file: Path) -> Path:
+    """Return where a large graph has its weights."""
+    return graph_file.with_name(f"{graph_file.name}.data")
+
+
+def save(graph: "torch.onnx.ONNXProgram", path: Path, *, int8: bool = False) -> None:
     """Write a graph atomically. `int8` quantises its matrix products: weights by channel, and activations per call."""
-    with replacing(path) as scratch:
-        if not int8:
-            scratch.write_bytes(graph.SerializeToString())
-            return
-        from onnxruntime.quantization import quantize_dynamic
+    weights = [value.const_value for value in graph.model.graph.initializers.values()]
+    is_large = sum(tensor.nbytes for tensor in weights if tensor is not None) > _MOST_BYTES_WITHIN_A_GRAPH
+    with replacing(path) as scratch, _quiet():
+        if int8:
+            _save_quantised(graph, scratch, is_large)
+        else:
+            graph.save(scratch, external_data=is_large)
+        if weights_file_of(scratch).exists():
+            weights_file_of(scratch).replace(weights_file_of(path.resolve()))
 
-        del graph.graph.value_info[:]  # The quantiser transposes weights, and then trips over their recorded shapes.
-        with _quiet():
-            quantize_dynamic(graph, scratch, per_channel=True, op_types_to_quantize=["MatMul"])
+
+def _save_quantised(graph: "torch.onnx.ONNXProgram", scratch: Path, is_large: bool) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    # The quantiser transposes weights, and then trips over their recorded shapes.
+    for value in graph.model.graph.initializers.values():
+        value.shape = None
+        value.type = None
+    unquantised = scratch.with_name(f"fp32-{scratch.name}")
+    graph.save(unquantised, external_data=is_large)
+    quantize_dynamic(
+        unquantised, scratch, per_channel=True, op_types_to_quantize=["MatMul"], use_external_data_format=is_large
+    )

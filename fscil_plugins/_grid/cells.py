@@ -1,7 +1,9 @@
 """Turns a grid into checked cells, and groups them into tasks so that shared work is done once."""
 
+import functools
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 
@@ -9,12 +11,12 @@ import fscil_registry as registry
 
 from .._benchmark.config_file import is_option
 from .._benchmark.datasets import has_images
-from .._benchmark.job import Job, SharedWork, prepare, selection_of
+from .._benchmark.job import Job, applicable_options, prepare
+from .._benchmark.shared_work import SharedWork
 from .._benchmark.split import Split
 from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._common.settings import Role, Settings
-from .._data.items import content_digest
 from .._plugins.selection import alias_of
 from .grid_file import Grid, Point
 
@@ -26,12 +28,17 @@ class Cell:
     Attributes:
         axes: its value on each axis. It has None on the axis of an option whose alias isn't among its plugins.
         job: the run, ready to start.
-        key: a digest of all that its result depends on, the data's content included.
+        config: the `config` that its result will have. On a cluster, "auto" stands for the device and the precision.
     """
 
     axes: Point
     job: Job
-    key: str
+    config: dict[str, Any]
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A digest of all that its result depends on: the plugins' fingerprints, the data's content and the device."""
+        return digest_of(self.config, self.split.digest)
 
     @property
     def seed(self) -> int:
@@ -51,7 +58,8 @@ class Cell:
         """A key that is equal for cells whose classifiers get the same features in the same sessions."""
         settings = self.job.settings
         branches = [[member.learning_key for member in branch.members] for branch in self.job.branches]
-        return digest_of(settings.as_json(Role.DATA), settings.as_json(Role.COMPUTATION), self.seed, branches)
+        data = [settings.as_json(Role.DATA), self.config["dataset_options"], self.job.data_digest]
+        return digest_of(data, settings.as_json(Role.COMPUTATION), settings.fresh, self.seed, branches)
 
 
 # Cells that run together in one process, since they share fitted classifiers.
@@ -64,48 +72,42 @@ def point_text(point: Point) -> str:
     return ", ".join(values) or "the only cell"
 
 
-def make_cells(grid: Grid) -> list[Cell]:
-    """Prepare every cell, so that a mistake in the last one stops the grid before the first one runs."""
-    maker = _CellMaker()
+def make_cells(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> list[Cell]:
+    """Prepare every cell, so that a mistake in the last one stops the grid before the first one runs.
+
+    Points that differ only in options which don't apply to them give one cell.
+    """
+    cells: dict[str, Cell] = {}
     for point in grid.points():
         try:
-            maker.add(point, grid.settings_at(point))
+            axes, settings = _without_inapplicable_options(point, grid.settings_at(point), shared)
+            identity = json.dumps(axes, default=str)
+            if identity not in cells:
+                cells[identity] = _make_cell(axes, prepare(settings, shared), on_cluster)
         except FscilError as error:
             raise FscilError(f"In the cell {point_text(point)}: {error}") from error
-    cells = list(maker.cells.values())
     if not cells:
         raise FscilError("The exclusions leave no cell.")
-    _check_options_are_used(grid, cells)
-    return cells
+    _check_options_are_used(grid, list(cells.values()))
+    return list(cells.values())
 
 
-class _CellMaker:
-    """Makes the cells of one grid. Points that differ only in options which don't apply to them give one cell."""
+def _without_inapplicable_options(point: Point, settings: Settings, shared: SharedWork) -> tuple[Point, Settings]:
+    options = applicable_options(settings, shared.selection(settings, on_images=has_images(settings.dataset)))
+    axes = {axis: None if is_option(axis) and axis not in options else value for axis, value in point.items()}
+    return axes, attrs.evolve(settings, set=options)
 
-    def __init__(self) -> None:
-        self.cells: dict[str, Cell] = {}
-        self._shared = SharedWork()
-        self._content_digests: dict[int, str] = {}  # By the identity of a split, which `_shared` keeps alive.
 
-    def add(self, point: Point, settings: Settings) -> None:
-        options = selection_of(settings, on_images=has_images(settings.dataset)).applicable(settings.set)
-        axes = {axis: None if is_option(axis) and axis not in options else value for axis, value in point.items()}
-        identity = json.dumps(axes, default=str)
-        if identity not in self.cells:
-            job = prepare(attrs.evolve(settings, set=options), self._shared)
-            self.cells[identity] = Cell(axes, job, self._key_of(job))
-
-    def _key_of(self, job: Job) -> str:
-        (split,) = job.splits.values()
-        if id(split) not in self._content_digests:
-            self._content_digests[id(split)] = content_digest(job.data, split.labels, split.classes)
-        # The key has the device and the precision as they were asked for, since auto may mean others on a cluster.
-        config = job.as_json() | job.settings.as_json(Role.COMPUTATION)
-        return digest_of(config, split.digest, self._content_digests[id(split)])
+def _make_cell(axes: Point, job: Job, on_cluster: bool) -> Cell:
+    config = job.as_json()
+    if on_cluster:  # Only its nodes know what auto means there.
+        config |= job.settings.as_json(Role.COMPUTATION)
+    return Cell(axes, job, config)
 
 
 def _check_options_are_used(grid: Grid, cells: Sequence[Cell]) -> None:
     aliases = {member.alias for cell in cells for member in cell.job.composition.members}
+    aliases |= {cell.job.installed.alias for cell in cells if cell.job.installed}
     for key in grid.option_keys:
         alias = alias_of(key)
         if alias not in aliases:

@@ -1,17 +1,28 @@
 """Runs the cells of a grid that aren't done yet, and reports on all of them."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 from loguru import logger
 
+from .._benchmark.shared_work import SharedWork
+from .._common.environment import shows_tracebacks
 from .._common.errors import FscilError
 from .._common.progress import progress
 from .._results.report import summary_text, write_report
 from .._results.result import Result
 from .cells import Cell, make_cells, make_tasks, point_text
-from .folder import read_finished, write_cell, write_manifest, write_outcomes
+from .folder import (
+    changes_since,
+    check_folder_is_writable,
+    discard_outdated,
+    read_progress,
+    write_cell,
+    write_manifest,
+    write_outcomes,
+)
 from .grid_file import Grid
 from .on_ray import check_ray_is_installed, run_on_ray
 from .tasks import Failure, run_locally
@@ -28,13 +39,19 @@ class GridSummary:
 def run_grid(grid: Grid, folder: Path, executor: str, address: str | None) -> GridSummary:
     """Run a grid into a folder. `executor` is "local" or "ray", and `address` is that of an existing Ray cluster."""
     _check_executor(executor, address)
-    cells = make_cells(grid)
-    finished = read_finished(folder, cells)
-    write_manifest(folder, grid, cells)
-    pending = [cell for cell in cells if cell not in finished]
-    logger.info("{} cells: {} done, {} to run", len(cells), len(finished), len(pending))
-
-    outcomes = {**finished, **_run_cells(pending, folder, executor, address)}
+    check_folder_is_writable(folder)
+    with SharedWork() as shared:
+        cells = make_cells(grid, shared, on_cluster=address is not None)
+        progress_so_far = read_progress(folder, cells)
+        finished = progress_so_far.finished
+        pending = [cell for cell in cells if cell not in finished]
+        logger.info("{} cells: {} done, {} to run", len(cells), len(finished), len(pending))
+        for explanation in progress_so_far.explanations():
+            logger.info("{}", explanation)
+        if pending:
+            discard_outdated(folder, pending)
+        write_manifest(folder, grid, cells)
+        outcomes = {**finished, **_run_cells(pending, folder, executor, address, shared)}
     write_outcomes(folder, grid, {cell: outcomes[cell] for cell in cells})
     failures = sum(isinstance(outcome, Failure) for outcome in outcomes.values())
     if failures == len(cells):
@@ -49,20 +66,31 @@ def _check_executor(executor: str, address: str | None) -> None:
         check_ray_is_installed()
 
 
-def _run_cells(cells: Sequence[Cell], folder: Path, executor: str, address: str | None) -> dict[Cell, Result | Failure]:
+def _run_cells(
+    cells: Sequence[Cell], folder: Path, executor: str, address: str | None, shared: SharedWork
+) -> dict[Cell, Result | Failure]:
     """Run some cells. Each result is written as soon as it exists, so that a killed grid can resume."""
     if not cells:
         return {}
     tasks = make_tasks(cells)
-    ended_tasks = run_on_ray(tasks, address) if executor == "ray" else run_locally(tasks)
+    ended_tasks = run_on_ray(tasks, address, shared.fresh_token) if executor == "ray" else run_locally(tasks)
     outcomes = {}
     with progress("Cells", len(cells)) as advance:
         for task, task_outcomes in ended_tasks:
             for cell, outcome in zip(task, task_outcomes, strict=True):
                 outcomes[cell] = outcome
-                if isinstance(outcome, Failure):
-                    logger.error("{} failed: {}", point_text(cell.axes), outcome.cause)
-                else:
-                    write_cell(folder, cell, outcome)
+                _record(folder, cell, outcome)
             advance(len(task))
     return outcomes
+
+
+def _record(folder: Path, cell: Cell, outcome: Result | Failure) -> None:
+    name = point_text(cell.axes)
+    if isinstance(outcome, Failure):
+        logger.error("{} failed: {}", name, outcome.cause)
+        if shows_tracebacks():
+            print(outcome.traceback, file=sys.stderr)
+        return
+    write_cell(folder, cell, outcome)
+    if changes := changes_since(outcome, cell):  # A worker reads the code and the data later than this process did.
+        logger.warning("Since the grid started, {}. So {} will run again next time.", " and ".join(changes), name)

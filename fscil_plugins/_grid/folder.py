@@ -1,33 +1,96 @@
 """The folder in which a grid keeps its results, and from which it resumes."""
 
+import collections
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from loguru import logger
+import attrs
 
 from .._common.errors import FscilError
-from .._common.files import write_text
+from .._common.files import check_writable, write_text
+from .._common.settings import Role, settings_with
 from .._common.terminal import csv_text
-from .._results.collect import MANIFEST
+from .._results.collect import MANIFEST, read_manifest, report_files
 from .._results.metrics import FINAL_METRICS
+from .._results.provenance import changes_between
+from .._results.report import remove_report
 from .._results.result import RESULT_FORMAT, Result, read_result
-from .cells import Cell, point_text
-from .grid_file import Grid
+from .cells import Cell
+from .grid_file import Grid, Point
 from .tasks import Failure
 
 
-def read_finished(folder: Path, cells: Sequence[Cell]) -> dict[Cell, Result]:
-    """Return the results that the folder has of these cells."""
-    results = {}
+@attrs.frozen
+class Progress:
+    """How far a grid's folder is.
+
+    Attributes:
+        finished: the results that still hold.
+        reasons: for each cell that had a result and must run again, why that is.
+    """
+
+    finished: dict[Cell, Result] = attrs.field(factory=dict)
+    reasons: dict[Cell, str] = attrs.field(factory=dict)
+
+    def explanations(self) -> list[str]:
+        """Return one sentence for each reason."""
+        counts = collections.Counter(self.reasons.values())
+        return [f"{count} {'cell runs' if count == 1 else 'cells run'} again: {why}." for why, count in counts.items()]
+
+
+def read_progress(folder: Path, cells: Sequence[Cell]) -> Progress:
+    progress = Progress()
+    earlier_files = _files_of_earlier_cells(folder)
     for cell in cells:
-        if not (folder / cell.file).exists():
+        has_own_file = (folder / cell.file).exists()
+        file = cell.file if has_own_file else earlier_files.get(_identity(cell.axes))
+        if file is None or not (folder / file).exists():
             continue
         try:
-            results[cell] = read_result(folder / cell.file)
-        except FscilError:
-            logger.warning("The result of {} is damaged, and will be made again", point_text(cell.axes))
-    return results
+            result = read_result(folder / file)
+            changes = changes_since(result, cell)
+        except (FscilError, KeyError, TypeError):
+            progress.reasons[cell] = "the result is damaged"
+            continue
+        if cell.job.settings.fresh:
+            progress.reasons[cell] = "fresh results are asked for"
+        elif changes or not has_own_file:
+            progress.reasons[cell] = " and ".join(changes) or "the split or the preprocessing has changed"
+        else:
+            progress.finished[cell] = result
+    return progress
+
+
+def changes_since(result: Result, cell: Cell) -> list[str]:
+    """Say how a cell differs from what made a result."""
+    is_unknown = [name for name in settings_with(Role.COMPUTATION) if cell.config[name] == "auto"]
+    return changes_between(result["config"], cell.config | {name: result["config"].get(name) for name in is_unknown})
+
+
+def _files_of_earlier_cells(folder: Path) -> dict[str, str]:
+    """Return the result files of the grid that last ran in this folder, by the cells' axes."""
+    try:
+        return {_identity(cell["axes"]): cell["file"] for cell in read_manifest(folder / MANIFEST)["cells"]}
+    except (FscilError, FileNotFoundError, KeyError, TypeError):
+        return {}
+
+
+def _identity(axes: Point) -> str:
+    return json.dumps(axes, default=str, sort_keys=True)
+
+
+def discard_outdated(folder: Path, pending: Iterable[Cell]) -> None:
+    """Delete what the pending cells will replace, so that a kill or a failure can't leave old figures as new ones."""
+    for cell in pending:
+        (folder / cell.file).unlink(missing_ok=True)
+    (folder / "results.csv").unlink(missing_ok=True)
+    remove_report(folder)
+
+
+def check_folder_is_writable(folder: Path) -> None:
+    own_files = [folder / name for name in (MANIFEST, "results.csv", "failures.csv", "cells/cell.json")]
+    check_writable(*own_files, *report_files(folder))
 
 
 def write_manifest(folder: Path, grid: Grid, cells: Sequence[Cell]) -> None:

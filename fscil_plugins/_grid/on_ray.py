@@ -5,16 +5,17 @@ import functools
 import importlib.util
 import os
 import site
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .._benchmark.job import SharedWork, prepare
+from .._benchmark.job import prepare
+from .._benchmark.shared_work import SharedWork
 from .._common.environment import cache_folder, environment
 from .._common.errors import FscilError
+from .._common.scratch import scratch_folder
 from .._common.settings import Settings
 from .._results.result import Result
 from .cells import Task
@@ -28,11 +29,10 @@ def check_ray_is_installed() -> None:
         raise FscilError("--executor ray needs the extra `ray`: pip install ray")
 
 
-def run_on_ray(tasks: Sequence[Task], address: str | None) -> EndedTasks:
+def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str) -> EndedTasks:
     """Run tasks on the cluster at `address`, or on a Ray of their own on this machine."""
     variables = _variables_for_workers(on_this_machine=not address)
     with _connected(address) if address else private_ray() as ray:
-        job_id = ray.get_runtime_context().get_job_id()
         threads = _threads_per_task(ray)
         has_gpus = bool(ray.cluster_resources().get("GPU"))
         remote = ray.remote(max_retries=_RETRIES)(_run_in_worker)
@@ -40,7 +40,7 @@ def run_on_ray(tasks: Sequence[Task], address: str | None) -> EndedTasks:
         for task in tasks:
             settings = [cell.job.settings for cell in task]
             resources = {"num_gpus": 1, "num_cpus": 1} if has_gpus and _can_use_gpu(task) else {"num_cpus": threads}
-            reference = remote.options(**resources).remote(settings, job_id, variables, threads)
+            reference = remote.options(**resources).remote(settings, fresh_token, variables, threads)
             pending[reference] = task
         yield from _as_they_end(ray, pending)
 
@@ -52,11 +52,11 @@ def private_ray() -> Iterator[Any]:
     Even with usage statistics off, Ray asks the cloud providers' metadata addresses where it is running, unless it
     finds a cluster file in the home folder. So it starts with a scratch home that has an empty one.
     """
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    with scratch_folder() as home:
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
         variables = {
-            "HOME": home,
-            "USERPROFILE": home,
+            "HOME": str(home),
+            "USERPROFILE": str(home),
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps Ray on loopback on Linux too.
@@ -110,14 +110,14 @@ def _as_they_end(ray: Any, pending: dict[Any, Task]) -> EndedTasks:
 
 
 def _run_in_worker(
-    cells: Sequence[Settings], job_id: str, variables: Mapping[str, str], threads: int
+    cells: Sequence[Settings], fresh_token: str, variables: Mapping[str, str], threads: int
 ) -> Sequence[Result | Failure]:
     os.environ.update(variables)
     torch.set_num_threads(threads)
-    return run_together([prepare(settings, _shared_work(job_id)) for settings in cells])
+    return run_together([prepare(settings, _shared_work(fresh_token)) for settings in cells])
 
 
 @functools.lru_cache(maxsize=1)
-def _shared_work(job_id: str) -> SharedWork:
-    """A worker opens the data once for all the tasks of one grid, which is one job to Ray."""
-    return SharedWork()
+def _shared_work(fresh_token: str) -> SharedWork:
+    """A worker opens the data once for all the tasks of one grid, which have one token."""
+    return SharedWork(fresh_token)

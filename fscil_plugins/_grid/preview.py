@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from .._benchmark.shared_work import SharedWork
 from .._common.terminal import TextTable, render
 from .._data.items import images_of
 from .._engine.engine import Engine
 from .._engine.feature_encoder import FeatureEncoder
 from .cells import Cell, Task, make_cells, make_tasks
-from .folder import read_finished
+from .folder import Progress, read_progress
 from .grid_file import Grid
 
 
-def preview_grid(grid: Grid, folder: Path | None) -> str:
+def preview_grid(grid: Grid, folder: Path | None, *, on_cluster: bool) -> str:
     """Return a table of the cells, with the task of each and what the cache holds for it."""
-    cells = make_cells(grid)
-    finished = read_finished(folder, cells) if folder else {}
+    with SharedWork() as shared:
+        cells = make_cells(grid, shared, on_cluster=on_cluster)
+    progress = read_progress(folder, cells) if folder else Progress()
+    finished = progress.finished
     tasks = make_tasks([cell for cell in cells if cell not in finished])
     task_of = {cell: f"task {number}" for number, task in enumerate(tasks, start=1) for cell in task}
 
@@ -32,7 +35,7 @@ def preview_grid(grid: Grid, folder: Path | None) -> str:
         f"{len(cells)} cells: {len(finished)} done, {len(task_of)} to run in {len(tasks)} tasks, "
         f"with {_count_fits(tasks)} classifier fits"
     )
-    return render(TextTable(header, rows, left_aligned=len(header)), "", totals)
+    return render(TextTable(header, rows, left_aligned=len(header)), "", totals, *progress.explanations())
 
 
 def _count_fits(tasks: Sequence[Task]) -> int:
@@ -45,6 +48,8 @@ def _count_fits(tasks: Sequence[Task]) -> int:
 def _cache_text(cell: Cell) -> str:
     """Say what the cache holds of a cell's trained backbones and features."""
     job = cell.job
+    if job.settings.fresh:
+        return "ignored"
     engine = Engine(job.composition, job.branches, job.hardware, cell.seed)
     return "; ".join(f"{encoder.network.branch.alias}: {_branch_text(cell, encoder)}" for encoder in engine.encoders)
 

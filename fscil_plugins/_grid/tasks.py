@@ -1,6 +1,7 @@
 """Runs a task in this process."""
 
 from collections.abc import Iterator, Sequence
+from traceback import format_exception
 
 import attrs
 
@@ -17,10 +18,12 @@ class Failure:
     """What a cell gives in place of a result if it raises an exception."""
 
     cause: str
+    traceback: str
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        return cls(str(error) if isinstance(error, USER_ERRORS) else f"{type(error).__name__}: {error}")
+        cause = str(error) if isinstance(error, USER_ERRORS) else f"{type(error).__name__}: {error}"
+        return cls(cause, "".join(format_exception(error)))
 
 
 # What an executor yields: each task as it ends, with one outcome per cell.

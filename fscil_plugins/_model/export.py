@@ -62,8 +62,7 @@ def export_onnx(state: ModelState, path: Path) -> None:
     except Exception as error:  # The exporter raises many types.
         raise FscilError(f"{_culprit(engine, module, examples)} can't be exported to ONNX. Use another.") from error
     preprocessing = {name: attrs.asdict(transform) for name, transform in image_inputs.items()}
-    graph.metadata_props.add(key="classes", value=json.dumps(state.classes))
-    graph.metadata_props.add(key="preprocessing", value=json.dumps(preprocessing))
+    graph.model.metadata_props.update(classes=json.dumps(state.classes), preprocessing=json.dumps(preprocessing))
     onnx_graphs.save(graph, path)
 
 

@@ -2,6 +2,7 @@
 
 from loguru import logger
 
+from .._common.cache import new_fresh_token
 from .._common.errors import FscilError
 from .._data.items import Data, inputs_of
 from .._engine.branch import make_branches
@@ -10,10 +11,13 @@ from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
 from .._plugins.composition import Composition
 from .calibration import calibrate, obstacle_to_calibration, unit_features
+from .probe import probe_features
 from .state import LEAST_CLASSES, ModelState, centroids_of, rows_by_class
 
 
-def fit_base_classes(composition: Composition, data: Data, seed: int, device: str, precision: str) -> ModelState:
+def fit_base_classes(
+    composition: Composition, data: Data, seed: int, device: str, precision: str, fresh: bool
+) -> ModelState:
     """Run one base session on all of `data`, and calibrate the result if that is possible."""
     if composition.observers:
         raise FscilError(f"'{composition.observers[0].alias}' observes benchmark runs, and has no place in a model.")
@@ -21,9 +25,14 @@ def fit_base_classes(composition: Composition, data: Data, seed: int, device: st
     if len(rows) < LEAST_CLASSES:
         raise FscilError(f"A model needs at least two classes, and there is only '{data.classes[0]}'.")
     branches = make_branches(composition)
+    for branch in branches:
+        for note in branch.weights.notes:
+            logger.warning("{}: {}", branch.alias, note)
     check_memory(composition, len(rows), sum(branch.weights.dimensions for branch in branches))
 
-    engine = Engine(composition, branches, Hardware.choose(device, precision), seed)
+    engine = Engine(
+        composition, branches, Hardware.choose(device, precision), seed, new_fresh_token() if fresh else None
+    )
     inputs = inputs_of(data)
     labels = [item.label for item in data.items]
     engine.train(inputs, labels)
@@ -39,6 +48,7 @@ def fit_base_classes(composition: Composition, data: Data, seed: int, device: st
         counts=[len(class_rows) for class_rows in rows.values()],
         base_classes=len(rows),
         centroids=centroids_of(unit_features(engine, features), rows),
+        probes=[probe_features(network) for network in engine.networks],
         precision=precision,
         calibration=None if obstacle else calibrate(engine, features, labels),
         why_uncalibrated=obstacle,

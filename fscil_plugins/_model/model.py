@@ -9,6 +9,7 @@ import torch
 
 from .._common import defaults
 from .._common.errors import FscilError
+from .._common.files import check_writable
 from .._common.settings import SETTINGS, check_choice_of_plugins
 from .._data.features_file import checked_features
 from .._data.items import Data, without_damaged
@@ -100,6 +101,7 @@ class Model:
 
         if Path(path).resolve() in self._versions_on_disk:
             raise FscilError(f"{path} is the model file itself. Give the graph another name.")
+        check_writable(Path(path))
         export_onnx(self._state, Path(path))
 
     def _has_changed(self, real_path: Path) -> bool:
@@ -118,6 +120,7 @@ def fit(
     device: str = "auto",
     precision: str = "auto",
     skip_damaged: bool = False,
+    fresh: bool = False,
 ) -> Model:
     """Learn the base classes from all of `data`.
 
@@ -131,6 +134,7 @@ def fit(
         device: auto, cpu or cuda.
         precision: auto, fp32, bf16 or int8.
         skip_damaged: whether to leave out and count the images that can't be read.
+        fresh: whether to train and encode again what the cache has.
     """
     preset = SETTINGS["preset"].parse(preset)
     (seed,) = SETTINGS["seeds"].parse([seed])
@@ -145,7 +149,7 @@ def fit(
     else:
         selection = select_plugins(defaults.FIT_PLUGINS if plugins is None else plugins, on_images=on_images)
     composition = compose(selection, options or {}, on_images=on_images)
-    return Model(fit_base_classes(composition, training_data, seed, device, precision))
+    return Model(fit_base_classes(composition, training_data, seed, device, precision, fresh))
 
 
 def load(
@@ -158,10 +162,13 @@ def load(
 ) -> Model:
     """Open a model file. Nothing in it is run or imported.
 
+    A damaged file is refused. A warning names a backbone that behaves differently than when the model was fitted.
+
     Args:
         path: the file.
         plugins: those of the model's plugins that are in no installed package, as classes or as `FILE.py:Class`.
-        options: the new paths of files that have moved, such as `{"timm.weights": path}`.
+        options: the new paths of files that have moved, such as `{"timm.weights": path}`, and the options that were
+            Python objects, which a file can't hold.
         device: auto, cpu or cuda.
         precision: auto, fp32, bf16 or int8. The default is what the model was fitted with.
     """

@@ -54,6 +54,7 @@ class ModelState:
         counts: the number of images that each class was learned from.
         base_classes: how many of the classes, from the first on, came with `fit`.
         centroids: `[classes, D]`, the mean of each class's unit features.
+        probes: each branch's features of the probe image, from when the model was fitted.
         precision: the precision as the user asked for it, which may be "auto".
         calibration: what gives probabilities and rejection thresholds, if the model could be calibrated.
         why_uncalibrated: the reason, if it couldn't.
@@ -64,6 +65,7 @@ class ModelState:
     counts: list[int]
     base_classes: int
     centroids: Tensor
+    probes: list[Tensor]
     precision: str
     calibration: Calibration | None
     why_uncalibrated: str | None

@@ -1,13 +1,9 @@
 """Finds a plugin's class from an installed name, from `FILE.py:Class` or from an object."""
 
 import contextlib
-import functools
-import importlib.util
 import sys
-import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import cast
 
 import attrs
@@ -15,10 +11,12 @@ import attrs
 import fscil_registry as registry
 
 from .._common.conversion import as_path
-from .._common.digests import file_digest
+from .._common.digests import file_digest, folder_digest
 from .._common.errors import FscilError
+from .code import Code, Loading, code_of
 from .kinds import kind_of
 from .plugin import Plugin
+from .plugin_files import import_file
 
 # How a user names one plugin: by an installed name, by `FILE.py:Class`, by its class or by an instance.
 PluginReference = str | Plugin | type[Plugin]
@@ -29,21 +27,24 @@ COMPOSABLE_KINDS = tuple(kind for kind in registry.KINDS if kind != "dataset")
 _VERSION_LENGTH = 12
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class PluginClass:
-    """A plugin's class, and where it came from.
+    """A plugin's class as one command found it. The next command finds it again, and so sees any edit.
 
     Attributes:
         cls: the class.
         name: its entry point's name, or else the class's own.
         package: the package that installed it, or "" if none did.
-        version: that package's version, or else a digest of the class's file. Caches are keyed by it.
+        version: that package's version, or else the start of the code's digest.
+        code: its code.
     """
 
     cls: type[Plugin]
     name: str
     package: str
     version: str
+    code: Code
+    _digests: dict[Path, str] = attrs.field(factory=dict, init=False)
 
     @property
     def kind(self) -> str:
@@ -51,6 +52,15 @@ class PluginClass:
 
     def as_json(self) -> dict[str, str]:
         return {"name": self.name, "kind": self.kind, "package": self.package, "version": self.version}
+
+    def content_of(self, path: Path) -> str:
+        """Return the digest of a file or a folder that the plugin reads. The cells of a grid read it only once."""
+        if path not in self._digests:
+            if path.is_dir():
+                self._digests[path] = folder_digest(path)
+            else:
+                self._digests[path] = file_digest(path)
+        return self._digests[path]
 
 
 def find_plugin(reference: PluginReference, kinds: Sequence[str] = COMPOSABLE_KINDS) -> PluginClass:
@@ -82,14 +92,15 @@ def load_entry_point(name: str, kind: str) -> object:
         return registry.find(name, [kind], kind).load()
 
 
-@functools.cache
 def from_entry(entry: registry.Entry) -> PluginClass:
-    cls = entry.load()
+    imported_before = set(sys.modules)
+    cls = cast(type[Plugin], entry.load())
     kind = kind_of(cls, entry.name)
     if kind != entry.kind:
         group = registry.GROUPS[kind]
         raise FscilError(f"'{entry.name}' of {entry.package} is a {kind}. Move its entry point to the group {group}.")
-    return PluginClass(cast(type[Plugin], cls), entry.name, entry.package, entry.version)
+    loading = Loading(entry.point.module, entry.top_level_modules, sys.modules.keys() - imported_before)
+    return PluginClass(cls, entry.name, entry.package, entry.version, code_of(cls, loading))
 
 
 def from_file(reference: str) -> PluginClass:
@@ -97,48 +108,21 @@ def from_file(reference: str) -> PluginClass:
     path = as_path(file)
     if not path.is_file():
         raise FscilError(f"There is no plugin file for '{reference}'. Write it as path/to/file.py:Class.")
-    classes = {name: value for name, value in vars(_import_file(path)).items() if isinstance(value, type)}
+    imported_before = set(sys.modules)
+    module = import_file(path)
+    classes = {name: value for name, value in vars(module).items() if isinstance(value, type)}
     if class_name not in classes:
         raise FscilError(f"{path} has no class '{class_name}'. {registry.suggest(class_name, classes)}")
-    return _from_class(classes[class_name])
+    return _from_class(classes[class_name], Loading(module.__name__, (), sys.modules.keys() - imported_before))
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Import a file once per content, so that an edited file is imported again."""
-    module_name = f"_fscil_file_{file_digest(path)[:16]}"
-    if module_name in sys.modules:
-        return sys.modules[module_name]
-    spec = importlib.util.spec_from_file_location(module_name, path)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    sys.modules[module_name] = module
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        del sys.modules[module_name]
-        raise FscilError(f"{path} can't be imported: {type(error).__name__}: {error}") from error
-    return module
-
-
-def _from_class(cls: type) -> PluginClass:
+def _from_class(cls: type, loading: Loading | None = None) -> PluginClass:
     kind = kind_of(cls, cls.__name__)
     for entry in registry.entries([kind]):
         if entry.point.value == f"{cls.__module__}:{cls.__qualname__}":
             return from_entry(entry)
-    return PluginClass(cast(type[Plugin], cls), cls.__name__, "", _version_of_unpackaged(cls))
-
-
-def _version_of_unpackaged(cls: type) -> str:
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    if file and Path(file).is_file():
-        return file_digest(Path(file))[:_VERSION_LENGTH]
-    # A class that was typed into a notebook has no file, so its cached work serves this very class object alone.
-    return _random_version(cls)
-
-
-@functools.cache
-def _random_version(cls: type) -> str:
-    return uuid.uuid4().hex[:_VERSION_LENGTH]
+    code = code_of(cls, loading)
+    return PluginClass(cls, cls.__name__, "", code.digest[:_VERSION_LENGTH], code)
 
 
 @contextlib.contextmanager

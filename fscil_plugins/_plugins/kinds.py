@@ -1,6 +1,6 @@
 """The base class of each kind of plugin. `fscil_registry.KINDS` lists the kinds, which are named as these classes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -41,6 +41,17 @@ class Dataset(Plugin):
         return None
 
 
+@attrs.frozen
+class Pin:
+    """One version of some pretrained weights: its revision on a model hub, and the SHA-256 of its file.
+
+    Either is "" where it is unknown.
+    """
+
+    revision: str = ""
+    sha256: str = ""
+
+
 @attrs.frozen(kw_only=True)
 class Weights:
     """What a backbone says about itself before its network is built.
@@ -52,6 +63,8 @@ class Weights:
         file: the file of the weights, whose content identifies them. It is None if they are random or in the code.
         patch: the image size must be a multiple of this.
         pretraining: the data that the weights were trained on, such as "ImageNet".
+        revision: the file's revision on a model hub. Results and saved models record it.
+        notes: what results should say about the backbone.
     """
 
     source: str
@@ -60,16 +73,24 @@ class Weights:
     file: Path | None = None
     patch: int = 1
     pretraining: str = ""
+    revision: str = ""
+    notes: Sequence[str] = ()
 
 
 class Backbone(Plugin):
-    """A backbone turns images into features."""
+    """A backbone turns images into features.
+
+    Attributes:
+        saved_pin: while a saved model is loaded, the weights that it was fitted with, for `describe` to look for.
+    """
 
     weight: float = option(1.0, "The length of its features when several backbones are joined.", above=0, recipe=False)
     size: int | None = option(None, "The side of the centre crop, in pixels.", least=4, most=4096, recipe=False)
     resize: int | None = option(None, "The short side before cropping, in pixels.", least=4, most=8192, recipe=False)
     mean: tuple[float, ...] | None = option(None, "The RGB mean, on a scale of 0 to 1.", recipe=False)
     std: tuple[float, ...] | None = option(None, "The RGB standard deviation.", above=0, recipe=False)
+
+    saved_pin: Pin | None = attrs.field(default=None, init=False, repr=False)
 
     @property
     def untrained(self) -> bool:

@@ -17,6 +17,7 @@ from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._common.options import option_values, options_as_json, options_of
 from .discovery import PluginClass
+from .fingerprint import Fingerprint, fingerprint_of
 from .kinds import Aggregator, Classifier, Observer, Trainer
 from .plugin import Plugin
 
@@ -55,10 +56,17 @@ class Member(Generic[P]):
     Each member has a pluggy manager of its own, so that it gets its own records and no result is misattributed.
     """
 
-    def __init__(self, alias: str, plugin_class: PluginClass, options: Mapping[str, object]) -> None:
+    def __init__(
+        self,
+        alias: str,
+        plugin_class: PluginClass,
+        options: Mapping[str, object],
+        fingerprint: Fingerprint | None = None,
+    ) -> None:
         self.alias = alias
         self.plugin_class = plugin_class
         self.plugin = cast(P, self._instantiate(options))
+        self.fingerprint = fingerprint or fingerprint_of(plugin_class, self.plugin)
         self._manager = _HookManager("fscil")
         self._register_hooks()
         self._check_required_hooks()
@@ -95,25 +103,33 @@ class Member(Generic[P]):
         return self.plugin_class.kind
 
     @property
-    def recipe(self) -> list[object]:
-        """All that trained networks and their features depend on in this member."""
-        declared = options_of(self.plugin_class.cls)
-        options = {name: value for name, value in options_as_json(self.plugin).items() if declared[name].recipe}
-        return [self.plugin_class.name, self.plugin_class.version, options]
+    def recipe(self) -> str:
+        """A key of all that trained networks and their features depend on in this member."""
+        unrelated = {name for name, declared in options_of(self.plugin_class.cls).items() if not declared.recipe}
+        if self.plugin_class.code.mentions_temperature:
+            unrelated.discard("temperature")
+        return self.fingerprint.digest(without=unrelated)
 
     @property
     def learning_key(self) -> str:
         """A key that is equal for members that learn the same from the same data."""
-        options = options_as_json(self.plugin) | {"temperature": None}  # The temperature acts only after learning.
-        return digest_of(self.alias, self.plugin_class.name, self.plugin_class.version, options)
+        # The engine applies a classifier's temperature after learning, but the classifier's code may read it too.
+        acts_after_learning = isinstance(self.plugin, Classifier) and not self.plugin_class.code.mentions_temperature
+        return digest_of(self.alias, self.fingerprint.digest(without=["temperature"] if acts_after_learning else []))
 
     def as_json(self) -> dict[str, Any]:
         """Return the member as results and model files record it."""
-        return {"alias": self.alias, **self.plugin_class.as_json(), "options": options_as_json(self.plugin)}
+        return {
+            "alias": self.alias,
+            **self.plugin_class.as_json(),
+            "code": self.fingerprint.code,
+            "options": options_as_json(self.plugin),
+            "contents": self.fingerprint.contents,
+        }
 
     def fresh_copy(self) -> "Member[P]":
         """Return a new instance with the same options and no learned state."""
-        return Member(self.alias, self.plugin_class, option_values(self.plugin))
+        return Member(self.alias, self.plugin_class, option_values(self.plugin), self.fingerprint)
 
     def implements(self, hook: str) -> bool:
         return bool(getattr(self._manager.hook, hook).get_hookimpls())

@@ -9,14 +9,14 @@ import attrs
 
 from .._common.errors import FscilError
 from .._common.files import read_text
-from .._common.settings import Role
+from .provenance import choices_of
 from .result import RESULT_FORMAT, Result, read_result
-from .sections import Axes, Section, axes_text, make_sections, recorded_settings
+from .sections import Axes, Section, axes_text, make_sections, varying
 
 # The file in which a grid lists its cells.
 MANIFEST = "grid.json"
 
-_DIGEST_LENGTH_IN_LABELS = 8
+_REPORT_FILES = ("report.html", "tables.md", "tables.tex", "summary.csv", "differences.csv", "figures/1-accuracy.png")
 
 
 @attrs.frozen
@@ -35,6 +35,11 @@ class Report:
     missing: list[str] = attrs.field(factory=list)
 
 
+def report_files(folder: Path) -> list[Path]:
+    """Return files that a report in this folder will write, so that they can be tried before the work starts."""
+    return [folder / name for name in _REPORT_FILES]
+
+
 def collect(folder: Path, only: Result | None = None) -> Report:
     """Return the report of one given result, of the folder's grid, or else of every `result.json` under the folder."""
     if only is not None:
@@ -49,7 +54,7 @@ def collect(folder: Path, only: Result | None = None) -> Report:
 
 
 def _report_of_grid(folder: Path) -> Report:
-    manifest = _read_manifest(folder / MANIFEST)
+    manifest = read_manifest(folder / MANIFEST)
     results = []
     missing = []
     for cell in manifest["cells"]:
@@ -61,7 +66,7 @@ def _report_of_grid(folder: Path) -> Report:
     return Report(manifest["title"], folder, make_sections(results), manifest["published"], missing)
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
+def read_manifest(path: Path) -> dict[str, Any]:
     try:
         manifest = dict(json.loads(read_text(path)))
     except (ValueError, TypeError) as error:
@@ -77,27 +82,9 @@ def _report_of_runs(folder: Path, results: Sequence[Result]) -> Report:
 
 
 def _implied_axes(results: Sequence[Result]) -> list[Axes]:
-    """Return axes for results that came from no grid: their plugins, and every detail in which any two differ."""
-    all_details = [_details(result) for result in results]
-    values: dict[str, set[str]] = {}
-    for details in all_details:
-        for name, value in details.items():
-            values.setdefault(name, set()).add(repr(value))
-
-    all_axes: list[Axes] = []
-    for result, details in zip(results, all_details, strict=True):
-        varying = {name: value for name, value in details.items() if len(values[name]) > 1}
-        all_axes.append({"plugins": result["config"]["plugins"], **varying})
-    return all_axes
-
-
-def _details(result: Result) -> dict[str, Any]:
-    """Return all that can tell two runs of the same plugins on the same data apart."""
-    config = result["config"]
-    details = recorded_settings(result, Role.COMPUTATION)
-    for member in config["members"]:
-        for name, value in member["options"].items():
-            details[f"{member['alias']}.{name}"] = value
-    for alias, backbone in config["backbones"].items():
-        details[f"{alias}.sha256"] = (backbone["sha256"] or "")[:_DIGEST_LENGTH_IN_LABELS]
-    return details
+    """Return axes for results that came from no grid: their plugins, and every choice in which any two differ."""
+    all_choices = varying([choices_of(result["config"]) for result in results])
+    return [
+        {"plugins": result["config"]["plugins"], **choices}
+        for result, choices in zip(results, all_choices, strict=True)
+    ]

@@ -98,9 +98,16 @@ def interval(values: Sequence[float]) -> dict[str, Any]:
     return {"mean": mean, "low": mean - half_width, "high": mean + half_width}
 
 
+def interval_over(runs: Sequence[Mapping[str, Any]], values: Sequence[float]) -> dict[str, Any]:
+    """Return the interval of one value per run. Equal values have none if their random draws could never differ."""
+    if len(set(values)) == 1 and all(run.get("forced_shots") for run in runs):
+        return interval(values[:1])
+    return interval(values)
+
+
 def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     """Return the interval of each final metric over the runs of several seeds."""
-    return {metric: interval([run["final"][metric] for run in runs]) for metric in FINAL_METRICS}
+    return {metric: interval_over(runs, [run["final"][metric] for run in runs]) for metric in FINAL_METRICS}
 
 
 def _percent(is_correct: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from .._common.errors import FscilError
 from .._common.files import write_text
 from .._common.terminal import TextTable, render
 from . import formats
-from .collect import Report, collect
+from .collect import Report, collect, report_files
 from .figures.comparisons import MOST_CURVES
 from .figures.saving import clear_figures, save_section_figures, save_sweeps
 from .result import Result
@@ -30,6 +30,14 @@ def write_report(folder: Path, only: Result | None = None) -> Report:
     write_text(folder / "differences.csv", formats.differences_csv(report))
     _write_figures_and_page(report, tables_by_section)
     return report
+
+
+def remove_report(folder: Path) -> None:
+    """Delete a folder's report, which shows results that no longer hold."""
+    for file in report_files(folder):
+        file.unlink(missing_ok=True)
+    if (folder / "figures").is_dir():
+        clear_figures(folder / "figures")
 
 
 def _write_figures_and_page(report: Report, tables_by_section: list[list[ResultTable]]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from .collect import Report
-from .metrics import FINAL_METRICS, badness, interval
+from .metrics import FINAL_METRICS, badness, interval_over
 from .result import format_figure, format_spread
 from .sections import MethodRuns, Section
 
@@ -86,7 +86,7 @@ def differences_in(section: Section) -> list[Difference]:
         intervals = {}
         for metric in FINAL_METRICS:
             gaps = [method.runs[seed]["final"][metric] - baseline.runs[seed]["final"][metric] for seed in seeds]
-            intervals[metric] = interval(gaps)
+            intervals[metric] = interval_over([method.runs[seed] for seed in seeds], gaps)
         differences.append(Difference(method, baseline, len(seeds), intervals))
     return differences
 

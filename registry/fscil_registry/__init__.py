@@ -44,6 +44,13 @@ class Entry:
     def version(self) -> str:
         return self.point.dist.version if self.point.dist else ""
 
+    @functools.cached_property
+    def top_level_modules(self) -> frozenset[str]:
+        """The modules and packages that its package installed, as far as the installer recorded them."""
+        files = self.point.dist.files if self.point.dist else None
+        modules = [file for file in files or () if file.suffix in (".py", ".so", ".pyd")]
+        return frozenset(module.parts[0].partition(".")[0] for module in modules)
+
     def load(self) -> object:
         """Import the entry's object, or raise `RegistryError` with the reason."""
         try:

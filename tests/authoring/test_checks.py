@@ -39,8 +39,10 @@ def test_built_ins_keep_the_contract(name, options):
 @pytest.mark.cuda
 @pytest.mark.parametrize(("name", "options"), BUILT_INS)
 def test_built_ins_keep_the_contract_on_cuda(name, options):
-    # CUDA's backward passes add in no fixed order, so that two trainings differ.
-    for check in set(checks_for(name)) - {"repeatable", "state_survives", "device_discipline"}:
+    skipped = {"device_discipline"}
+    if registry.is_installed(name, ["trainer"]) or options.keys() & {"update", "base"}:
+        skipped |= {"repeatable", "state_survives"}  # CUDA's convolutions add their gradients in no fixed order.
+    for check in set(checks_for(name)) - skipped:
         check_plugin(name, check, options=options, device="cuda")
 
 

@@ -65,6 +65,7 @@ def make_session(number, classes, *, known, parts=None, exports=None):
         classes=known + len(classes),
         parts=parts or (features.shape[1],),
         exports=exports or {},
+        declared_exports=tuple(exports or ()),
         images=None,
         device=CPU,
         generator=generator_of(number),

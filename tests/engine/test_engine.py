@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from PIL import Image
 
 from fscil_plugins import Aggregator, FscilError, Trainer, fit, learned, run
 from fscil_plugins._engine.engine import Engine
@@ -149,3 +150,27 @@ def test_a_smaller_crop_keeps_its_share_of_the_image(folder):
     result = run([Pixels, "np"], dataset=folder, protocol="cub200", base=4, ways=2, options=options)
     preprocessing = result["config"]["backbones"]["Pixels"]["preprocessing"]
     assert (preprocessing["size"], preprocessing["resize"]) == (28, 32)  # The protocol has 224 of 256.
+
+
+def test_neither_queries_nor_images_to_encode_come_sorted_by_class(cache):
+    batches = []
+
+    class Watches(Pixels):
+        def encode(self, network, images):
+            batches.append(network(images))
+            return batches[-1]
+
+    class Spy(Nearest):
+        def predict(self, queries):
+            batches.append(queries.features)
+            return super().predict(queries)
+
+    def share_of_neighbours_in_one_class(features):
+        is_light = features.mean(1) > 0
+        return (is_light[1:] == is_light[:-1]).float().mean()
+
+    shades = {"dark": range(50), "light": range(200, 250)}
+    images = {name: [Image.new("L", (8, 8), shade) for shade in shades[name]] for name in shades}
+    run([Watches, Spy], dataset=(images, images), base=1, ways=1)
+    assert share_of_neighbours_in_one_class(batches[0]) < 0.7
+    assert share_of_neighbours_in_one_class(batches[-1]) < 0.7

@@ -1,15 +1,22 @@
 """Each image passes each network once."""
 
 import os
+import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
-from fscil_builtin.backbones._checkpoint import fetch
-from fscil_plugins import run
+from fscil_builtin.backbones._weights_files import locate
+from fscil_plugins import fit, learned, run
+from fscil_plugins._data.python_inputs import read_images
+from fscil_plugins._engine.hardware import Hardware
 from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, write_digits
+from internals import engine_of
+from lab import FILES, work_of
 
 IMAGES = 4 * 12 + 2 * 5 + 6 * 6
 
@@ -21,7 +28,7 @@ def encoded(plugins, folder, options=None, **settings):
 @pytest.mark.network
 def test_other_classifiers_make_no_backbone_pass_and_other_features_do(folder, cache, tmp_path):
     small = {"timm.size": 32}
-    weights = load_file(fetch("timm/resnet18.a1_in1k"))
+    weights = load_file(locate(None, "timm/resnet18.a1_in1k").path)
     save_file(weights | {"bn1.bias": weights["bn1.bias"] + 1}, other := tmp_path / "other.safetensors")
     assert encoded("timm,np", folder, small) == IMAGES
     assert encoded("timm,ncm,teen", folder, small | {"timm.weight": 3}) == 0
@@ -59,3 +66,66 @@ def test_two_processes_share_the_work_that_a_killed_one_left(cache, tmp_path):
         first, second = pool.map(lambda _: own_process(*arguments).json, range(2))
     assert first["runs"] == second["runs"]
     assert kept + sum(result["environment"]["encoded_images"] for result in (first, second)) == 5 * 120 + 5 + 24
+
+
+def test_zeroed_features_are_encoded_again(folder, cache):
+    encoded([Pixels, "np"], folder)
+    with sqlite3.connect(next(cache.glob("features/*.sqlite"))) as connection:
+        connection.execute("UPDATE features SET vector = zeroblob(length(vector)) WHERE rowid <= 3")
+    assert [encoded([Pixels, "np"], folder) for _ in range(2)] == [3, 0]
+
+
+def test_a_damaged_network_is_trained_again(lab, cache):
+    plugins = lab.plugins("net.py:Net", "shift.py:Shift", "np")
+    first = run(plugins, **lab.settings)
+    (file,) = cache.glob("trained/*.safetensors")
+    file.write_bytes(file.read_bytes()[:-100] + bytes(100))
+    assert run(plugins, **lab.settings)["runs"] == first["runs"]
+
+
+def test_each_device_has_its_own_features(folder, cache):
+    engine = engine_of(fit(folder, [Pixels, "np"], device="cpu"))
+    on_cuda = engine.fresh_copy(Hardware(torch.device("cuda"), "fp32"))
+    images = list(read_images(folder / "train"))
+    assert [one.encoders[0].count_cached(images) for one in (engine, on_cuda)] == [len(images), 0]
+
+
+class RandomFromNumpy(Pixels):
+    def build(self, weights, size):
+        layer = torch.nn.Linear(192, 192)
+        layer.weight.data += torch.tensor(np.random.randn(192, 192) * random.random())
+        return torch.nn.Sequential(torch.nn.Flatten(), layer)
+
+
+class RandomOnFirstUse(Pixels):
+    projection: torch.Tensor = learned()
+
+    def encode(self, network, images):
+        if self.projection is None:
+            self.projection = torch.randn(192, 192)
+        return network(images) @ self.projection
+
+
+@pytest.mark.parametrize("backbone", [RandomFromNumpy, RandomOnFirstUse])
+def test_a_frozen_random_layer_is_the_same_for_every_seed(backbone, folder, cache):
+    settings = {"dataset": folder, "base": 4, "ways": 2, "draw": "random"}
+    run([backbone, "np"], seeds=0, **settings)
+    warm = run([backbone, "np"], seeds=1, **settings)
+    assert 0 < warm["environment"]["encoded_images"] < IMAGES
+    empty = run([backbone, "np"], seeds=1, fresh=True, **settings)
+    assert warm["runs"][0]["confusion"] == empty["runs"][0]["confusion"]
+
+
+def test_fresh_does_all_the_work_once_and_replaces_what_was_cached(lab, monkeypatch):
+    lab.write("shift.py", "import os" + FILES["shift.py"].replace("STRETCH *", "int(os.environ['UNSEEN']) *"))
+    plugins = lab.plugins("net.py:Net", "shift.py:Shift", "np")
+    monkeypatch.setenv("UNSEEN", "1")
+    old = run(plugins, **lab.settings)
+    monkeypatch.setenv("UNSEEN", "2")
+    fresh = run(plugins, fresh=True, **lab.settings)
+    later = run(plugins, **lab.settings)
+    assert [work_of(fresh), work_of(later)] == [(1, True), (0, False)]
+    assert old["runs"] != fresh["runs"] == later["runs"]
+
+    frozen = [run([Pixels, "np"], fresh=True, seeds=[0, 1], **lab.settings) for _ in range(2)]
+    assert [result["environment"]["encoded_images"] for result in frozen] == [3 * 4 + 2 + 4 * 4] * 2

@@ -86,3 +86,34 @@ def test_resizing_on_the_device_gives_nearly_the_same_features(monkeypatch):
     found = internals.raw_features(model, [PHOTO, THUMBNAIL])
     assert not torch.equal(found[0], expected[0])
     assert torch.cosine_similarity(found, expected).min() > 0.999
+
+
+class Linear(Pixels):
+    def build(self, weights, size):
+        return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 192, bias=False))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_large_graph_has_its_weights_beside_it_and_damage_to_them_is_noticed(precision, folder, cache, monkeypatch):
+    monkeypatch.setattr(feature_encoder, "_WORTH_COMPILING", 1)
+    monkeypatch.setattr(onnx_graphs, "_MOST_BYTES_WITHIN_A_GRAPH", 1000)
+    first = run([Linear, "np"], dataset=folder, base=4, ways=2, precision=precision)
+    assert first["notes"] == []
+
+    (weights,) = cache.glob("graphs/*.onnx.data")
+    weights.write_bytes(bytes(weights.stat().st_size))
+    next(cache.glob("features/*.sqlite")).unlink()
+    assert run([Linear, "np"], dataset=folder, base=4, ways=2, precision=precision)["runs"] == first["runs"]
+
+
+def test_exporting_does_not_start_cuda(monkeypatch):
+    class Doubles(torch.nn.Module):
+        def forward(self, inputs):
+            seen.append(torch.cuda.is_available())
+            return 2 * inputs[0]
+
+    seen = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    onnx_graphs.export(Doubles(), [torch.ones(2, 3)], ["x"], ["y"])
+    assert seen and not any(seen)

@@ -9,9 +9,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from fscil_builtin.backbones._checkpoint import fetch
+from fscil_builtin.backbones._weights_files import locate
 from fscil_plugins import FscilError, fit, load
-from fscil_plugins._common.tensors import load_tensors
+from fscil_plugins._common.tensors import load_tensors, save_tensors
 from helpers import DIGITS, REPOSITORY, Nearest, digit_features, digit_images, own_process, write_digits
 
 QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
@@ -27,7 +27,7 @@ def rewrite(path, change):
     tensors, metadata = load_tensors(path)
     description = json.loads(metadata["model"])
     change(description)
-    save_file(tensors, path, metadata | {"model": json.dumps(description)})
+    save_tensors(path, tensors, metadata | {"model": json.dumps(description)})
 
 
 @pytest.mark.network
@@ -68,15 +68,15 @@ def test_a_trained_backbone_is_in_the_file(folder, tmp_path, cache, monkeypatch)
 def test_files_that_are_no_whole_model_are_named(fscil, saved, features):
     assert fscil("classes", features).refused("no model file")
     tensors, metadata = load_tensors(saved)
-    save_file(tensors, saved, metadata | {"format": "2"})
-    assert fscil("classes", saved).refused("format 2", "Upgrade")
+    save_file(tensors, saved, metadata | {"format": "3"})
+    assert fscil("classes", saved).refused("format 3", "Upgrade")
     saved.write_bytes(saved.read_bytes()[:-100])
     assert fscil("classes", saved).refused("cut off")
 
 
 @pytest.mark.network
 def test_other_weights_are_noticed_and_moved_ones_can_be_named(folder, tmp_path):
-    weights = load_file(fetch("timm/resnet18.a1_in1k"))
+    weights = load_file(locate(None, "timm/resnet18.a1_in1k").path)
     save_file(weights, file := tmp_path / "weights.safetensors")
     fit(folder, "resnet18,np", options={"resnet18.size": 32, "resnet18.weights": file}).save(tmp_path / "model")
     moved = file.rename(tmp_path / "moved.safetensors")

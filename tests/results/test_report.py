@@ -6,16 +6,10 @@ import shutil
 import pytest
 from scipy import stats
 
-from fscil_plugins import (
-    run,
-)
+from fscil_plugins import run
 from fscil_plugins._results.collect import collect
-from fscil_plugins._results.figures import comparisons
-from helpers import (
-    REPOSITORY,
-    Pixels,
-    write_features,
-)
+from fscil_plugins._results.figures import comparisons, diagnostics, saving
+from helpers import REPOSITORY, Pixels, write_features
 
 AWKWARD = "<b>my_method&50%$\\x$"
 
@@ -101,3 +95,17 @@ def test_a_folder_without_whole_results_is_named(fscil, tmp_path):
     assert fscil("report", tmp_path).refused("cut off")
     (tmp_path / "result.json").write_text('{"format": 2}')
     assert fscil("report", tmp_path).refused("Upgrade")
+
+
+def test_a_name_gets_a_font_that_has_its_characters_or_else_a_warning(tmp_path, log):
+    def confusion_figure(name):
+        file = write_features(tmp_path / "f.safetensors", [name, *"123456789"])
+        result = run("np", dataset=file, base=6, ways=2)
+        saving._save(diagnostics.confusion(collect(tmp_path, result).sections[0]), tmp_path, "figure", "")
+        return (tmp_path / "figure.png").read_bytes()
+
+    # DejaVu Sans lacks these two script letters, and the STIX fonts that come with Matplotlib have them.
+    assert confusion_figure("\U0001d49c") != confusion_figure("\U0001d49e")
+    assert not [line for line in log if "font" in line]
+    confusion_figure("\U000323ff")  # Unicode has no such character.
+    assert "No installed font has" in log[-1]

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import tempfile
 from pathlib import Path
 
 from ..._benchmark.datasets import default_root
@@ -11,6 +10,7 @@ from ..._benchmark.split import make_split
 from ..._common import defaults
 from ..._common.errors import FscilError
 from ..._common.options import option_values
+from ..._common.scratch import scratch_folder
 from ..._common.settings import Settings
 from ..._data.items import Data, images_of, inputs_of
 from ..._plugins.kinds import Dataset, Observer
@@ -48,7 +48,7 @@ def observer_inputs_unchanged(member: Member[Observer], root: Path | None) -> No
     result = dict(run(defaults.FIT_PLUGINS, dataset=(base_session, base_session), base=3, ways=1, device="cpu"))
     given = copy.deepcopy(result)
     options = {name: value for name, value in option_values(member.plugin).items() if not isinstance(value, Path)}
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with scratch_folder() as folder, contextlib.chdir(folder):
         # This instance takes its default paths, which now lead into the scratch folder.
         Member(member.alias, member.plugin_class, options).call("on_result", result=given)
     if given != result:

@@ -1,7 +1,6 @@
 """Runs one plugin through the real engine, beside the fewest other plugins that it needs."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from ..._common import defaults
 from ..._common.environment import environment
+from ..._common.scratch import scratch_folder
 from ..._common.tensors import load_tensors, save_tensors
 from ..._data.items import Inputs
 from ..._engine.branch import Branch, make_branches
@@ -79,7 +79,7 @@ class Trial:
 
     def saved_and_loaded(self, engine: Engine) -> Engine:
         """Return a new engine that has got this one's state by way of a file."""
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             save_tensors(Path(folder, "state"), engine.save_state())
             state, _ = load_tensors(Path(folder, "state"))
         loaded = self.new_engine()
@@ -121,5 +121,5 @@ def _with_small_images(branch: Branch) -> Branch:
 @contextlib.contextmanager
 def _empty_cache() -> Iterator[None]:
     """Use an empty cache during the block, so that the plugin really trains and encodes."""
-    with tempfile.TemporaryDirectory() as folder, environment(FSCIL_CACHE=folder):
+    with scratch_folder() as folder, environment(FSCIL_CACHE=str(folder)):
         yield

@@ -8,12 +8,15 @@ from pathlib import Path
 
 import attrs
 import matplotlib
+from loguru import logger
 from matplotlib.figure import Figure
 
+from ..._common.errors import listing
 from ..collect import Report
 from ..sections import Section
 from . import comparisons, diagnostics
 from .drawing import STYLE
+from .fonts import add_fallback_fonts
 
 _DPI = 150
 _PIXELS_PER_INCH_ON_PAGE = 105
@@ -105,8 +108,16 @@ def save_sweeps(report: Report, folder: Path) -> list[SavedFigure]:
 
 
 def _save(figure: Figure, folder: Path, name: str, caption: str) -> SavedFigure:
+    if undrawable := add_fallback_fonts(figure):
+        logger.warning(
+            "No installed font has {}, so the figure {} shows boxes for them. Install a font for that script, such as "
+            "one of the Noto fonts, and run `fscil report {}`.",
+            listing(sorted(undrawable), at_most=5),
+            name,
+            folder.parent,
+        )
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # Names in scripts that the font lacks are in the tables.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # As said above.
         figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
         figure.savefig(folder / f"{name}.png", dpi=_DPI)
     png = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()

@@ -10,7 +10,7 @@ from torch import nn
 from fscil_plugins import FscilError
 
 from ._checkpoint import read_checkpoint
-from ._layouts import CheckpointLayout, StateDict, without_prefixes
+from ._layouts import CheckpointLayout, StateDict
 
 
 def create_network(architecture: str, size: int, **arguments: Any) -> nn.Module:
@@ -27,7 +27,7 @@ def load_weights(network: nn.Module, path: Path, layout: CheckpointLayout) -> No
     """Load a checkpoint into the network, and skip the checkpoint's classifier."""
     state = layout.extract(read_checkpoint(path))
     state = _apply_timm_filter(network, state)
-    state = without_prefixes(state, _classifier_prefixes(network))
+    state = _without_classifier(network, state)
     _require_exact_fit(network, state, path)
     network.load_state_dict(network.state_dict() | state)
 
@@ -44,12 +44,18 @@ def _apply_timm_filter(network: nn.Module, state: StateDict) -> StateDict:
     return checkpoint_filter(state, network)
 
 
-def _classifier_prefixes(network: nn.Module) -> tuple[str, ...]:
+def _without_classifier(network: nn.Module, state: StateDict) -> StateDict:
+    """Drop the keys that the network lacks in the module of its classifier, such as "head" for "head.fc".
+
+    Some families remove more of that module than the layer that their configuration names.
+    """
     configuration: Any = network.pretrained_cfg
     names = configuration.get("classifier") or []
     if isinstance(names, str):
         names = [names]
-    return tuple(f"{name}." for name in names)
+    modules = tuple(f"{name.partition('.')[0]}." for name in names)
+    expected = network.state_dict()
+    return {key: value for key, value in state.items() if key in expected or not key.startswith(modules)}
 
 
 def _require_exact_fit(network: nn.Module, state: StateDict, path: Path) -> None:

@@ -9,8 +9,8 @@ from torch import nn
 from fscil_plugins import Backbone, Preprocessing, Weights, option
 
 from . import _layouts
-from ._checkpoint import locate
 from ._network import create_network, load_weights
+from ._weights_files import locate
 
 
 @attrs.frozen
@@ -55,14 +55,15 @@ class Pretrained(Backbone):
     weights: Path | None = option(None, "A local copy of the checkpoint, which replaces the download.", recipe=False)
 
     def describe(self) -> Weights:
-        file, source = locate(self.weights, self.location)
+        file = locate(self.weights, self.location, self.saved_pin)
         return Weights(
-            source=source,
-            file=file,
+            source=file.source,
+            file=file.path,
+            revision=file.revision,
             dimensions=self.architecture.dimensions,
             patch=self.architecture.patch,
             preprocessing=self.preprocessing,
-            pretraining="ImageNet",
+            pretraining="ImageNet" if file.is_published else "",
         )
 
     def build(self, weights: Weights, size: int) -> nn.Module:

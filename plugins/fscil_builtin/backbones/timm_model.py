@@ -9,11 +9,12 @@ from torch import nn
 from fscil_plugins import Backbone, FscilError, Preprocessing, Weights, option
 
 from . import _layouts
-from ._checkpoint import locate
 from ._network import create_network, load_weights
+from ._weights_files import locate
 
-# Weights whose tag contains one of these have seen ImageNet. "in2" covers both in21k and in22k.
-_IMAGENET_TAGS = ("in1k", "in2", "in12k", "dino")
+# Weights whose tag contains one of these have seen ImageNet. "in2" covers both in21k and in22k, "mae" covers fcmae,
+# and DINOv2's LVD-142M includes ImageNet.
+_IMAGENET_TAGS = ("in1k", "in2", "in12k", "dino", "mae", "lvd142m")
 
 
 def _timm_configuration(model: str) -> Any:
@@ -38,6 +39,22 @@ def _preprocessing(configuration: Any) -> Preprocessing:
         mean=configuration.mean,
         std=configuration.std,
     )
+
+
+def _notes_on_preprocessing(configuration: Any) -> list[str]:
+    """Say where `Preprocessing`, which crops a square, can't follow the model's own configuration."""
+    _, height, width = configuration.input_size
+    notes = []
+    if height != width:
+        notes.append(f"These weights were trained on images of {height} by {width} pixels, and get square ones here.")
+    if configuration.crop_mode == "border":
+        notes.append("These weights were tested on whole images with a border, and get a centre crop here.")
+    return notes
+
+
+def _pretraining(configuration: Any) -> str:
+    tag = configuration.tag or ""
+    return "ImageNet" if any(name in tag for name in _IMAGENET_TAGS) else ""
 
 
 def _feature_dimensions(network: nn.Module) -> int:
@@ -66,35 +83,38 @@ class TimmModel(Backbone):
             return create_network(self.model, size, global_pool=self.pool)
         return create_network(self.model, size)
 
-    def _pretraining(self, configuration: Any) -> str:
-        if self.weights:  # Nothing is known about the user's own weights.
-            return ""
-        tag = configuration.tag or ""
-        if any(name in tag for name in _IMAGENET_TAGS):
-            return "ImageNet"
-        return ""
-
     def describe(self) -> Weights:
         configuration = _timm_configuration(self.model)
         location = configuration.hf_hub_id or configuration.url
         if not self.weights and not location:
             raise FscilError(f"timm has no pretrained weights for '{self.model}'. Set the option weights to a file.")
-        file, source = locate(self.weights, str(location))
+        file = locate(self.weights, str(location), self.saved_pin)
 
         preprocessing = _preprocessing(configuration)
         with torch.device("meta"):  # Only the network's shape is needed, so it gets no memory.
             network = self._create(preprocessing.size)
         return Weights(
-            source=source,
-            file=file,
+            source=file.source,
+            file=file.path,
+            revision=file.revision,
             dimensions=_feature_dimensions(network),
             patch=_patch_size(network),
-            pretraining=self._pretraining(configuration),
+            pretraining=_pretraining(configuration) if file.is_published else "",
             preprocessing=preprocessing,
+            notes=_notes_on_preprocessing(configuration),
         )
 
     def build(self, weights: Weights, size: int) -> nn.Module:
         assert weights.file
         network = self._create(size)
-        load_weights(network, weights.file, _layouts.TIMM)
+        try:
+            load_weights(network, weights.file, _layouts.TIMM)
+        except FscilError:
+            if not self.pool:
+                raise
+            # With another pooling, a ViT gets its last norm under another name than most of its checkpoints have.
+            pooled_as_trained: Any = create_network(self.model, size)
+            load_weights(pooled_as_trained, weights.file, _layouts.TIMM)
+            pooled_as_trained.reset_classifier(0, self.pool)
+            return pooled_as_trained
         return network

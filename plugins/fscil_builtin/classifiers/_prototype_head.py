@@ -53,6 +53,8 @@ class PrototypeHead(MeanClassifier):
 
     @hookimpl
     def remove_class(self, label: int) -> str | None:
-        if self._has_trained_weights(label):
-            self.trained = without(self.trained, label)
-        return super().remove_class(label)
+        if not self._has_trained_weights(label):
+            return super().remove_class(label)
+        self.trained = without(self.trained, label)
+        super().remove_class(label)
+        return "The other base classes keep the weights that were trained together with the removed class."

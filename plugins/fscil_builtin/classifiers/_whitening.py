@@ -1,5 +1,7 @@
 """The closed form behind the `whitened` head."""
 
+import contextlib
+
 import attrs
 import torch
 from torch import Tensor
@@ -24,6 +26,16 @@ def embed(features: Tensor, power: Tensor | float, scales: Tensor) -> Tensor:
     return unit(features.sign() * features.abs() ** power * scales)
 
 
+def _decompose(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Where many dimensions never vary, float32 can raise an error or give NaN. Only then is float64 worth its time."""
+    with contextlib.suppress(RuntimeError):
+        eigenvalues, eigenvectors = torch.linalg.eigh(covariance)
+        if eigenvalues.isfinite().all() and eigenvectors.isfinite().all():
+            return eigenvalues, eigenvectors
+    eigenvalues, eigenvectors = torch.linalg.eigh(covariance.double())
+    return eigenvalues.to(covariance.dtype), eigenvectors.to(covariance.dtype)
+
+
 @attrs.frozen
 class Spectrum:
     """The eigendecomposition of the pooled within-class covariance, which serves for every shrinkage."""
@@ -35,7 +47,7 @@ class Spectrum:
     def from_scatter(cls, scatter: Tensor, counts: Tensor) -> "Spectrum":
         """Decompose the within-class scatter `[D, D]` of classes that have these numbers of images."""
         degrees_of_freedom = (counts - 1).sum().clamp(min=1)
-        eigenvalues, eigenvectors = torch.linalg.eigh(scatter / degrees_of_freedom)
+        eigenvalues, eigenvectors = _decompose(scatter / degrees_of_freedom)
         return cls(eigenvalues.clamp(min=_MIN_EIGENVALUE), eigenvectors)
 
     def variances(self, shrinkage: float) -> Tensor:

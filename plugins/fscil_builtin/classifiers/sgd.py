@@ -24,7 +24,7 @@ def _draw_batch(inputs: Tensor, labels: Tensor, generator: torch.Generator) -> t
 class LinearHead(Classifier):
     """A linear head, of which later sessions train a chosen part: M1 to M5 of the NoNPC paper.
 
-    It starts from the trainer's head if there is one, and otherwise trains its own on the base features. New rows
+    It starts from the trainer's head if that exports one, and otherwise trains its own on the base features. New rows
     start at random. The paper gives no settings for later sessions. Here, SGD with momentum 0.9 sees the session's
     images without augmentation. The head's learning rates are divided by the base features' mean squared norm, so that
     they suit any backbone. Batch-norm statistics change only with `update=backbone`.
@@ -97,7 +97,7 @@ class LinearHead(Classifier):
         self.base_classes = session.labels.new_tensor(session.classes)
         self.squared_norm = session.features.square().sum(1).mean().clamp(min=SMALLEST_DIVISOR)
         shape = (session.classes, session.features.shape[1])
-        trained_head = session.exports.get("head")
+        trained_head = session.exports.get("head") if "head" in session.declared_exports else None
         if trained_head is not None and trained_head.shape == shape:
             self.weights = trained_head
         else:

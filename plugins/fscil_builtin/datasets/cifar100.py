@@ -4,7 +4,8 @@ from typing import Any
 
 from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item
 
-from ._download import downloading, fetch_index_lists
+from ._archives import downloading
+from ._standard_lists import fetch_index_lists
 
 _IMAGE_SHAPE = (3, 32, 32)
 _NUMPY_ARRAY_BUILDERS = {"_reconstruct", "_frombuffer", "ndarray", "dtype"}
@@ -67,4 +68,4 @@ class Cifar100(Dataset):
             datasets.CIFAR100(scratch, download=True)
 
     def standard_lists(self, root: Path) -> Path:
-        return fetch_index_lists(root, "cifar100", self.benchmark.sessions)
+        return fetch_index_lists(root, "cifar100")

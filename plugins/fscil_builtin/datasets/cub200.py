@@ -2,7 +2,8 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._download import downloading, fetch_index_lists
+from ._archives import downloading
+from ._standard_lists import fetch_index_lists
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 MD5 = "97eceeb196236b17998738112f37df78"
@@ -48,4 +49,4 @@ class Cub200(Dataset):
             download_and_extract_archive(URL, scratch, md5=MD5)
 
     def standard_lists(self, root: Path) -> Path:
-        return fetch_index_lists(root, "cub200", self.benchmark.sessions)
+        return fetch_index_lists(root, "cub200")

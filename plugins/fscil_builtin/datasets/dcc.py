@@ -8,9 +8,12 @@ import attrs
 
 from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item, find_images
 
-from ._download import downloading
+from ._archives import downloading
 
 FINDINGS = ("Atelectasis", "Cardiomegaly", "Effusion", "Infiltration", "Mass", "Nodule", "Pneumothorax")
+
+# Kaggle's copy has the first name, and NIH's own folder the second.
+_CHESTX_TABLES = ("Data_Entry_2017.csv", "Data_Entry_2017_v2020.csv")
 
 _TRAIN_IMAGES = 80
 _TEST_IMAGES = 40
@@ -48,7 +51,9 @@ def _read_class_folders(folder: Path) -> list[_ClassFiles]:
 
 def _read_chestx(folder: Path) -> list[_ClassFiles]:
     """Read the images that show exactly one of the findings. They are split by patient, so none is on both sides."""
-    with (folder / "Data_Entry_2017.csv").open(encoding="utf-8-sig", newline="") as file:
+    tables = [folder / name for name in _CHESTX_TABLES]
+    table = next((table for table in tables if table.exists()), tables[0])
+    with table.open(encoding="utf-8-sig", newline="") as file:
         rows = {row["Image Index"]: row for row in csv.DictReader(file)}
 
     train: dict[str, list[Path]] = {finding: [] for finding in FINDINGS}
@@ -116,8 +121,9 @@ class Dcc(Dataset):
     paper = "The base-bias paper, section 4.1; Cimpoi et al., 2014; Mohanty et al., 2016; Wang et al., 2017"
     source = (
         "DTD, which can be downloaded for you, belongs in ROOT/dtd/dtd/images. The 38 class folders of raw/color in "
-        "github.com/spMohanty/PlantVillage-Dataset belong in ROOT/plantvillage. Data_Entry_2017.csv and the PNG "
-        "images of nihcc.app.box.com/v/ChestXray-NIHCC belong in ROOT/chestx, where the images may lie at any depth."
+        "github.com/spMohanty/PlantVillage-Dataset belong in ROOT/plantvillage. Data_Entry_2017_v2020.csv (or the "
+        "older Data_Entry_2017.csv) and the PNG images of nihcc.app.box.com/v/ChestXray-NIHCC belong in ROOT/chestx, "
+        "where the images may lie at any depth."
     )
     benchmark = Benchmark(base=67, ways=5, sessions=5, transform={"size": 224, "resize": 224, "squash": True})
 

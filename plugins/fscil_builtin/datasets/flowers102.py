@@ -3,7 +3,7 @@ from typing import Any
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._download import downloading
+from ._archives import downloading
 
 _CLASSES = 100
 _TEST_IMAGES = 20

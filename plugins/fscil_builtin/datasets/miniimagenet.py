@@ -3,7 +3,7 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._download import fetch_index_lists
+from ._standard_lists import fetch_index_lists
 
 
 def _read_csv(path: Path) -> list[dict[str, str]]:
@@ -46,4 +46,4 @@ class MiniImageNet(Dataset):
         return Data(class_names, items, by_file_name=True)
 
     def standard_lists(self, root: Path) -> Path:
-        return fetch_index_lists(root, "mini_imagenet", self.benchmark.sessions)
+        return fetch_index_lists(root, "mini_imagenet")

@@ -128,10 +128,18 @@ class Cec(Cosine, Method):
     def predict(self, queries: Queries) -> Tensor:
         return attention_logits(self.attention, self.means, queries.features)
 
-    @hookimpl
-    def add_shots(self, label: int, features: Tensor) -> None:
-        _means.add_shots(self, label, features)
+    def _caveat_of_editing(self, label: int) -> str | None:
+        if label < self.base_classes:
+            return "The network and the attention stay as the base session trained them."
+        return None
 
     @hookimpl
-    def remove_class(self, label: int) -> None:
+    def add_shots(self, label: int, features: Tensor) -> str | None:
+        _means.add_shots(self, label, features)
+        return self._caveat_of_editing(label)
+
+    @hookimpl
+    def remove_class(self, label: int) -> str | None:
+        caveat = self._caveat_of_editing(label)
         _means.remove_class(self, label)
+        return caveat

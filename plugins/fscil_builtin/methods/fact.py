@@ -142,10 +142,18 @@ class Fact(LoopTrainer, Method):
         eta = torch.where(has_novel_classes, self.eta, 0.0)
         return log_probabilities(queries.features, self.means, self.virtual_prototypes, eta)
 
-    @hookimpl
-    def add_shots(self, label: int, features: Tensor) -> None:
-        _means.add_shots(self, label, features)
+    def _caveat_of_editing(self, label: int) -> str | None:
+        if label < self.base_classes:
+            return "The network and the virtual prototypes stay as the base session trained them."
+        return None
 
     @hookimpl
-    def remove_class(self, label: int) -> None:
+    def add_shots(self, label: int, features: Tensor) -> str | None:
+        _means.add_shots(self, label, features)
+        return self._caveat_of_editing(label)
+
+    @hookimpl
+    def remove_class(self, label: int) -> str | None:
+        caveat = self._caveat_of_editing(label)
         _means.remove_class(self, label)
+        return caveat

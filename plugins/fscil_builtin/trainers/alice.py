@@ -48,8 +48,8 @@ def _draw_views(training: Training, canvases: Canvases) -> Tensor:
     return torch.stack(views)
 
 
-def _mix_classes(training: Training, views: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Mix each image with a random partner, and return the mixtures of different classes with their pair labels.
+def _mix_classes(training: Training, views: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Mix each image with a random partner. Return the mixtures, their pair labels, and which pairs differ in class.
 
     Both views mix the same pairs in the same proportions.
     """
@@ -58,8 +58,7 @@ def _mix_classes(training: Training, views: Tensor, labels: Tensor) -> tuple[Ten
     shares = torch.where((shares - _EVEN_SHARE).abs() > _MAX_SHARE_DEVIATION, _EVEN_SHARE, shares)
     mixtures = views[:, partners].lerp(views, shares)
     mixture_labels = pair_labels(labels, labels[partners], training.classes)
-    classes_differ = labels != labels[partners]
-    return mixtures[:, classes_differ], mixture_labels[classes_differ]
+    return mixtures, mixture_labels, labels != labels[partners]
 
 
 class Alice(LoopTrainer):
@@ -101,13 +100,13 @@ class Alice(LoopTrainer):
     def _views_with_mixtures(self, training: Training, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
         """Return the images `[2, N, 3, H, W]`, with the mixtures after the real ones, and their labels `[N]`."""
         views = _draw_views(training, batch.canvases)
-        images = [views]
-        labels = [batch.labels]
-        for _ in range(self.mixes):
-            mixtures, mixture_labels = _mix_classes(training, views, batch.labels)
-            images.append(mixtures)
-            labels.append(mixture_labels)
-        return torch.cat(images, 1), torch.cat(labels)
+        if self.mixes == 0:
+            return views, batch.labels
+        mixes = [_mix_classes(training, views, batch.labels) for _ in range(self.mixes)]
+        mixtures, mixture_labels, classes_differ = zip(*mixes, strict=True)
+        kept = torch.cat(classes_differ).nonzero()[:, 0]  # This waits for the device, so it is done once for all mixes.
+        images = torch.cat([views, torch.cat(mixtures, 1)[:, kept]], 1)
+        return images, torch.cat([batch.labels, torch.cat(mixture_labels)[kept]])
 
     @hookimpl
     def train_base(self, training: Training) -> None:

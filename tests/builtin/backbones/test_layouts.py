@@ -1,11 +1,13 @@
 """Each maker's checkpoint layout. The checkpoints are made up here, after the makers' own loading code."""
 
+import argparse
 import functools
 import re
 
 import pytest
 import timm
 import torch
+from yacs.config import CfgNode
 
 import fscil_registry as registry
 from fscil_plugins.testing import check_plugin
@@ -28,11 +30,15 @@ def moco_checkpoint(state):
 
 
 def dino_training_checkpoint(state):
-    return {"teacher": with_prefix("module.backbone.", state) | {"module.head.mlp.0.bias": EXTRA}}
+    teacher = with_prefix("module.backbone.", state) | {"module.head.mlp.0.bias": EXTRA}
+    return {"teacher": teacher, "args": argparse.Namespace(arch="vit_small")}
 
 
 def moby_checkpoint(state):
-    return {"model": with_prefix("encoder.", state) | {"encoder_k.norm.bias": EXTRA, "queue1": EXTRA}, "epoch": 299}
+    config = CfgNode({"MODEL": {"SWIN": {"DEPTHS": [2, 2, 6, 2]}}, "SEED": 0})
+    config.freeze()
+    model = with_prefix("encoder.", state) | {"encoder_k.norm.bias": EXTRA, "queue1": EXTRA}
+    return {"model": model, "epoch": 299, "config": config}
 
 
 def moby_swin_checkpoint(state):

@@ -6,11 +6,14 @@ import pytest
 import timm
 import torch
 from safetensors import safe_open
+from safetensors.torch import save_file
 
 import fscil_registry as registry
+from fscil_builtin.backbones._weights_files import locate
 from fscil_builtin.backbones.resnet18 import ResNet18
 from fscil_plugins import fit
 from fscil_plugins._benchmark.job import prepare
+from fscil_plugins._benchmark.shared_work import SharedWork
 from fscil_plugins._common.settings import Settings
 from internals import raw_features
 
@@ -70,7 +73,7 @@ def test_the_main_pipeline_names_real_flowers_and_records_its_weights(fscil, dat
 
 
 def prepare_two_backbones(folder, **settings):
-    return prepare(Settings(plugins="resnet18,dino,np", dataset=folder, base=4, ways=2, **settings))
+    return prepare(Settings(plugins="resnet18,dino,np", dataset=folder, base=4, ways=2, **settings), SharedWork())
 
 
 @pytest.mark.network
@@ -92,3 +95,11 @@ def test_preprocessing_comes_from_the_options_then_the_benchmark_then_the_weight
 def test_imagenet_weights_get_a_note_only_on_a_benchmark_that_imagenet_contains(folder):
     assert prepare_two_backbones(folder).notes() == []
     assert "'resnet18' was pretrained on ImageNet" in prepare_two_backbones(folder, protocol="miniimagenet").notes()[0]
+
+
+@pytest.mark.network
+def test_own_weights_are_not_said_to_have_seen_imagenet_unless_they_are_a_copy(tmp_path):
+    published = locate(None, "timm/resnet18.a1_in1k").path
+    save_file(timm.create_model("resnet18").state_dict(), own := tmp_path / "own.safetensors")
+    assert ResNet18(weights=own).describe().pretraining == ""
+    assert ResNet18(weights=published).describe().pretraining == "ImageNet"

@@ -7,7 +7,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from fscil_builtin.backbones._checkpoint import fetch
+from fscil_builtin.backbones._weights_files import locate
 from fscil_plugins import FscilError, run
 from helpers import own_process
 
@@ -51,7 +51,7 @@ def test_a_checkpoint_at_a_url_is_downloaded_only_once(server, tmp_path, monkeyp
     served, address = server
     monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
     (served / "weights.pth").write_bytes(b"content")
-    assert fetch(f"{address}/weights.pth").read_bytes() == b"content"
+    assert locate(None, f"{address}/weights.pth").path.read_bytes() == b"content"
 
     (served / "weights.pth").unlink()
-    assert fetch(f"{address}/weights.pth").read_bytes() == b"content"
+    assert locate(None, f"{address}/weights.pth").path.read_bytes() == b"content"

@@ -14,6 +14,8 @@ from fscil_builtin.classifiers.proto import Prototypes
 from fscil_builtin.classifiers.sgd import LinearHead
 from fscil_builtin.classifiers.teen import Teen
 from fscil_builtin.classifiers.whitened import Whitened
+from fscil_builtin.methods.cec import Cec
+from fscil_builtin.methods.fact import Fact
 from fscil_plugins import FscilError
 
 BASE_LABEL = len(BASE) - 1
@@ -90,7 +92,7 @@ def test_trained_base_weights_refuse_shots_but_can_be_removed():
         head.add_shots(BASE_LABEL, as_tensor(MORE_SHOTS))
 
     expected = np.delete(logits_of(head), BASE_LABEL, axis=1)
-    head.remove_class(BASE_LABEL)
+    assert "trained together" in head.remove_class(BASE_LABEL)
     assert_allclose(logits_of(head), expected, atol=1e-3)
 
 
@@ -146,3 +148,12 @@ def test_whitened_keeps_its_last_base_class():
     head.remove_class(0)
     with pytest.raises(FscilError, match="last base class"):
         head.remove_class(0)
+
+
+@pytest.mark.parametrize("method", [Cec, Fact])
+def test_a_method_says_that_editing_a_base_class_does_not_retrain_it(method):
+    head = teach(method())
+    assert head.add_shots(NOVEL_LABEL, as_tensor(MORE_SHOTS)) is None
+    assert head.remove_class(NOVEL_LABEL) is None
+    assert "base session trained" in head.add_shots(BASE_LABEL, as_tensor(MORE_SHOTS))
+    assert "base session trained" in head.remove_class(len(BASE) - 1)

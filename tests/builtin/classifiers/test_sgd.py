@@ -19,6 +19,8 @@ from builtin.seeded_features import (
     teach,
 )
 from fscil_builtin.classifiers.sgd import LinearHead
+from fscil_plugins import Trainer, learned, run
+from helpers import Pixels
 
 OPTIONS = {"base_steps": 25, "base_lr": 2.0, "steps": 10, "lr": 0.5}
 
@@ -104,3 +106,20 @@ def test_sgd_still_knows_its_novel_rows_after_a_base_class_is_removed():
     before = head.weights
     head.on_session(make_session(2, SESSIONS[2], known=5))
     assert (head.weights[:5] != before).any(1).tolist() == [False, False, False, True, True]
+
+
+class KeepsAHead(Trainer):
+    head: torch.Tensor = learned()
+
+    def train_base(self, training):
+        self.head = torch.zeros(training.classes, training.dimensions)
+
+
+class ExportsAHead(KeepsAHead):
+    exports = ("head",)
+
+
+@pytest.mark.parametrize(("trainer", "is_taken"), [(KeepsAHead, False), (ExportsAHead, True)])
+def test_sgd_starts_only_from_a_head_that_the_trainer_declares(trainer, is_taken, folder):
+    result = run([Pixels, trainer, "sgd"], dataset=folder, base=4, ways=2, options={"sgd.base_steps": 2})
+    assert (result["runs"][0]["diagnostics"]["sgd"][0]["weight_norms"] == [0] * 4) == is_taken

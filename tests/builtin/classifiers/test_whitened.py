@@ -22,7 +22,7 @@ from builtin.seeded_features import (
 from fscil_builtin.classifiers._whitening import class_directions
 from fscil_builtin.classifiers.whitened import Whitened
 from fscil_plugins import fit, run
-from helpers import Pixels, digit_images
+from helpers import Pixels, digit_images, write_digits
 from internals import first_classifier
 
 POWERS = (0.7, 1)
@@ -169,3 +169,11 @@ def test_whitened_turns_down_a_useless_backbone_in_a_model():
     model = fit(digits, [Pixels, Noise, "whitened"], options={"Noise.weight": 2})
     scales = first_classifier(model).settings["scales"]
     assert scales[-1] < scales[0]
+
+
+@pytest.mark.network
+def test_whitened_fits_features_on_which_float32_fails_to_converge(tmp_path):
+    """A ResNet leaves many dimensions at zero on such small images."""
+    images = write_digits(tmp_path, {str(digit): digit for digit in range(8)}, 0, 20)
+    model = fit(images, "resnet18,whitened", options={"resnet18.size": 32}, device="cpu")
+    assert [answer.label for answer in model.predict(images / "0")].count("0") >= 18

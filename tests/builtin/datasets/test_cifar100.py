@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from builtin.splits import images_per_session, open_and_split
-from fscil_builtin.datasets import _download
 from fscil_plugins import FscilError
 
 
@@ -25,15 +24,6 @@ def root(tmp_path):
     return folder.parent
 
 
-@pytest.fixture
-def served_lists(server, monkeypatch):
-    """The empty folder from which the standard lists are downloaded."""
-    served, address = server
-    monkeypatch.setattr(_download, "LISTS_URL", address)
-    (served / "cifar100").mkdir()
-    return served / "cifar100"
-
-
 def write_lists(folder):
     """List every training image except for the first one of each class."""
     sessions = [range(60)] + [range(first, first + 5) for first in range(60, 100, 5)]
@@ -42,14 +32,13 @@ def write_lists(folder):
         (folder / f"session_{number}.txt").write_text("\n".join(map(str, rows)))
 
 
-def test_cifar100_names_the_remedy_for_absent_lists_and_follows_them_once_they_download(root, served_lists):
-    with pytest.raises(FscilError, match=r"Could not download cifar100.*--index-list"):
-        open_and_split("cifar100", root)
-
-    write_lists(served_lists)
+def test_cifar100_follows_lists_of_the_users_own_and_says_that_they_are_not_standard(root, log):
+    (root / "index_list/cifar100").mkdir(parents=True)
+    write_lists(root / "index_list/cifar100")
     _, split = open_and_split("cifar100", root)
     assert images_per_session(split) == [300] + [25] * 8
     assert min(split.train[1]) == 160
+    assert "not the standard ones" in log[-1]
 
 
 def test_cifar100_reads_each_row_as_three_colour_planes(root):

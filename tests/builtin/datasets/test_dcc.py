@@ -5,7 +5,7 @@ import os
 import pytest
 
 from builtin.splits import images_per_session, open_and_split
-from fscil_builtin.datasets.dcc import FINDINGS
+from fscil_builtin.datasets.dcc import FINDINGS, _read_chestx
 from fscil_plugins import FscilError
 from helpers import digit_images
 
@@ -70,3 +70,10 @@ def test_dcc_refuses_a_domain_that_lacks_a_class(root, tmp_path):
     write_class_folders(tmp_path / "plantvillage", "p", 37, root / "image.png")
     with pytest.raises(FscilError, match="plantvillage has 37 classes, not 38"):
         open_and_split("dcc", tmp_path)
+
+
+def test_chestx_takes_the_label_file_under_the_name_that_nih_gives_it(root, tmp_path):
+    write_chestx(tmp_path, root / "image.png")
+    expected = _read_chestx(tmp_path)
+    (tmp_path / "Data_Entry_2017.csv").rename(tmp_path / "Data_Entry_2017_v2020.csv")
+    assert _read_chestx(tmp_path) == expected

@@ -18,7 +18,7 @@ def served_archive(data, tmp_path, server, monkeypatch):
 @pytest.mark.usefixtures("served_archive")
 def test_an_archive_with_a_wrong_checksum_is_refused_and_leaves_nothing_behind(fscil, tmp_path):
     assert fscil("data", "download", "cub200", "--root", tmp_path / "root").refused("Could not download")
-    assert list((tmp_path / "root").iterdir()) == []
+    assert [path.name for path in (tmp_path / "root").iterdir() if path.suffix != ".lock"] == []
 
 
 @pytest.mark.usefixtures("served_archive")

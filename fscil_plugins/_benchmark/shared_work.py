@@ -1,0 +1,102 @@
+"""What the jobs of one command do only once: finding plugins, opening data, dividing it, and hashing files."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+from .._common import defaults
+from .._common.cache import keeping_data, new_fresh_token
+from .._common.digests import digest_of
+from .._common.settings import Role, Settings
+from .._data.items import Benchmark, Data, check_files_exist, content_digest, without_damaged
+from .._plugins.kinds import Dataset
+from .._plugins.member import Member
+from .._plugins.selection import Selection, select_plugins, select_preset
+from .datasets import dataset_member, index_lists_of, is_in_cache, is_installed, load_installed, open_path, protocol_of
+from .split import Split, make_split
+
+T = TypeVar("T")
+
+_DATA_DIGEST_LENGTH = 16
+
+
+def selection_of(settings: Settings, *, on_images: bool) -> Selection:
+    """Return the plugins that the settings ask for."""
+    if settings.preset:
+        protocol = protocol_of(settings)
+        return select_preset(settings.preset, on_images=on_images, protocol=protocol, classifiers=settings.classifiers)
+    return select_plugins(defaults.RUN_PLUGINS if settings.plugins is None else settings.plugins, on_images=on_images)
+
+
+class SharedWork(contextlib.ExitStack):
+    """Remembers one command's preparations. It is a context, during which the cache keeps the data that it opened.
+
+    Attributes:
+        fresh_token: what the command's jobs use under `--fresh`, as `CacheEntry` describes it.
+    """
+
+    def __init__(self, fresh_token: str | None = None) -> None:
+        super().__init__()
+        self.fresh_token = fresh_token or new_fresh_token()
+        self._done: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Return what `work` gave the first time that it came with this key."""
+        if key not in self._done:
+            self._done[key] = work()
+        return self._done[key]
+
+    def selection(self, settings: Settings, *, on_images: bool) -> Selection:
+        key = ("selection", repr(settings.plugins), settings.preset, settings.classifiers, protocol_of(settings))
+        return self.once((key, on_images), lambda: selection_of(settings, on_images=on_images))
+
+    def dataset(self, name: str, options: Mapping[str, object]) -> Member[Dataset] | None:
+        """Return the installed data set of this name, if there is one."""
+        if not is_installed(name):
+            return None
+        return self.once(("dataset", name, repr(options)), lambda: dataset_member(name, options))
+
+    def benchmark(self, settings: Settings, installed: Member[Dataset] | None) -> Benchmark | None:
+        """Return the protocol that a run follows, if it follows one."""
+        if protocol := settings.protocol:
+            return self.once(("protocol", protocol), lambda: dataset_member(protocol, {}).plugin.benchmark)
+        return installed.plugin.benchmark if installed else None
+
+    def data(self, settings: Settings, installed: Member[Dataset] | None, given: Data | None = None) -> Data:
+        """Return the given data, or else that which the settings name, without its damaged images if they say so."""
+
+        def open_data() -> Data:
+            data = given or self._open(settings, installed)
+            return without_damaged(data) if settings.skip_damaged else data
+
+        return self.once(("data", installed or settings.dataset, settings.root, settings.skip_damaged), open_data)
+
+    def _open(self, settings: Settings, installed: Member[Dataset] | None) -> Data:
+        with keeping_data():
+            if installed:
+                # Only the default root is filled unasked, since a root that the user gave may be mistyped.
+                data = load_installed(installed, settings.root, may_download=settings.root is None)
+            else:
+                data = open_path(settings.dataset)
+            if is_in_cache(settings.dataset, settings.root):
+                self.enter_context(keeping_data())  # Its images are read only later.
+        return data
+
+    def split(self, settings: Settings, installed: Member[Dataset] | None, data: Data, seed: int) -> Split:
+        def divide() -> Split:
+            lists = index_lists_of(settings, installed, data)
+            split = make_split(data, self.benchmark(settings, installed), lists, settings, seed)
+            check_files_exist(data.items[row] for row in split.rows)
+            return split
+
+        return self.once(("split", data, digest_of(settings.as_json(Role.DATA)), seed), divide)
+
+    def data_digest(self, settings: Settings, data: Data, split: Split) -> str:
+        """Return a digest of the content of all items that these settings use, with whichever seed."""
+
+        def digest() -> str:
+            is_fixed = settings.draw == settings.class_order == "fixed" and any(item.test for item in data.items)
+            rows = split.rows if is_fixed else range(len(data.items))
+            return content_digest(data, rows)[:_DATA_DIGEST_LENGTH]
+
+        return self.once(("digest", data, digest_of(settings.as_json(Role.DATA))), digest)

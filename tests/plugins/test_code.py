@@ -1,0 +1,158 @@
+"""Which edits count as a change of a plugin's code, and which don't."""
+
+import importlib
+import sys
+
+import pytest
+from torch import nn
+
+from fscil_plugins import run
+from fscil_plugins._plugins.discovery import find_plugin
+from helpers import Pixels, own_process
+from lab import FILES, work_of
+
+TRAINED = ("net.py:Net", "shift.py:Shift", "head.py:Head")
+
+
+def code_of(reference):
+    return find_plugin(reference).code.digest
+
+
+@pytest.fixture
+def importable(lab, monkeypatch):
+    """The lab is on the path, and its modules are forgotten afterwards."""
+    monkeypatch.syspath_prepend(lab.folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield lab
+    for name, module in list(sys.modules.items()):
+        if str(lab.folder) in str(vars(module).get("__file__")):
+            del sys.modules[name]
+
+
+@pytest.mark.parametrize("in_one_file", [False, True])
+def test_editing_a_classifier_costs_no_training_and_no_backbone_pass(lab, in_one_file):
+    lab.write("all.py", FILES["net.py"] + FILES["shift.py"] + FILES["head.py"])
+    plugins = lab.plugins("all.py:Net", "all.py:Shift", "all.py:Head") if in_one_file else lab.plugins(*TRAINED)
+    first = run(plugins, **lab.settings)
+    lab.set("all.py" if in_one_file else "head.py", "GAIN", 2)
+    lab.set("norms.py", "POWER", 1)
+    second = run(plugins, **lab.settings)
+    assert [work_of(first), work_of(second)] == [(1, True), (0, False)]
+    assert first["runs"] != second["runs"]
+
+
+def test_editing_one_trainer_leaves_the_networks_of_another_cached(lab):
+    lab.write("other.py", FILES["shift.py"])
+    compositions = [lab.plugins("net.py:Net", f"{file}:Shift", "np") for file in ("shift.py", "other.py")]
+    lab.set("other.py", "STRETCH", 2)
+    for plugins in compositions:
+        run(plugins, **lab.settings)
+    lab.set("other.py", "STRETCH", 3)
+    assert [work_of(run(plugins, **lab.settings)) for plugins in compositions] == [(0, False), (1, True)]
+
+
+def test_another_plugin_of_the_file_counts_once_it_is_mentioned(lab):
+    lab.write("all.py", FILES["head.py"] + FILES["net.py"] + "    def describe_head(self): return Head\n")
+    before = code_of(f"{lab.folder}/all.py:Net")
+    lab.set("norms.py", "POWER", 1)  # Only Head imports it.
+    assert code_of(f"{lab.folder}/all.py:Net") != before
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import deep.sizes",
+        "from deep import sizes as other",
+        "from .deep.sizes import *",
+        "from shift_base import Base",
+        "import importlib; importlib.import_module('.deep.' + 'sizes', __package__)",
+        "try:\n    import deep.sizes\nexcept ImportError:\n    import absent",
+    ],
+)
+def test_each_way_of_importing_is_followed(lab, statement):
+    lab.write("shift_base.py", "def Base():\n    from deep.sizes import SIDE")
+    lab.write("mine.py", statement + FILES["head.py"])
+    before = code_of(f"{lab.folder}/mine.py:Head")
+    lab.set("deep/sizes.py", "SIDE", 2)
+    assert code_of(f"{lab.folder}/mine.py:Head") != before
+    lab.set("deep/sizes.py", "SIDE", 4)
+    assert code_of(f"{lab.folder}/mine.py:Head") == before
+
+
+def test_the_code_is_the_same_in_another_folder_and_with_other_line_ends(lab, tmp_path):
+    for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, newline="\r\n")
+    assert code_of(f"{tmp_path}/net.py:Net") == code_of(f"{lab.folder}/net.py:Net")
+
+
+@pytest.mark.slow
+def test_an_installed_package_counts_by_the_modules_that_each_plugin_needs(lab, monkeypatch):
+    lab.write("mine/__init__.py", "from . import registered\nfrom .net import Net\nfrom .head import Head\n")
+    lab.write("mine/registered.py", "SCALE = 1\n")
+    lab.write("mine/net.py", FILES["net.py"])
+    lab.write("mine/head.py", "OFFSET = 1" + FILES["head.py"])
+    lab.write("mine-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
+    points = "[fscil.backbones]\nnet = mine:Net\n[fscil.classifiers]\nhead = mine:Head\n"
+    lab.write("mine-1.0.dist-info/entry_points.txt", points)
+    monkeypatch.setenv("PYTHONPATH", str(lab.folder))
+
+    def codes_and_encoding():
+        flags = [f"--{name}={value}" for name, value in lab.settings.items()]
+        result = own_process("run", "--plugins", "net,head", *flags, "--json").json
+        return result["config"]["members"][1]["code"], work_of(result)[1]
+
+    first, _ = codes_and_encoding()
+    lab.set("mine/head.py", "OFFSET", 2)
+    second, encoded = codes_and_encoding()
+    assert first != second and not encoded
+    lab.set("mine/registered.py", "SCALE", 2)
+    assert codes_and_encoding()[1]
+    lab.set("deep/sizes.py", "SIDE", 2)
+    assert codes_and_encoding()[1]
+
+
+def test_an_edit_that_python_has_not_loaded_is_named_and_spoils_no_cache(importable, log):
+    lab = importable
+    net = importlib.import_module("net")
+    old = run([net.Net, "np"], **lab.settings)
+    lab.set("net.py", "WIDTH", 2)
+    assert run([net.Net, "np"], **lab.settings)["runs"] == old["runs"]
+    assert any("net.py has changed since Python imported it" in line for line in log)
+
+    old_class = net.Net
+    importlib.reload(net)
+    assert run([net.Net, "np"], **lab.settings)["runs"] != old["runs"]
+    assert code_of(old_class) != code_of(net.Net)
+
+
+def test_a_module_that_was_edited_between_its_import_and_its_first_run_spoils_no_cache(importable):
+    lab = importable
+    net = importlib.import_module("net")
+    lab.set("net.py", "WIDTH", 2)
+    stale = run([net.Net, "np"], **lab.settings)
+    assert run(lab.plugins("net.py:Net", "np"), **lab.settings)["runs"] != stale["runs"]
+
+
+def test_a_notebook_class_is_cached_until_something_that_it_uses_is_defined_again(lab):
+    notebook = {"__name__": "a notebook", "Pixels": Pixels, "nn": nn}
+    exec("def pool(): return nn.AvgPool2d(2)", notebook)
+    exec("class Net(Pixels):\n    def build(self, *_): return nn.Sequential(pool(), nn.Flatten())", notebook)
+
+    def encodes():
+        return work_of(run([notebook["Net"], "np"], **lab.settings))[1]
+
+    assert [encodes(), encodes()] == [True, False]
+    exec("def pool(): return nn.MaxPool2d(2)", notebook)
+    assert [encodes(), encodes()] == [True, False]
+
+
+def test_classes_from_one_factory_are_told_apart():
+    def make(side):
+        class Net(Pixels):
+            def build(self, weights, size):
+                return nn.Sequential(nn.AvgPool2d(side), nn.Flatten())
+
+        return Net
+
+    assert code_of(make(1)) != code_of(make(2))
