@@ -13,6 +13,8 @@ from .._common.options import options_of
 from .._plugins.member import Member
 from .branch import Branch
 
+_OWN_PACKAGE = "fscil-plugins"
+_OLD_VERSION = "0.1.0"
 _VERSION_LENGTH = 12
 
 
@@ -34,7 +36,7 @@ def _old_recipe(member: Member[Any]) -> list[object]:
     plugin_class = member.plugin_class
     declared = options_of(plugin_class.cls)
     options = {name: value for name, value in member.fingerprint.options.items() if declared[name].recipe}
-    version = plugin_class.version
+    version = _OLD_VERSION if plugin_class.package == _OWN_PACKAGE else plugin_class.version
     file = getattr(inspect.getmodule(plugin_class.cls), "__file__", None)
     if not plugin_class.package and file and Path(file).is_file():
         version = file_digest(Path(file))[:_VERSION_LENGTH]
