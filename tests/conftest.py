@@ -119,6 +119,7 @@ def server(tmp_path):
     served.mkdir()
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
+        running.handle_error = lambda *_: None  # torchvision's first request hangs up, which prints a traceback.
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield served, f"http://127.0.0.1:{running.server_port}"
         running.shutdown()

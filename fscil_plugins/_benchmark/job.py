@@ -55,6 +55,7 @@ class Job:
             "shots": len(split.train[1]) // ways,
             "sessions": len(split.session_sizes) - 1,
             "dataset_options": self.installed.fingerprint.options if self.installed else {},
+            "dataset_code": self.installed.fingerprint.code if self.installed else "",
             "data_digest": self.data_digest,
             "seeds": list(self.splits),
             **self.settings.as_json(Role.COMPUTATION),

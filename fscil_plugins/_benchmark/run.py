@@ -73,9 +73,12 @@ def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
     notes = job.notes()
     for seed_run in seed_runs:
         notes += seed_run.notes
+    edited_files = [str(path) for member in job.composition.members for path in member.edited_files()]
+    for path in edited_files:
+        notes.append(f"{path} was edited during the run, so the figures may be of either version.")
     result = Result(
         format=RESULT_FORMAT,
-        config=job.as_json(),
+        config=job.as_json() | {"edited_files": edited_files},
         environment=_environment(job, seed_runs),
         notes=list(dict.fromkeys(notes)),
         summary=metrics.summarise(runs),
@@ -113,8 +116,11 @@ def _environment(job: Job, seed_runs: Sequence[SeedRun]) -> dict[str, Any]:
 
 
 def _write_outputs(folder: Path, result: Result, seed_runs: Sequence[SeedRun]) -> None:
-    from .._results.report import write_report  # It imports Matplotlib, which a run without `out` can spare.
+    from .._results.report import remove_report, write_report  # Only a run with `out` needs Matplotlib.
 
+    # A kill mustn't leave an earlier run's report beside this one's result.
+    remove_report(folder)
+    (folder / "predictions.csv").unlink(missing_ok=True)
     write_text(folder / "result.json", json.dumps(result))
     rows: list[Sequence[object]] = [("seed", "item", "class", "predicted")]
     for seed_run in seed_runs:

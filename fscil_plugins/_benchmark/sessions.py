@@ -49,6 +49,7 @@ def run_seed(jobs: Sequence[Job], seed: int) -> list[SeedRun]:
     engine = _shared_engine(jobs, seed)
     _train(engine, data, split)
     features = _FeaturesByRow(engine.encode(inputs_of(data, split.rows)), split.rows)
+    engine.forget_doubtful_work()
     scorers = [_JobScorer(job, split, engine) for job in jobs]
     with progress(f"Sessions, seed {seed}", len(split.train)) as advance:
         for rows in split.train:

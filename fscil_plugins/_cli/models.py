@@ -93,8 +93,9 @@ def fit(
     _refuse_existing(model, force)
     check_writable(model)
     from .._model.model import fit as fit_model
-    from .._model.model_file import lock
+    from .._model.model_file import lock, lock_file
 
+    check_writable(lock_file(model))
     fitted = fit_model(
         folder,
         plugins,

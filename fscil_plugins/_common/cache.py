@@ -58,6 +58,10 @@ class CacheEntry:
             if _key_of(path) == self.key and path.suffix != ".lock":
                 _delete(path)
 
+    def remove(self) -> None:
+        with self.locked():
+            self.empty()
+
     def _must_be_emptied(self) -> bool:
         if not self.fresh_token:
             return False

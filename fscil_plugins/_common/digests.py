@@ -4,6 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
+from .files import files_under
+
 
 def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file."""
@@ -19,5 +21,10 @@ def digest_of(*values: object) -> str:
 
 def folder_digest(folder: Path) -> str:
     """Return a digest of the names and the content of all files under a folder."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return digest_of([(file.relative_to(folder).as_posix(), file_digest(file)) for file in files])
+    return digest_of([(file.relative_to(folder).as_posix(), file_digest(file)) for file in files_under(folder)])
+
+
+def stamp_of(path: Path) -> str:
+    """Return a digest that changes whenever a file, or any file under a folder, is written. It reads no content."""
+    files = [path] if path.is_file() else files_under(path)
+    return digest_of([(file, file.stat().st_mtime_ns, file.stat().st_size) for file in files])

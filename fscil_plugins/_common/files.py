@@ -47,7 +47,8 @@ def check_writable(*files: Path) -> None:
         try:
             if file.is_dir():
                 raise IsADirectoryError(0, "It is a folder")
-            nearest_existing = next(folder for folder in file.resolve().parents if folder.exists())
+            real_file = Path(os.path.realpath(file))  # Unlike `resolve`, this raises nothing on a loop of links.
+            nearest_existing = next(folder for folder in real_file.parents if os.path.lexists(folder))
             with scratch_folder(nearest_existing) as folder:
                 (folder / file.name).write_bytes(b"trial")
         except OSError as error:
@@ -64,3 +65,15 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise FscilError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yield the files under a folder in name order, also those in linked folders, which `Path.rglob` leaves out."""
+    real_folder = folder.resolve()
+    if not folder.is_dir() or real_folder in ancestors:  # A link may lead back up.
+        return
+    for path in sorted(folder.iterdir()):
+        if path.is_dir():
+            yield from files_under(path, ancestors | {real_folder})
+        elif path.is_file():
+            yield path

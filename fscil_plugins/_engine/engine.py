@@ -93,6 +93,16 @@ class Engine:
         arrays = [np.array([vectors[image.digest] for image in readable]) for vectors in vectors_by_branch]
         return Features([torch.from_numpy(array).to(self.hardware.device) for array in arrays], readable), damaged
 
+    def forget_doubtful_work(self) -> None:
+        """Remove a branch's work from the cache if a file of its options was edited meanwhile.
+
+        Nobody knows whether the plugin read the file before or after the edit.
+        """
+        for encoder in self.encoders:
+            if any(member.edited_files() for member in encoder.network.branch.members):
+                encoder.forget_features()
+                encoder.network.forget_training()
+
     def learn(self, features: Features, labels: Sequence[int]) -> None:
         """Run the next session. Its labels continue from the classes that are known so far."""
         classes = max(labels) + 1

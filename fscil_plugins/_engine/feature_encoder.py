@@ -1,6 +1,7 @@
 """Gets the features of images: from the cache where it has them, and otherwise from the fastest runtime."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -16,16 +17,23 @@ from .._data.lazy_image import LazyImage
 from . import onnx_graphs
 from .feature_store import FeatureStore
 from .network import EncodeHook, Network
+from .probe_image import probe_batch, probes_agree
 from .runtimes import EagerRuntime, OnnxRuntime, Runtime
 
 # Feature vectors by the digests of their images.
 Vectors = dict[str, np.ndarray]
+
+# It takes a runtime, some images, and the function that advances the progress bar.
+_EncodeChunk = Callable[[Runtime, list[LazyImage], Callable[[int], None]], Vectors]
 
 # Compiling repays itself from this many images x pixels x parameters: about 360 images for a ViT-S at 224 pixels.
 _WORTH_COMPILING = 4e14
 
 # The number of images between two writes to the cache, by device. A kill loses at most this many.
 _IMAGES_PER_COMMIT = {"cpu": 128, "cuda": 4096}
+
+# A store has the probe image's features under this key, so that it never mixes the features of two networks.
+_PROBE = "probe"
 
 
 class FeatureEncoder:
@@ -61,28 +69,64 @@ class FeatureEncoder:
     def encode(self, images: Sequence[LazyImage], *, cache: bool = True) -> Vectors:
         """Return the features of the images that can be read. Damaged images are simply absent from the result."""
         by_digest = {image.digest: image for image in images}
-        vectors = self._store().read(by_digest) if cache else {}
-        # The order of the digests says nothing about the classes, so no image's neighbours in a batch do.
-        missing = [by_digest[digest] for digest in sorted(by_digest) if digest not in vectors]
-        if not missing:
+        if not images:
+            return {}
+        if not cache:
+            return self._encode_in_chunks(by_digest, self._choose_runtime(len(by_digest)), self._run)
+        vectors = self._store().read([*by_digest, _PROBE])
+        cached_probe = vectors.pop(_PROBE, None)
+        if len(vectors) == len(by_digest):
             return vectors
-        runtime = self._choose_runtime(len(missing))  # This may change the precision, and with it the cache key.
+
         alias = self.network.branch.alias
-        if cache:
-            logger.info("Encoding {} images with {}", len(missing), alias)
-        encode_chunk = self._run_and_store if cache else self._run
-        with progress(f"Encoding with {alias}", len(missing)) as advance, self.network.encoding():
-            for chunk in chunks(missing, _IMAGES_PER_COMMIT[self.network.hardware.device.type]):
-                vectors |= encode_chunk(runtime, chunk, advance)
+        runtime = self._choose_runtime(len(by_digest) - len(vectors))  # This may change the precision.
+        probe = self._probe(runtime)
+        if vectors and not self._is_same_network(probe, cached_probe):
+            logger.warning(
+                "'{}' gives other features than those in the cache, so all are made again. Does it draw random "
+                "numbers from an unseeded generator, or has a library changed?",
+                alias,
+            )
+            vectors = {}
+        missing = {digest: image for digest, image in by_digest.items() if digest not in vectors}
+        logger.info("Encoding {} images with {}", len(missing), alias)
+        return vectors | self._encode_in_chunks(missing, runtime, functools.partial(self._run_and_store, probe))
+
+    def forget_features(self) -> None:
+        """Remove the network's features and its compiled graph from the cache."""
+        self._cache_entry("features").remove()
+        self._cache_entry("graphs").remove()
+
+    def _encode_in_chunks(self, by_digest: Mapping[str, LazyImage], runtime: Runtime, encode: _EncodeChunk) -> Vectors:
+        # The order of the digests says nothing about the classes, so no image's neighbours in a batch do.
+        images = [by_digest[digest] for digest in sorted(by_digest)]
+        vectors: Vectors = {}
+        with progress(f"Encoding with {self.network.branch.alias}", len(images)) as advance, self.network.encoding():
+            for chunk in chunks(images, _IMAGES_PER_COMMIT[self.network.hardware.device.type]):
+                vectors |= encode(runtime, chunk, advance)
         return vectors
 
-    def _run_and_store(self, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]) -> Vectors:
+    def _probe(self, runtime: Runtime) -> np.ndarray:
+        with self.network.encoding():
+            batches = list(runtime.run(probe_batch(self.network.branch.preprocessing)))
+        return np.nan_to_num(batches[0].features[0])  # A network may well fail on an image that is so unlike its own.
+
+    def _is_same_network(self, probe: np.ndarray, cached_probe: np.ndarray | None) -> bool:
+        return cached_probe is not None and probes_agree(probe, cached_probe, self.precision)
+
+    def _run_and_store(
+        self, probe: np.ndarray, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]
+    ) -> Vectors:
         store = self._store()
         with store.encoding_lock:
-            stored = store.read(image.digest for image in images)  # Another process may have done some meanwhile.
+            # Another process may have done some meanwhile.
+            stored = store.read([*(image.digest for image in images), _PROBE])
+            if not self._is_same_network(probe, stored.pop(_PROBE, None)):
+                store.clear()
+                stored = {}
             advance(len(stored))
             new = self._run(runtime, [image for image in images if image.digest not in stored], advance)
-            store.write(new)
+            store.write(new | {_PROBE: probe})
         return stored | new
 
     def _run(self, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]) -> Vectors:

@@ -13,7 +13,16 @@ from .._common.errors import FscilError
 
 _VECTOR_TYPE = "<f4"  # Little-endian float32.
 _TABLE = "CREATE TABLE IF NOT EXISTS features (image TEXT PRIMARY KEY, checksum INTEGER, vector BLOB)"
-_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+# These errors come from the machine. Any other comes from a damaged file.
+_FAULTS_OF_THE_MACHINE = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_PERM,
+)
 _PRIMARY_CODE_MASK = 0xFF  # The rest of an extended error code gives details.
 
 
@@ -32,7 +41,8 @@ class FeatureStore:
 
     def read(self, digests: Iterable[str]) -> dict[str, np.ndarray]:
         """Return the vectors that the store has whole for these images, by digest."""
-        rows = self._execute("SELECT * FROM features WHERE image = ?", [[digest] for digest in digests])
+        statement = "SELECT image, checksum, vector FROM features WHERE image = ?"
+        rows = self._execute(statement, [[digest] for digest in digests])
         return {
             digest: np.frombuffer(vector, _VECTOR_TYPE)
             for digest, checksum, vector in rows
@@ -44,13 +54,17 @@ class FeatureStore:
         rows = [(digest, zlib.crc32(vector), vector) for digest, vector in as_bytes.items()]
         self._execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
 
+    def clear(self) -> None:
+        with self._entry.locked():
+            self._path.unlink(missing_ok=True)
+
     def _execute(self, statement: str, parameters: Sequence[Sequence[object]]) -> list[tuple[str, int, bytes]]:
         """Run a statement once per row of parameters, and return all the rows that it finds."""
         with self._entry.locked():
             try:
                 return self._execute_in_one_transaction(statement, parameters)
-            except sqlite3.DatabaseError as error:
-                if error.sqlite_errorcode & _PRIMARY_CODE_MASK not in _DAMAGE_CODES:
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                if getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK in _FAULTS_OF_THE_MACHINE:
                     message = f"The feature cache {self._path} failed: {error}. FSCIL_CACHE moves it."
                     raise FscilError(message) from error
                 self._path.unlink(missing_ok=True)  # Its images will be encoded again.

@@ -41,6 +41,7 @@ class Network:
         self.trained_state: dict[str, Tensor] = {}
         self.trained_here = False
         self._trained_digest = ""
+        self._trained_entry: CacheEntry | None = None
 
     @functools.cached_property
     def module(self) -> nn.Module:
@@ -89,7 +90,7 @@ class Network:
         """Train on the base session, unless the cache has the result. A frozen backbone stays as it is."""
         if not self.branch.trainer:
             return
-        entry = self._cache_entry(images, labels)
+        entry = self._trained_entry = self._cache_entry(images, labels)
         file = entry.path(".safetensors")
         checkpoint_folder = entry.path(".checkpoints")
         with entry.locked():
@@ -103,6 +104,11 @@ class Network:
             shutil.rmtree(checkpoint_folder, ignore_errors=True)
         assert state is not None
         self.load_trained_state(state)
+
+    def forget_training(self) -> None:
+        """Remove the result of training from the cache."""
+        if self._trained_entry:
+            self._trained_entry.remove()
 
     def load_cached_training(self, images: Sequence[LazyImage], labels: Sequence[int]) -> bool:
         """Take the result of training from the cache, without ever training. Return whether the cache had it."""

@@ -40,6 +40,11 @@ class Cell:
         """A digest of all that its result depends on: the plugins' fingerprints, the data's content and the device."""
         return digest_of(self.config, self.split.digest)
 
+    def made_fresh(self, token: str) -> "Cell":
+        """Return the cell as it would be under `--fresh`, with this token."""
+        settings = attrs.evolve(self.job.settings, fresh=True)
+        return attrs.evolve(self, job=attrs.evolve(self.job, settings=settings, fresh_token=token))
+
     @property
     def seed(self) -> int:
         return self.job.settings.seeds[0]

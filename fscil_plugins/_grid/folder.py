@@ -1,11 +1,14 @@
 """The folder in which a grid keeps its results, and from which it resumes."""
 
 import collections
+import contextlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
+from filelock import FileLock, Timeout
+from loguru import logger
 
 from .._common.errors import FscilError
 from .._common.files import check_writable, write_text
@@ -19,6 +22,9 @@ from .._results.result import RESULT_FORMAT, Result, read_result
 from .cells import Cell
 from .grid_file import Grid, Point
 from .tasks import Failure
+
+# While a grid under `--fresh` has cells left, this file holds its token.
+_UNFINISHED_FRESH = ".fresh"
 
 
 @attrs.frozen
@@ -37,6 +43,35 @@ class Progress:
         """Return one sentence for each reason."""
         counts = collections.Counter(self.reasons.values())
         return [f"{count} {'cell runs' if count == 1 else 'cells run'} again: {why}." for why, count in counts.items()]
+
+
+@contextlib.contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Keep other grids out of a folder during the block, since each replaces the folder's list of cells."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        logger.info("Waiting for another grid that is running in {}", folder)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def unfinished_fresh_token(folder: Path) -> str | None:
+    """Return the token of a grid under `--fresh` that was stopped in this folder, if there is one."""
+    file = folder / _UNFINISHED_FRESH
+    return file.read_text() if file.is_file() else None
+
+
+def record_fresh_token(folder: Path, token: str | None) -> None:
+    if token:
+        write_text(folder / _UNFINISHED_FRESH, token)
+    else:
+        (folder / _UNFINISHED_FRESH).unlink(missing_ok=True)
 
 
 def read_progress(folder: Path, cells: Sequence[Cell]) -> Progress:

@@ -37,6 +37,7 @@ def fit_base_classes(
     labels = [item.label for item in data.items]
     engine.train(inputs, labels)
     features = engine.encode(inputs)
+    engine.forget_doubtful_work()
     engine.learn(features, labels)
 
     obstacle = obstacle_to_calibration(composition, labels)

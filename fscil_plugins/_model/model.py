@@ -162,7 +162,7 @@ def load(
 ) -> Model:
     """Open a model file. Nothing in it is run or imported.
 
-    A damaged file is refused. A warning names a backbone that behaves differently than when the model was fitted.
+    A damaged file is refused. A warning names a backbone or a classifier that now behaves differently.
 
     Args:
         path: the file.

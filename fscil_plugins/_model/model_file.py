@@ -16,7 +16,7 @@ from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._plugins.discovery import PluginReference, find_plugin
 from .calibration import Calibration
-from .probe import check_probe, probe_features
+from .probe import check_probe, check_probe_logits, logits_to_save, probe_features
 from .saved_plugins import restore_branches, restore_composition
 from .state import ModelState
 
@@ -26,8 +26,12 @@ _FORMAT_WITHOUT_CHECKS = "1"  # It has neither a checksum nor probes.
 
 def lock(path: Path) -> BaseFileLock:
     """Return the lock that is held from reading a model to writing it. One process may take it several times."""
+    return FileLock(lock_file(path), is_singleton=True)
+
+
+def lock_file(path: Path) -> Path:
     real_path = path.resolve()
-    return FileLock(real_path.with_name(f".{real_path.name}.lock"), is_singleton=True)
+    return real_path.with_name(f".{real_path.name}.lock")
 
 
 def version_on_disk(path: Path) -> tuple[int, ...] | None:
@@ -43,6 +47,7 @@ def write(path: Path, state: ModelState) -> None:
     engine = state.engine
     tensors = engine.save_state() | {"centroids": state.centroids}
     tensors |= {f"probe{index}": probe for index, probe in enumerate(state.probes)}
+    tensors |= add_prefix("logits", logits_to_save(state))
     if state.calibration:
         tensors |= add_prefix("calibration", attrs.asdict(state.calibration, recurse=False))
     description = {
@@ -101,7 +106,7 @@ def _restore_state(
     if not len(classes) == len(description["counts"]) == len(tensors["centroids"]):
         raise ValueError("its classes and its tensors differ in number")
     calibration = select_prefix("calibration", tensors)
-    return ModelState(
+    state = ModelState(
         engine=engine,
         classes=classes,
         counts=description["counts"],
@@ -112,6 +117,8 @@ def _restore_state(
         calibration=Calibration(**calibration) if calibration else None,
         why_uncalibrated=description["uncalibrated"],
     )
+    check_probe_logits(state, select_prefix("logits", tensors))
+    return state
 
 
 def _checked_probes(engine: Engine, tensors: Mapping[str, Tensor]) -> list[Tensor]:

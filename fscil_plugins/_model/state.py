@@ -55,6 +55,8 @@ class ModelState:
         base_classes: how many of the classes, from the first on, came with `fit`.
         centroids: `[classes, D]`, the mean of each class's unit features.
         probes: each branch's features of the probe image, from when the model was fitted.
+        unmet_logits: by alias, the probe logits of a model file that a classifier no longer gives. They are saved
+            again as they are, so that saving doesn't end the warning.
         precision: the precision as the user asked for it, which may be "auto".
         calibration: what gives probabilities and rejection thresholds, if the model could be calibrated.
         why_uncalibrated: the reason, if it couldn't.
@@ -66,6 +68,7 @@ class ModelState:
     base_classes: int
     centroids: Tensor
     probes: list[Tensor]
+    unmet_logits: dict[str, Tensor] = attrs.field(factory=dict)
     precision: str
     calibration: Calibration | None
     why_uncalibrated: str | None

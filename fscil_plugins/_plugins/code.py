@@ -1,20 +1,23 @@
 """Digests a plugin's code: the module of its class, and those of its author's modules that this imports at any depth.
 
-Libraries and the core don't count. Nor do the other plugins that merely share a file or a package with it, so that
-editing a classifier costs its backbone nothing.
+The values that the code reads from their variables count too. Libraries and the core don't count. Nor do the other
+plugins that merely share a file or a package with it, so that editing a classifier costs its backbone nothing.
 """
 
 import importlib.util
 import pkgutil
 import sys
+import uuid
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import attrs
+from loguru import logger
 
 from .._common.cache import CORE_REVISION
 from .._common.digests import digest_of
-from .live_code import live_version
+from .late_imports import LateImports
+from .live_code import Reach, live_version
 from .outline import Import, Outline, Piece, outline_of
 from .plugin import Plugin
 from .plugin_files import imported_as, without_private_package
@@ -28,10 +31,12 @@ class Code:
     Attributes:
         digest: it changes whenever the code does.
         mentions_temperature: whether the code may read the option `temperature` itself.
+        late_imports: those of its modules that aren't imported yet.
     """
 
     digest: str
     mentions_temperature: bool
+    late_imports: LateImports = attrs.field(repr=False)
 
 
 @attrs.frozen
@@ -52,10 +57,13 @@ class Loading:
 def code_of(cls: type[Plugin], loading: Loading | None = None) -> Code:
     ancestry = [parent for parent in cls.__mro__ if issubclass(parent, Plugin) and not _is_in_core(parent)]
     walk = _Walk(ancestry, loading or Loading(cls.__module__))
-    digest = digest_of(CORE_REVISION, cls.__qualname__, walk.texts())
+    reach = Reach(cls, walk.own_modules())
+    digest = digest_of(CORE_REVISION, cls.__qualname__, walk.texts(), reach.values)
+    mentions_temperature = any("temperature" in piece.attributes for piece in walk.pieces.values())
     if loading is None and not all(map(_is_defined_by_a_file, ancestry)):
-        return Code(digest_of(digest, live_version(cls)), mentions_temperature=True)
-    return Code(digest, any("temperature" in piece.attributes for piece in walk.pieces.values()))
+        digest = digest_of(digest, live_version(cls, reach))
+        mentions_temperature = True
+    return Code(digest, mentions_temperature, walk.late_imports)
 
 
 def _is_in_core(cls: type) -> bool:
@@ -87,10 +95,12 @@ class _Walk:
 
     Attributes:
         pieces: the code so far, by its module and its class. The class is "" for the rest of the module.
+        late_imports: those of its modules that aren't imported yet.
     """
 
     def __init__(self, classes: list[type[Plugin]], loading: Loading) -> None:
         self.pieces: dict[tuple[str, str], Piece] = {}
+        self.late_imports: dict[str, tuple[Path, bytes]] = {}
         self._loading = loading
         self._homes = {cls.__module__ for cls in classes} | {loading.module}
         self._own_packages = {name.partition(".")[0] for name in self._homes} | set(loading.own_packages)
@@ -109,6 +119,9 @@ class _Walk:
         named = [(without_private_package(module), name, piece.text) for (module, name), piece in self.pieces.items()]
         return [sorted(entry for entry in named if entry[2]), sorted(filter(None, self._doubts))]
 
+    def own_modules(self) -> set[str]:
+        return self._homes | {module.name for module in self._outlines}
+
     def _visit(self, name: str, is_used: bool) -> None:
         if (name, is_used) in self._visits:
             return
@@ -121,6 +134,8 @@ class _Walk:
         if module not in self._outlines:
             source = source_of(module, self._loading.just_imported)
             self._doubts.append(source.doubt)
+            if module.file and name not in sys.modules:
+                self.late_imports[name] = (module.file, source.text)
             self._outlines[module] = outline_of(source.text, _plugins_in(name) if name in self._homes else frozenset())
         self._add(module, "", self._outlines[module].rest, is_used)
 
@@ -145,11 +160,24 @@ class _Walk:
         self.pieces[module.name, class_name] = piece
         self._mentioned |= piece.names | piece.attributes
         for statement in piece.imports:
+            if is_used and statement.follows_change_of_path:
+                self._doubt_if_not_found(statement, module)
             for name, uses_it in _targets_of(statement, module):
                 if is_used or (statement.is_at_top and not _plugins_in(name)):
                     self._waiting.append((name, uses_it))
         if is_used and piece.imports_dynamically:
             self._waiting += [(name, True) for name in _dynamic_targets_of(piece, module)]
+
+    def _doubt_if_not_found(self, statement: Import, importer: Module) -> None:
+        name = imported_as(statement.module, importer.name)
+        if not name.startswith(".") and not is_python_or_core(name) and locate(name) is None:
+            self._doubts.append(uuid.uuid4().hex)
+            logger.warning(
+                "{} changes sys.path inside a function to import '{}'. Edits there can't be seen, so no work is "
+                "reused. Change sys.path at the top of the file.",
+                importer.file,
+                name,
+            )
 
 
 def _targets_of(statement: Import, importer: Module) -> Iterator[tuple[str, bool]]:
@@ -165,6 +193,8 @@ def _targets_of(statement: Import, importer: Module) -> Iterator[tuple[str, bool
         return
     submodules = [f"{name}.{taken}" for taken in statement.names if locate(f"{name}.{taken}")]
     yield name, not statement.names or len(submodules) < len(statement.names)
+    if statement.names == ("*",) and (package := locate(name)):  # Its `__all__` may name any of its modules.
+        submodules = [found.name for found in pkgutil.iter_modules(package.folders, f"{name}.")]
     for submodule in submodules:
         yield submodule, True
 

@@ -11,7 +11,7 @@ import attrs
 import fscil_registry as registry
 
 from .._common.conversion import as_path
-from .._common.digests import file_digest, folder_digest
+from .._common.digests import file_digest, folder_digest, stamp_of
 from .._common.errors import FscilError
 from .code import Code, Loading, code_of
 from .kinds import kind_of
@@ -45,6 +45,7 @@ class PluginClass:
     version: str
     code: Code
     _digests: dict[Path, str] = attrs.field(factory=dict, init=False)
+    _stamps: dict[Path, str] = attrs.field(factory=dict, init=False)
 
     @property
     def kind(self) -> str:
@@ -56,11 +57,16 @@ class PluginClass:
     def content_of(self, path: Path) -> str:
         """Return the digest of a file or a folder that the plugin reads. The cells of a grid read it only once."""
         if path not in self._digests:
+            self._stamps[path] = stamp_of(path)
             if path.is_dir():
                 self._digests[path] = folder_digest(path)
             else:
                 self._digests[path] = file_digest(path)
         return self._digests[path]
+
+    def was_edited(self, path: Path) -> bool:
+        """Say whether a file or a folder has been written since `content_of` read it."""
+        return stamp_of(path) != self._stamps[path]
 
 
 def find_plugin(reference: PluginReference, kinds: Sequence[str] = COMPOSABLE_KINDS) -> PluginClass:

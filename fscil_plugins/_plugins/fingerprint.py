@@ -1,8 +1,9 @@
 """What a plugin instance is. The feature cache, trained networks, grid cells and reports all go by this."""
 
+import json
 import os
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ class Fingerprint:
         version: its package's version, or else the start of `code`.
         code: the digest of its code.
         options: its options, as JSON.
-        contents: for each option that names files or holds Python objects, a digest of those.
+        contents: for each option whose JSON doesn't say it all, such as one that names a file, a digest of the rest.
+        files: the files and folders that the options name.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Fingerprint:
     code: str
     options: dict[str, Any]
     contents: dict[str, str]
+    files: tuple[Path, ...]
 
     def digest(self, *, without: Collection[str] = ()) -> str:
         """Return a key of the fingerprint, in which the options named by `without` don't count."""
@@ -43,24 +46,36 @@ class Fingerprint:
 def fingerprint_of(plugin_class: PluginClass, plugin: Plugin) -> Fingerprint:
     options = {}
     contents = {}
+    files: list[Path] = []
     for name, value in option_values(plugin).items():
         options[name] = as_json(value)
         declared = options_of(plugin_class.cls)[name]
-        is_input = not declared.output and not isinstance(plugin, Observer)  # An observer changes no result.
-        digests = [_content_of(item, declared, plugin_class) for item in plain_values(value)] if is_input else []
-        if any(digests):
+        if declared.output or isinstance(plugin, Observer):  # An observer changes no result.
+            continue
+        named_files = list(_files_named_by(value))
+        files += named_files
+        digests = [*map(plugin_class.content_of, named_files), *_lost_in_json(value, declared)]
+        if digests:
             contents[name] = digest_of(digests)
-    return Fingerprint(plugin_class.name, plugin_class.version, plugin_class.code.digest, options, contents)
+    code = plugin_class.code.digest
+    return Fingerprint(plugin_class.name, plugin_class.version, code, options, contents, tuple(files))
 
 
-def _content_of(value: object, declared: Option, plugin_class: PluginClass) -> str | None:
-    """Return a digest of what a value stands for, or None if the value says it all."""
-    if isinstance(value, Path) and (value.is_file() or value.is_dir()):
-        return plugin_class.content_of(as_path(value))
-    # Text counts too if it happens to name a file. It doesn't for a folder, which a word such as "train" often names.
-    if isinstance(value, str) and os.path.isfile(os.path.expanduser(value)):
-        return plugin_class.content_of(as_path(value))
-    is_default = any(value is default for default in plain_values(declared.default))
-    if is_python_object(value) and not is_default:
-        return uuid.uuid4().hex  # Nothing is known about it, so no later run may take this one's work.
-    return None
+def _files_named_by(value: object) -> Iterator[Path]:
+    for item in plain_values(value):
+        if isinstance(item, Path) and (item.is_file() or item.is_dir()):
+            yield as_path(item)
+        # Text counts if it happens to name a file. It doesn't for a folder, which a word such as "train" often names.
+        if isinstance(item, str) and os.path.isfile(os.path.expanduser(item)):
+            yield as_path(item)
+
+
+def _lost_in_json(value: object, declared: Option) -> Iterator[str]:
+    """Yield text for what comparing a value as JSON would miss: the order of a dict's keys, and Python objects."""
+    in_order = json.dumps(as_json(value))
+    if in_order != json.dumps(as_json(value), sort_keys=True):
+        yield in_order
+    for item in plain_values(value):
+        is_default = any(item is default for default in plain_values(declared.default))
+        if is_python_object(item) and not is_default:
+            yield uuid.uuid4().hex  # Nothing is known about it, so no later run may take this one's work.

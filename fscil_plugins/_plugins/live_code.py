@@ -1,64 +1,172 @@
-"""Tells the versions of a class apart where no file defines it, as in a notebook. They hold for this process alone."""
+"""Finds what a class's code reaches in the running program, which its text doesn't tell.
 
+A script's `WIDTH = int(sys.argv[1])` is the same text with every width, and a notebook's class has no file at all.
+"""
+
+import argparse
 import contextlib
-import inspect
+import enum
+import hashlib
+import numbers
 import uuid
-from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Collection, Mapping
+from pathlib import PurePath
+from types import FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._common.tensors import checksum
+from .function_facts import facts_of
+
+_SCALARS = (type(None), numbers.Number, str, bytes, PurePath, range, torch.dtype, torch.device)
 
 # For each class, the objects that its code reached when it was last looked at, and the version that it had then.
 _versions: dict[type, tuple[list[object], str]] = {}
 
 
-def live_version(cls: type) -> str:
-    """Return a random word, which stays the same until a name that the class's code uses is bound to another object."""
-    reached = _objects_reached_from(cls)
-    before, version = _versions.get(cls, ([], ""))
-    if list(map(id, reached)) != list(map(id, before)):
-        version = uuid.uuid4().hex
-        _versions[cls] = (reached, version)
-    return version
+@attrs.define
+class _Names:
+    """What the functions that were reached so far do with names, as `FunctionFacts` describes it."""
+
+    attributes_read: frozenset[str] = frozenset()
+    variables_changed: frozenset[str] = frozenset()
+    attributes_changed: frozenset[str] = frozenset()
 
 
-def _objects_reached_from(cls: type) -> list[object]:
-    """Follow the functions and classes of the class's own module. Anything else counts, but isn't looked into."""
-    reached: list[object] = [cls]
-    followed = set()
-    for value in reached:  # The list grows meanwhile.
-        if id(value) in followed:
-            continue
-        followed.add(id(value))
+class Reach:
+    """All that a class's code reaches through global variables, closures and attributes.
+
+    It follows the functions, classes and objects of the author's modules. What the code itself changes, such as a
+    counter or a table of results, is no input to it and is left out.
+
+    Attributes:
+        values: the data among it, such as numbers and tensors, as text that is the same in every process.
+        objects: the rest of it.
+    """
+
+    def __init__(self, cls: type, own_modules: Collection[str]) -> None:
+        self.values: list[str] = []
+        self.objects: list[object] = []
+        self._own_modules = own_modules
+        self._followed: dict[int, object] = {}
+        self._names = _Names()
+        self._known = _Names()
+        try:
+            self._follow_until_settled(cls)
+        except Exception:  # Some object of the author's can't be read, so nothing is known.
+            self.values.append(uuid.uuid4().hex)
+
+    def _follow_until_settled(self, cls: type) -> None:
+        """A function that is found late can say that an attribute counts, or that a variable doesn't."""
+        while True:
+            self._known = attrs.evolve(self._names)
+            self._follow(cls)
+            if self._known == self._names:
+                break
+            self.values.clear()
+            self.objects.clear()
+            self._followed.clear()
+
+    def _follow(self, value: object) -> None:
+        if (text := _text_of(value)) is not None:
+            self.values.append(text)
+            return
+        if id(value) in self._followed:
+            return
+        if not isinstance(value, tuple):  # Whether equal tuples are one object is up to Python.
+            self._followed[id(value)] = value
+        if isinstance(value, Mapping):
+            self._follow(list(value.items()))
+        elif isinstance(value, set | frozenset):
+            self._follow(sorted(value, key=repr))
+        elif isinstance(value, list | tuple):
+            self.values.append(f"{len(value)} items")
+            for item in value:
+                self._follow(item)
+        else:
+            self.objects.append(value)
+            self._look_into(value)
+
+    def _look_into(self, value: Any) -> None:
         if isinstance(value, ModuleType):
-            reached.append(getattr(value, "__spec__", None))  # A reload makes a new spec.
-        elif isinstance(value, type) and value.__module__ == cls.__module__:
-            reached += [*value.__bases__, *_members_of(value)]
-        elif isinstance(value, FunctionType) and value.__module__ == cls.__module__:
-            reached += _variables_of(value)
-    return reached
+            self.objects.append(getattr(value, "__spec__", None))  # A reload makes a new spec.
+            if value.__name__ in self._own_modules:
+                self._follow_attributes(value)
+        elif isinstance(value, type):
+            if value.__module__ in self._own_modules:
+                self._follow_members(value)
+        elif isinstance(value, nn.Module):
+            self._follow([value.state_dict(), type(value), *value.children()])
+            self._follow_attributes(value)
+        elif isinstance(value, argparse.Namespace | SimpleNamespace) or type(value).__module__ in self._own_modules:
+            self._follow(type(value))
+            self._follow_attributes(value)
+        elif callable(value):
+            self._follow(getattr(value, "__dict__", {}).get("__wrapped__"))
+            if isinstance(value, FunctionType) and value.__globals__.get("__name__") in self._own_modules:
+                self._follow_variables(value)
+
+    def _follow_attributes(self, holder: object) -> None:
+        """Follow only those that the code mentions, so that a script's `args.seed` doesn't count for `args.width`."""
+        slots = {name: getattr(holder, name, None) for name in getattr(type(holder), "__slots__", ())}
+        fields = slots | dict(getattr(holder, "__dict__", {}))
+        for name in sorted(self._known.attributes_read & fields.keys()):
+            if not name.startswith("__") and name not in self._known.variables_changed:
+                self._follow(fields[name])
+
+    def _follow_members(self, cls: type) -> None:
+        self._follow(cls.__bases__)
+        for name, member in list(vars(cls).items()):
+            is_pythons_own = name.startswith("_") and name.endswith("_")
+            is_input = not is_pythons_own and name not in self._known.attributes_changed
+            if isinstance(member, property):
+                self._follow(member.fget)
+            elif isinstance(member, staticmethod | classmethod):
+                self._follow(member.__func__)
+            elif isinstance(member, FunctionType) or is_input:
+                self._follow(member)
+
+    def _follow_variables(self, function: FunctionType) -> None:
+        code = function.__code__
+        if code.co_filename.startswith(("<attrs", "<string>")) and function.__name__.startswith("__"):
+            return  # attrs and dataclasses generate such methods.
+        facts = facts_of(code)
+        self._names.attributes_read |= facts.attributes_read
+        self._names.variables_changed |= facts.variables_changed
+        self._names.attributes_changed |= facts.attributes_changed
+
+        self.objects.append(code)
+        self._follow([function.__defaults__, function.__kwdefaults__])
+        variables = {name: function.__globals__.get(name) for name in facts.globals_read}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # The variable has no value yet.
+                variables[name] = cell.cell_contents
+        for name, value in variables.items():
+            if not name.startswith("__") and name not in self._known.variables_changed:
+                self._follow(value)
 
 
-def _members_of(cls: type) -> Iterator[object]:
-    for name, member in vars(cls).items():
-        if isinstance(member, property):
-            yield member.fget
-        elif isinstance(member, staticmethod | classmethod):
-            yield member.__func__
-        elif inspect.isfunction(member) or not name.startswith("__"):  # Python adds such names as it pleases.
-            yield member
+def _text_of(value: object) -> str | None:
+    """Return text that stands for a scalar or an array, or None for anything else."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if isinstance(value, _SCALARS):
+        return repr(value)
+    if isinstance(value, np.ndarray):
+        return f"{value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+    if isinstance(value, Tensor) and not value.is_meta and not nn.parameter.is_lazy(value):
+        return checksum({"": value.detach().to_dense().cpu().contiguous()}, {})
+    return None
 
 
-def _variables_of(function: FunctionType) -> Iterator[object]:
-    yield function.__code__
-    yield getattr(function, "__wrapped__", None)
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # The variable has no value yet.
-            yield cell.cell_contents
-    for name in _names_in(function.__code__):
-        yield function.__globals__.get(name)
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+def live_version(cls: type, reach: Reach) -> str:
+    """Return a random word for a class that no file defines. It stays until the class reaches other objects."""
+    before, version = _versions.get(cls, ([], ""))
+    if list(map(id, reach.objects)) != list(map(id, before)):
+        version = uuid.uuid4().hex
+        _versions[cls] = (reach.objects, version)
+    return version

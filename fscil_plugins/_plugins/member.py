@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 import pluggy
@@ -19,6 +20,7 @@ from .._common.options import option_values, options_as_json, options_of
 from .discovery import PluginClass
 from .fingerprint import Fingerprint, fingerprint_of
 from .kinds import Aggregator, Classifier, Observer, Trainer
+from .late_imports import guarding
 from .plugin import Plugin
 
 P = TypeVar("P", bound=Plugin, covariant=True)
@@ -117,6 +119,10 @@ class Member(Generic[P]):
         acts_after_learning = isinstance(self.plugin, Classifier) and not self.plugin_class.code.mentions_temperature
         return digest_of(self.alias, self.fingerprint.digest(without=["temperature"] if acts_after_learning else []))
 
+    def edited_files(self) -> list[Path]:
+        """Return the files of its options that were written after the fingerprint was taken."""
+        return [path for path in self.fingerprint.files if self.plugin_class.was_edited(path)]
+
     def as_json(self) -> dict[str, Any]:
         """Return the member as results and model files record it."""
         return {
@@ -159,7 +165,8 @@ class Member(Generic[P]):
     def named_in_errors(self, step: str) -> Iterator[None]:
         """Turn whatever goes wrong in the block into an `FscilError` that names the member and the step."""
         try:
-            yield
+            with guarding(self.plugin_class.code.late_imports):
+                yield
         except FscilError as error:
             raise type(error)(f"{self.alias}: {error}") from error
         except Exception as error:

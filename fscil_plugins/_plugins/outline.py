@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -18,12 +18,14 @@ class Import:
     Attributes:
         module: "a.b" for `import a.b`, and "..a" for `from ..a import b`.
         names: what it takes from that module, such as ("b",).
-        is_at_top: whether it stands outside any function or block, so that it has certainly run.
+        is_at_top: whether it runs when its module is imported, and not in a function or only for type checkers.
+        follows_change_of_path: whether it is in a function that mentions `sys.path`.
     """
 
     module: str
     names: tuple[str, ...]
     is_at_top: bool
+    follows_change_of_path: bool
 
 
 @attrs.frozen
@@ -86,19 +88,36 @@ def outline_of(text: bytes, class_names: frozenset[str]) -> Outline:
 
 
 def _piece(text: bytes, statements: Sequence[ast.stmt]) -> Piece:
-    imports = []
     names = set()
     attributes = set()
     for statement in statements:
         for node in ast.walk(statement):
             match node:
-                case ast.Import():
-                    imports += [Import(alias.name, (), node is statement) for alias in node.names]
-                case ast.ImportFrom():
-                    module = "." * node.level + (node.module or "")
-                    imports.append(Import(module, tuple(alias.name for alias in node.names), node is statement))
                 case ast.Name(id=name) | ast.alias(name=name, asname=str()):
                     names.add(name)
                 case ast.Attribute(attr=attribute) | ast.Constant(value=str(attribute)):
                     attributes.add(attribute)
+    imports = [found for statement in statements for found in _imports_in(statement)]
     return Piece(text, tuple(imports), frozenset(names), frozenset(attributes))
+
+
+def _imports_in(node: ast.AST, is_at_top: bool = True, follows_change_of_path: bool = False) -> Iterator[Import]:
+    match node:
+        case ast.Import():
+            for alias in node.names:
+                yield Import(alias.name, (), is_at_top, follows_change_of_path)
+        case ast.ImportFrom():
+            module = "." * node.level + (node.module or "")
+            yield Import(module, tuple(alias.name for alias in node.names), is_at_top, follows_change_of_path)
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            is_at_top = False
+            follows_change_of_path = any(map(_is_sys_path, ast.walk(node)))
+        case ast.If(test=ast.Name(id="TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
+            is_at_top = False
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):  # No expression holds a statement.
+            yield from _imports_in(child, is_at_top, follows_change_of_path)
+
+
+def _is_sys_path(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == "path" and getattr(node.value, "id", None) == "sys"

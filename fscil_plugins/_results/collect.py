@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from .._common.errors import FscilError
-from .._common.files import read_text
+from .._common.files import files_under, read_text
 from .provenance import choices_of
 from .result import RESULT_FORMAT, Result, read_result
 from .sections import Axes, Section, axes_text, make_sections, varying
@@ -47,7 +47,8 @@ def collect(folder: Path, only: Result | None = None) -> Report:
     elif (folder / MANIFEST).exists():
         report = _report_of_grid(folder)
     else:
-        report = _report_of_runs(folder, [read_result(path) for path in sorted(folder.rglob("result.json"))])
+        results = [read_result(path) for path in files_under(folder) if path.name == "result.json"]
+        report = _report_of_runs(folder, results)
     if not report.sections:
         raise FscilError(f"{folder} holds no results. `fscil run --out` and `fscil grid --out` write them.")
     return report

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._common.conversion import as_json
+from .._common.digests import digest_of
 from .._common.settings import SETTINGS, Role, settings_with
 
 _DIGEST_LENGTH_IN_LABELS = 8
@@ -37,7 +38,11 @@ def choices_of(config: Config) -> dict[str, Any]:
 
 def fingerprints_of(config: Config) -> dict[str, Any]:
     """Return what can change while the user's choices stay: the plugins' code, and the files that they read."""
-    fingerprints: dict[str, Any] = {}
+    fingerprints: dict[str, Any] = {"edited": ",".join(config.get("edited_files", [])) or None}
+    if config.get("dataset_code"):
+        fingerprints[f"{config['dataset']}:code"] = _short(config["dataset_code"])
+    for alias, backbone in config["backbones"].items():
+        fingerprints[f"{alias}:preprocessing"] = _short(digest_of(backbone["preprocessing"]))
     for member in config["members"]:
         alias = member["alias"]
         # Version 0.1 recorded no code, but the version of a plugin in no package was a digest of its file.
@@ -63,8 +68,10 @@ def _change_text(name: str, before: object, after: object) -> str:
     owner, _, detail = name.rpartition(":")
     if name == "content":
         return "the data has changed"
-    if detail == "code":
-        return f"the code of '{owner}' has changed"
+    if name == "edited":
+        return f"{before} was edited during the run"
+    if detail in ("code", "preprocessing"):
+        return f"the {detail} of '{owner}' has changed"
     if detail == "content":
         return f"the content of {owner} has changed"
     if name.endswith(".sha256"):

@@ -48,10 +48,19 @@ def test_images_are_known_by_content_not_by_name_size_or_time(folder, cache, tmp
     assert encoded([Pixels, "np"], copy) == 1
 
 
-def test_a_damaged_store_is_filled_again(folder, cache):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:5000],
+        lambda content: content.replace(b"image TEXT", b"imagf TEXT"),
+        lambda content: content.replace(b"CREATE TABLE", b"CREATE T\xffBLE"),
+    ],
+    ids=["cut off", "another column", "no text"],
+)
+def test_a_damaged_store_is_filled_again(folder, cache, damage):
     encoded([Pixels, "np"], folder)
     (file,) = cache.glob("features/*.sqlite")
-    file.write_bytes(file.read_bytes()[:5000])
+    file.write_bytes(damage(file.read_bytes()))
     assert [encoded([Pixels, "np"], folder) for _ in range(2)] == [IMAGES, 0]
 
 
@@ -65,7 +74,8 @@ def test_two_processes_share_the_work_that_a_killed_one_left(cache, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda _: own_process(*arguments).json, range(2))
     assert first["runs"] == second["runs"]
-    assert kept + sum(result["environment"]["encoded_images"] for result in (first, second)) == 5 * 120 + 5 + 24
+    encoded_later = sum(result["environment"]["encoded_images"] for result in (first, second))
+    assert (kept - 1) + encoded_later == 5 * 120 + 5 + 24  # One row is the probe's.
 
 
 def test_zeroed_features_are_encoded_again(folder, cache):
@@ -114,6 +124,21 @@ def test_a_frozen_random_layer_is_the_same_for_every_seed(backbone, folder, cach
     assert 0 < warm["environment"]["encoded_images"] < IMAGES
     empty = run([backbone, "np"], seeds=1, fresh=True, **settings)
     assert warm["runs"][0]["confusion"] == empty["runs"][0]["confusion"]
+
+
+class Unseeded(Pixels):
+    def build(self, weights, size):
+        layer = torch.nn.Linear(192, 192)
+        layer.weight.data += torch.tensor(np.random.default_rng().normal(size=(192, 192)))
+        return torch.nn.Sequential(torch.nn.Flatten(), layer)
+
+
+def test_the_features_of_two_networks_are_never_mixed(folder, cache, log):
+    def encoded_with(seed):
+        return encoded([Unseeded, "np"], folder, draw="random", seeds=seed)
+
+    assert [encoded_with(0), encoded_with(1), encoded_with(1), encoded_with(0)] == [IMAGES, IMAGES, 0, IMAGES]
+    assert sum("'Unseeded' gives other features" in line for line in log) == 2
 
 
 def test_fresh_does_all_the_work_once_and_replaces_what_was_cached(lab, monkeypatch):

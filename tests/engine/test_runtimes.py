@@ -75,7 +75,7 @@ def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatc
     monkeypatch.setattr(EncodeHook, "forward", cramped)
     monkeypatch.setitem(runtimes._EAGER_BATCH_PIXELS, "cpu", 32 * 64)
     assert encoded([Pixels, "np"], folder, device="cpu") == IMAGES
-    assert sizes[:3] == [32, 16, 8]
+    assert sizes[1:4] == [32, 16, 8]  # The probe image comes first.
 
 
 @pytest.mark.network

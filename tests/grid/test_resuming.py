@@ -1,9 +1,14 @@
 """A grid keeps the cells that still hold, and says why it runs the others again."""
 
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fscil_plugins._grid.execute import run_grid
+from fscil_plugins._grid.folder import holding
+from fscil_plugins._grid.grid_file import read_grid
 from helpers import REPOSITORY, digit_images, own_process, read_csv
 from lab import FILES
 
@@ -55,6 +60,31 @@ def test_fresh_runs_every_cell_again_but_shares_the_work_among_them(fscil, argum
     log = fscil(*arguments, "--fresh").err
     assert "4 cells run again: fresh results are asked for." in log
     assert (log.count("Training"), log.count("Encoding")) == (2, 3)
+
+
+def test_a_fresh_grid_that_was_stopped_goes_on_without_the_old_cache(fscil, lab, arguments, monkeypatch):
+    stops = "        if 'STOP' in os.environ: raise KeyboardInterrupt\n"
+    lab.write("head.py", "import os" + FILES["head.py"].replace("        GAIN", f"{stops}        GAIN"))
+    lab.write("grid.toml", GRID.replace('np", ', 'np", "head.py:Head,net.py:Net", '))
+    fscil(*arguments)
+    monkeypatch.setenv("STOP", "1")
+    assert fscil(*arguments, "--fresh").code != 0
+    monkeypatch.delenv("STOP")
+    log = fscil(*arguments).err
+    assert "1 done, 2 to run" in log
+    assert (log.count("Training"), log.count("Encoding")) == (1, 1)  # The frozen features are fresh already.
+    assert not (lab.folder / "out/.fresh").exists()
+
+
+def test_a_grid_waits_for_another_in_its_folder(lab, arguments, log):
+    grid = read_grid(str(lab.folder / "grid.toml"), {})
+    with ThreadPoolExecutor(1) as pool:
+        with holding(lab.folder / "out"):
+            running = pool.submit(run_grid, grid, lab.folder / "out", "local", None)
+            while not running.done() and not any("Waiting for another grid" in line for line in log):
+                time.sleep(0.01)
+            assert not (lab.folder / "out/grid.json").exists()
+        assert running.result().failures == 0
 
 
 def test_a_cell_that_fails_after_an_edit_leaves_no_old_figure(fscil, lab, arguments, monkeypatch):

@@ -26,7 +26,7 @@ def open_model(lab, file):
 
 
 def complaints(log):
-    return [line for line in log if "other features" in line]
+    return [line for line in log if "now gives other" in line]
 
 
 def test_equal_models_give_equal_bytes(lab):
@@ -67,6 +67,21 @@ def test_a_backbone_of_another_shape_is_refused(lab, plugins, message):
     lab.set("net.py", "WIDTH", 2)
     with pytest.raises(FscilError, match=message):
         open_model(lab, file)
+
+
+def test_a_classifier_that_behaves_differently_is_named_also_after_saving_again(lab, log):
+    file = save(lab, "model", "net.py:Net", "head.py:Head", "np")
+
+    def warnings_after_writing(text):
+        lab.write("head.py", text)
+        log.clear()
+        load(file, plugins=lab.plugins("net.py:Net", "head.py:Head").split(",")).save(file)
+        return [line[:6] for line in log if "other scores" in line]
+
+    edited = FILES["head.py"].replace("GAIN = 1", "GAIN = -1")
+    assert warnings_after_writing("# A comment." + FILES["head.py"]) == []
+    assert warnings_after_writing(edited) == warnings_after_writing(edited) == ["'Head'"]
+    assert warnings_after_writing(FILES["head.py"]) == []
 
 
 def test_another_precision_is_no_change_of_behaviour(lab, log):

@@ -64,6 +64,8 @@ def test_another_plugin_of_the_file_counts_once_it_is_mentioned(lab):
         "import deep.sizes",
         "from deep import sizes as other",
         "from .deep.sizes import *",
+        "from deep import *",
+        "from tried.inner import *",
         "from shift_base import Base",
         "import importlib; importlib.import_module('.deep.' + 'sizes', __package__)",
         "try:\n    import deep.sizes\nexcept ImportError:\n    import absent",
@@ -71,12 +73,20 @@ def test_another_plugin_of_the_file_counts_once_it_is_mentioned(lab):
 )
 def test_each_way_of_importing_is_followed(lab, statement):
     lab.write("shift_base.py", "def Base():\n    from deep.sizes import SIDE")
+    lab.write("tried/__init__.py", "try:\n    import deep.sizes\nexcept ImportError:\n    pass")
+    lab.write("tried/inner.py", "")
     lab.write("mine.py", statement + FILES["head.py"])
     before = code_of(f"{lab.folder}/mine.py:Head")
     lab.set("deep/sizes.py", "SIDE", 2)
     assert code_of(f"{lab.folder}/mine.py:Head") != before
     lab.set("deep/sizes.py", "SIDE", 4)
     assert code_of(f"{lab.folder}/mine.py:Head") == before
+
+
+def test_an_import_that_only_a_function_can_find_is_named_and_shares_no_work(lab, log):
+    lab.write("mine.py", "def load():\n    sys.path.append('lib')\n    import hidden\n" + FILES["head.py"])
+    assert code_of(f"{lab.folder}/mine.py:Head") != code_of(f"{lab.folder}/mine.py:Head")
+    assert "to import 'hidden'" in log[-1]
 
 
 def test_the_code_is_the_same_in_another_folder_and_with_other_line_ends(lab, tmp_path):

@@ -17,6 +17,7 @@ class Reads(Nearest):
     files: tuple[Path, ...] = option((), "Several files.")
     name: str = option("none", "A file's name, as text.")
     log: Path | None = option(None, "A file to write.", output=True)
+    stages: dict[str, int] | None = option(None, "Some steps, in order.")
     activation: Callable = option(torch.relu, "A function.")
 
 
@@ -36,6 +37,7 @@ def member(plugin, **options):
     [
         ("file", "folder/a.txt", True),
         ("file", "folder", True),
+        ("file", "links", True),
         ("files", "absent.txt,folder/a.txt", True),
         ("name", "folder/a.txt", True),
         ("log", "folder/a.txt", False),
@@ -44,12 +46,19 @@ def member(plugin, **options):
 def test_the_content_of_input_files_counts(name, value, counts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("folder").mkdir()
+    Path("links").mkdir()
+    Path("links/inner").symlink_to("../folder")
+    Path("links/loop").symlink_to(".")
     keys = []
     for text in ("one", "two", "one"):
         Path("folder/a.txt").write_text(text)
         keys.append(member(Reads, **{name: value}).learning_key)
     assert keys[0] == keys[2]
     assert (keys[0] != keys[1]) == counts
+
+
+def test_the_order_of_a_dict_counts():
+    assert member(Reads, stages={"a": 1, "b": 2}).recipe != member(Reads, stages={"b": 2, "a": 1}).recipe
 
 
 def test_a_python_object_shares_no_work_unless_it_is_the_default():

@@ -6,7 +6,7 @@ import pytest
 
 from fscil_plugins import run
 from fscil_plugins._results.collect import collect
-from helpers import REPOSITORY, digit_images, read_csv, write_features
+from helpers import REPOSITORY, Pixels, digit_images, read_csv, write_features
 
 
 def save(folder, result):
@@ -36,6 +36,21 @@ def test_seeds_are_merged_only_with_the_same_code(lab, tmp_path):
     (rows,) = seeds_by_row(tmp_path / "out")
     assert list(rows.values()) == [[0, 1], [2]]
     assert all(label.startswith("Net,Head Head:code=") for label in rows)
+
+
+@pytest.mark.parametrize("changed", ["dataset_code", "preprocessing"])
+def test_seeds_are_merged_only_with_the_same_data_set_plugin(tmp_path, changed):
+    result = run([Pixels, "np"], dataset="digits", base_shots=2)
+    save(tmp_path / "out/a", result)
+    result["runs"][0]["seed"] = 1
+    if changed == "dataset_code":
+        result["config"]["dataset_code"] = result["config"]["dataset_code"][::-1]
+    else:
+        result["config"]["backbones"]["Pixels"]["preprocessing"]["resize"] += 1
+    save(tmp_path / "elsewhere", result)
+    (tmp_path / "out/b").symlink_to(tmp_path / "elsewhere")
+    (rows,) = seeds_by_row(tmp_path / "out")
+    assert list(rows.values()) == [[0], [1]]
 
 
 def test_a_repeated_seed_counts_once_if_it_agrees_and_gets_its_own_row_if_not(features, tmp_path):

@@ -12,6 +12,8 @@ from matplotlib.text import Text
 # This font has every character, but draws one placeholder for a whole script.
 _PLACEHOLDER_FONTS = ("Last Resort", ".LastResort", "LastResort")
 
+_REGULAR_WEIGHT = 400
+
 
 def add_fallback_fonts(figure: Figure) -> set[str]:
     """Give each text of a figure fonts for all its characters. Return the characters that no installed font has."""
@@ -47,6 +49,10 @@ def _installed_fonts() -> list[tuple[str, frozenset[int]]]:
 
 
 def _characters_of(family: str) -> Iterator[int]:
+    # Matplotlib warns if it is asked for a weight that the family lacks.
+    weights = [font.weight for font in font_manager.fontManager.ttflist if font.name == family]
+    weight = _REGULAR_WEIGHT if _REGULAR_WEIGHT in weights else weights[0]
     with contextlib.suppress(OSError, RuntimeError, ValueError):  # The font is gone, or has only bitmaps.
-        file = font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
+        properties = font_manager.FontProperties(family=[family], weight=weight)
+        file = font_manager.findfont(properties, fallback_to_default=False)
         yield from font_manager.get_font(file).get_charmap()

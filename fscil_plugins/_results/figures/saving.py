@@ -12,6 +12,7 @@ from loguru import logger
 from matplotlib.figure import Figure
 
 from ..._common.errors import listing
+from ..._common.files import replacing
 from ..collect import Report
 from ..sections import Section
 from . import comparisons, diagnostics
@@ -118,7 +119,9 @@ def _save(figure: Figure, folder: Path, name: str, caption: str) -> SavedFigure:
         )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # As said above.
-        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-        figure.savefig(folder / f"{name}.png", dpi=_DPI)
+        with replacing(folder / f"{name}.pdf") as scratch:
+            figure.savefig(scratch, metadata={"CreationDate": None})
+        with replacing(folder / f"{name}.png") as scratch:
+            figure.savefig(scratch, dpi=_DPI)
     png = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
     return SavedFigure(name, caption, png, round(figure.get_figwidth() * _PIXELS_PER_INCH_ON_PAGE))
