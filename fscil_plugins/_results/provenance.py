@@ -61,6 +61,8 @@ def changes_between(old: Config, new: Config) -> list[str]:
     before = data_of(old) | choices_of(old) | fingerprints_of(old) | {"plugins": old["plugins"]}
     after = data_of(new) | choices_of(new) | fingerprints_of(new) | {"plugins": new["plugins"]}
     changed = [name for name in after if name in before and before[name] != after[name]]
+    if not set(changed).isdisjoint(settings_with(Role.DATA)):
+        changed = [name for name in changed if name != "content"]  # Other settings take other items.
     return [_change_text(name, before[name], after[name]) for name in changed]
 
 

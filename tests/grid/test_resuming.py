@@ -49,6 +49,7 @@ def test_other_data_options_and_precisions_are_named(fscil, lab, arguments):
     fscil(*arguments)
     digit_images(7, 0, 1)[0].save(lab.folder / "data/test/0/004.png")
     assert "2 cells run again: the data has changed." in fscil(*arguments).err
+    assert "run again: shots has changed from 2 to 1." in fscil(*arguments, "--shots", 1, "--dry-run").out
     changed = fscil(*arguments, "--set", "Shift.temperature=2").err
     assert "1 cell runs again: Shift.temperature has changed from 1.0 to 2.0." in changed
     assert "precision has changed from fp32 to bf16" in fscil(*arguments, "--device=cpu", "--precision=bf16").err

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 from collections.abc import Iterator
 
 from matplotlib import font_manager
@@ -11,8 +12,6 @@ from matplotlib.text import Text
 
 # This font has every character, but draws one placeholder for a whole script.
 _PLACEHOLDER_FONTS = ("Last Resort", ".LastResort", "LastResort")
-
-_REGULAR_WEIGHT = 400
 
 
 def add_fallback_fonts(figure: Figure) -> set[str]:
@@ -45,14 +44,16 @@ def _installed_fonts() -> list[tuple[str, frozenset[int]]]:
         with contextlib.suppress(OSError, RuntimeError):
             manager.addfont(file)
     families = sorted({font.name for font in manager.ttflist if not font.name.startswith(_PLACEHOLDER_FONTS)})
-    return [(family, frozenset(_characters_of(family))) for family in families]
+    log = logging.getLogger(font_manager.__name__)
+    level = log.level
+    log.setLevel(logging.ERROR)  # It would warn of each family that has no regular face.
+    try:
+        return [(family, frozenset(_characters_of(family))) for family in families]
+    finally:
+        log.setLevel(level)
 
 
 def _characters_of(family: str) -> Iterator[int]:
-    # Matplotlib warns if it is asked for a weight that the family lacks.
-    weights = [font.weight for font in font_manager.fontManager.ttflist if font.name == family]
-    weight = _REGULAR_WEIGHT if _REGULAR_WEIGHT in weights else weights[0]
     with contextlib.suppress(OSError, RuntimeError, ValueError):  # The font is gone, or has only bitmaps.
-        properties = font_manager.FontProperties(family=[family], weight=weight)
-        file = font_manager.findfont(properties, fallback_to_default=False)
+        file = font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
         yield from font_manager.get_font(file).get_charmap()
