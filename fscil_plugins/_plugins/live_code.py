@@ -106,7 +106,8 @@ class Reach:
             self._follow(type(value))
             self._follow_attributes(value)
         elif callable(value):
-            self._follow(getattr(value, "__dict__", {}).get("__wrapped__"))
+            if "__wrapped__" in getattr(value, "__dict__", {}):  # A decorator has hidden the function.
+                self._follow(value.__wrapped__)
             if isinstance(value, FunctionType) and value.__globals__.get("__name__") in self._own_modules:
                 self._follow_variables(value)
 

@@ -9,6 +9,7 @@ from fscil_plugins._plugins.discovery import find_plugin
 SCRIPT = """
 import argparse, dataclasses, functools, numpy, torch
 import norms
+from os.path import join
 from helpers import Pixels
 
 @dataclasses.dataclass(slots=True)
@@ -43,7 +44,7 @@ class Net(Pixels):
         counts["builds"] += 1
         type(self).builds += 1
         self.width = args.width
-        return WIDTH, config.depth, table, array, layer, cut, scale(), norms.POWER, self.GAIN
+        return WIDTH, config.depth, table, array, layer, cut, scale(), norms.POWER, self.GAIN, join
 """
 
 
@@ -78,7 +79,9 @@ def test_a_value_that_the_code_reads_counts(script, change):
     assert code() != before
 
 
-@pytest.mark.parametrize("change", ["seed = 2", "args.seed = 2", "Net().build(None, 8)"])
+@pytest.mark.parametrize(
+    "change", ["seed = 2", "args.seed = 2", "join = functools.cache(join)", "Net().build(None, 8)"]
+)
 def test_other_values_and_those_that_the_code_itself_changes_do_not(script, change):
     variables, code = script
     before = code()
