@@ -34,12 +34,15 @@ DIMENSIONS = 384  # Of DINOv2's features, which the synthetic ones stand for.
 WARM_UP_IMAGES = 8
 
 # A run in a process of its own, which prints its seconds and its peak memory in GB. Imports aren't timed.
+# The peak comes from Linux's /proc, since that of `resource` starts at the parent's.
 TIMED_RUN = """
-import json, resource, sys, time, torch._dynamo
+import json, re, sys, time, torch._dynamo
 from fscil_plugins import run
 started = time.perf_counter()
 run(sys.argv[1], dataset=sys.argv[2], base=900, ways=20, device=sys.argv[3])
-print(json.dumps([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]))
+seconds = time.perf_counter() - started
+peak_kilobytes = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]
+print(json.dumps([seconds, int(peak_kilobytes) / 1e6]))
 """
 
 
