@@ -70,7 +70,8 @@ def read_text(path: Path) -> str:
 def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Yield the files under a folder in name order, also those in linked folders, which `Path.rglob` leaves out."""
     real_folder = folder.resolve()
-    if not folder.is_dir() or real_folder in ancestors:  # A link may lead back up.
+    is_readable = folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)
+    if not is_readable or real_folder in ancestors:  # A link may lead back up.
         return
     for path in sorted(folder.iterdir()):
         if path.is_dir():

@@ -66,7 +66,10 @@ class PluginClass:
 
     def was_edited(self, path: Path) -> bool:
         """Say whether a file or a folder has been written since `content_of` read it."""
-        return stamp_of(path) != self._stamps[path]
+        try:
+            return stamp_of(path) != self._stamps[path]
+        except FileNotFoundError:  # One of its files was deleted just now.
+            return True
 
 
 def find_plugin(reference: PluginReference, kinds: Sequence[str] = COMPOSABLE_KINDS) -> PluginClass:
