@@ -5,7 +5,7 @@ from torch import Tensor
 from fscil_plugins import FscilError, Queries, Session, hookimpl, learned, option
 
 from .._maths import append, without
-from ._mean_classifier import MeanClassifier
+from .._mean_classifier import MeanClassifier
 
 
 class PrototypeHead(MeanClassifier):

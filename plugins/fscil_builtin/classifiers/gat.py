@@ -8,8 +8,8 @@ from fscil_plugins import Queries, Session, hookimpl, learned, option
 
 from .._attention import attention_logits, initial_weights
 from .._maths import SMALLEST_DIVISOR
+from .._mean_classifier import MeanClassifier
 from .._random import ClassSampler, permutation
-from ._mean_classifier import MeanClassifier
 
 _QUERIES_PER_CLASS = 5
 
@@ -25,6 +25,7 @@ class GraphAttention(MeanClassifier):
     """
 
     paper = "Zhang et al., 2021 (CEC); section 3.3 of the base-bias paper"
+    caveat_for_base_classes = "The attention stays as the base session trained it."
     quick_options: ClassVar = {"episodes": 10}
 
     temperature: float = 0.5
@@ -68,11 +69,6 @@ class GraphAttention(MeanClassifier):
         targets = torch.arange(ways, device=features.device).repeat_interleave(_QUERIES_PER_CLASS)
         return F.cross_entropy(attention_logits(weights, prototypes, queries), targets)
 
-    def _caveat_of_editing(self, label: int) -> str | None:
-        if label < self.base_classes:
-            return "The attention stays as the base session trained it."
-        return None
-
     @hookimpl
     def after_base(self, session: Session) -> None:
         super().after_base(session)
@@ -83,14 +79,3 @@ class GraphAttention(MeanClassifier):
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
         return attention_logits(self.attention, self.means / self.scale, queries.features / self.scale)
-
-    @hookimpl
-    def add_shots(self, label: int, features: Tensor) -> str | None:
-        super().add_shots(label, features)
-        return self._caveat_of_editing(label)
-
-    @hookimpl
-    def remove_class(self, label: int) -> str | None:
-        caveat = self._caveat_of_editing(label)
-        super().remove_class(label)
-        return caveat

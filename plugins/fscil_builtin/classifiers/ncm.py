@@ -4,7 +4,7 @@ from torch import Tensor
 from fscil_plugins import FscilError, Queries, Session, hookimpl, option
 
 from .._maths import cosines
-from ._mean_classifier import MeanClassifier
+from .._mean_classifier import MeanClassifier
 
 
 def balanced_mean(features: Tensor, shots: int) -> Tensor:

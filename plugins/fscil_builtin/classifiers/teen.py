@@ -4,8 +4,8 @@ from torch import Tensor
 from fscil_plugins import Queries, hookimpl, learned, option
 
 from .._maths import cosines
+from .._mean_classifier import MeanClassifier
 from ._calibration import calibrated_means
-from ._mean_classifier import MeanClassifier
 
 
 class Teen(MeanClassifier):

@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fscil_plugins import Canvases, Method, Queries, Session, Training, hookimpl, learned, option
+from fscil_plugins import Canvases, Method, Queries, Training, hookimpl, learned, option
 
-from .. import _means
 from .._attention import attention_logits, initial_weights
+from .._mean_classifier import MeanClassifier
 from .._random import ClassSampler, integers, permutation
 from ..trainers._loop import TrainingBatch, TrainingStage, run_stage
 from ..trainers._loop_trainer import MILESTONE_TOLERANCE
@@ -47,7 +47,7 @@ def _second_stage_rate_factor(fraction_done: float) -> float:
     return _RATE_DECAY**finished_periods
 
 
-class Cec(Cosine, Method):
+class Cec(Cosine, Method, MeanClassifier):
     """Cosine training, then pseudo-incremental training of the encoder and of an attention over the prototypes.
 
     As in the released code, the second stage keeps batch norm frozen and has no dropout. It departs from that code in
@@ -56,6 +56,7 @@ class Cec(Cosine, Method):
     """
 
     paper = "Zhang et al., 2021 (CEC)"
+    caveat_for_base_classes = "The network and the attention stay as the base session trained them."
     quick_options: ClassVar = {"epochs": 1, "episodes": 2, "queries": 2}
     exports = ()  # The second stage moves the features away from the first stage's head.
 
@@ -72,9 +73,6 @@ class Cec(Cosine, Method):
         2e-4, "The attention's learning rate in the second stage. It halves after each fifth of that stage.", above=0
     )
 
-    means: Tensor = learned()
-    counts: Tensor = learned()
-    base_classes: Tensor = learned()
     attention: dict[str, Tensor] = learned()
 
     def _train_pseudo_incrementally(self, training: Training, canvases: Canvases) -> None:
@@ -117,29 +115,5 @@ class Cec(Cosine, Method):
         self._train_pseudo_incrementally(training, canvases)
 
     @hookimpl
-    def after_base(self, session: Session) -> None:
-        _means.learn_base_classes(self, session)
-
-    @hookimpl
-    def on_session(self, session: Session) -> None:
-        _means.learn_novel_classes(self, session)
-
-    @hookimpl
     def predict(self, queries: Queries) -> Tensor:
         return attention_logits(self.attention, self.means, queries.features)
-
-    def _caveat_of_editing(self, label: int) -> str | None:
-        if label < self.base_classes:
-            return "The network and the attention stay as the base session trained them."
-        return None
-
-    @hookimpl
-    def add_shots(self, label: int, features: Tensor) -> str | None:
-        _means.add_shots(self, label, features)
-        return self._caveat_of_editing(label)
-
-    @hookimpl
-    def remove_class(self, label: int) -> str | None:
-        caveat = self._caveat_of_editing(label)
-        _means.remove_class(self, label)
-        return caveat

@@ -5,10 +5,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fscil_plugins import Method, Queries, Session, Training, hookimpl, learned, option
+from fscil_plugins import Method, Queries, Training, hookimpl, learned, option
 
-from .. import _means
 from .._maths import cosines, unit
+from .._mean_classifier import MeanClassifier
 from .._random import permutation, symmetric_beta, uniform
 from ..trainers._loop import TrainingBatch
 from ..trainers._loop_trainer import LoopTrainer
@@ -58,7 +58,7 @@ def log_probabilities(features: Tensor, prototypes: Tensor, virtual_prototypes: 
     return (eta * through_virtual + (1 - eta) * direct).log()
 
 
-class Fact(LoopTrainer, Method):
+class Fact(LoopTrainer, Method, MeanClassifier):
     """Reserves room for future classes with virtual prototypes, and infers through them.
 
     It departs from the released code in three ways. It keeps the last epoch, instead of the best one on test data. All
@@ -67,6 +67,7 @@ class Fact(LoopTrainer, Method):
     """
 
     paper = "Zhou et al., 2022 (FACT)"
+    caveat_for_base_classes = "The network and the virtual prototypes stay as the base session trained them."
 
     epochs: int = 600
     batch_size: int = 256
@@ -78,9 +79,6 @@ class Fact(LoopTrainer, Method):
     start: float = option(0.0, "The fraction of the epochs after which the virtual losses begin.", least=0, most=1)
     eta: float = option(0.1, "The weight of the virtual prototypes in inference.", least=0, most=1, recipe=False)
 
-    means: Tensor = learned()
-    counts: Tensor = learned()
-    base_classes: Tensor = learned()
     virtual_prototypes: Tensor = learned()
 
     def _assign_virtual_classes(self, training: Training) -> Tensor:
@@ -128,32 +126,8 @@ class Fact(LoopTrainer, Method):
         self.virtual_prototypes = unit(head.weight[base_classes:].detach())
 
     @hookimpl
-    def after_base(self, session: Session) -> None:
-        _means.learn_base_classes(self, session)
-
-    @hookimpl
-    def on_session(self, session: Session) -> None:
-        _means.learn_novel_classes(self, session)
-
-    @hookimpl
     def predict(self, queries: Queries) -> Tensor:
         # The base session is tested with the prototypes alone. An `if` on a tensor could not be exported to ONNX.
         has_novel_classes = self.base_classes < len(self.means)
         eta = torch.where(has_novel_classes, self.eta, 0.0)
         return log_probabilities(queries.features, self.means, self.virtual_prototypes, eta)
-
-    def _caveat_of_editing(self, label: int) -> str | None:
-        if label < self.base_classes:
-            return "The network and the virtual prototypes stay as the base session trained them."
-        return None
-
-    @hookimpl
-    def add_shots(self, label: int, features: Tensor) -> str | None:
-        _means.add_shots(self, label, features)
-        return self._caveat_of_editing(label)
-
-    @hookimpl
-    def remove_class(self, label: int) -> str | None:
-        caveat = self._caveat_of_editing(label)
-        _means.remove_class(self, label)
-        return caveat
