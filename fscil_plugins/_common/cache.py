@@ -58,8 +58,8 @@ class CacheEntry:
             if _key_of(path) == self.key and path.suffix != ".lock":
                 _delete(path)
 
-    def remove(self) -> None:
-        with self.locked():
+    def remove(self, timeout: float = -1) -> None:
+        with self.locked(timeout):
             self.empty()
 
     def _must_be_emptied(self) -> bool:
@@ -97,10 +97,8 @@ def clear_part(part: str) -> bool:
     keys = {_key_of(path) for path in folder.iterdir() if path.suffix != ".lock"}
     all_cleared = True
     for key in filter(None, keys):
-        entry = CacheEntry(part, key)
         try:
-            with entry.locked(_SECONDS_TO_WAIT_FOR_AN_ENTRY):
-                entry.empty()
+            CacheEntry(part, key).remove(_SECONDS_TO_WAIT_FOR_AN_ENTRY)
         except Timeout:
             all_cleared = False
     return all_cleared

@@ -27,4 +27,5 @@ def folder_digest(folder: Path) -> str:
 def stamp_of(path: Path) -> str:
     """Return a digest that changes whenever a file, or any file under a folder, is written. It reads no content."""
     files = [path] if path.is_file() else files_under(path)
-    return digest_of([(file, file.stat().st_mtime_ns, file.stat().st_size) for file in files])
+    statuses = {file: file.stat() for file in files}
+    return digest_of([(file, status.st_mtime_ns, status.st_size) for file, status in statuses.items()])

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .errors import FscilError
@@ -67,14 +67,29 @@ def read_text(path: Path) -> str:
         raise FscilError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Yield the files under a folder in name order, also those in linked folders, which `Path.rglob` leaves out."""
+def _readable_entries(folder: Path) -> list[os.DirEntry[str]]:
+    """Return a folder's files and folders in name order. A folder that is absent or can't be read has none."""
+    if not folder.is_dir() or not os.access(folder, os.R_OK | os.X_OK):
+        return []
+    with os.scandir(folder) as found:
+        kept = [entry for entry in found if os.path.isdir(entry) or os.path.isfile(entry)]
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def files_under(
+    folder: Path,
+    entries_of: Callable[[Path], list[os.DirEntry[str]]] = _readable_entries,
+    ancestors: frozenset[Path] = frozenset(),
+) -> Iterator[Path]:
+    """Yield the files under a folder, also those in linked folders, which `Path.rglob` leaves out.
+
+    `entries_of` says which of a folder's entries count, and in which order.
+    """
     real_folder = folder.resolve()
-    is_readable = folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)
-    if not is_readable or real_folder in ancestors:  # A link may lead back up.
+    if real_folder in ancestors:  # A link has led back up.
         return
-    for path in sorted(folder.iterdir()):
-        if path.is_dir():
-            yield from files_under(path, ancestors | {real_folder})
-        elif path.is_file():
-            yield path
+    for entry in entries_of(folder):
+        if entry.is_dir():
+            yield from files_under(Path(entry.path), entries_of, ancestors | {real_folder})
+        else:
+            yield Path(entry.path)

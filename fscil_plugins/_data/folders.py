@@ -1,12 +1,12 @@
 """Reads image folders, which hold `train/<class>/...` with `test/<class>/...`, or `<class>/...` alone."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from loguru import logger
 
 from .._common.errors import FscilError, listing
+from .._common.files import files_under
 from .decoding import IMAGE_SUFFIXES
 from .items import Data, Item
 from .names import normal_name
@@ -22,7 +22,7 @@ def find_images(folder: Path) -> list[Path]:
 
     Hidden files and the litter of file managers are skipped silently, and other files with a warning.
     """
-    files = list(_walk(folder, ancestors=frozenset()))
+    files = list(files_under(folder, _entries))
     if others := [file.name for file in files if not _is_image(file)]:
         logger.warning("These files in {} aren't images, and are left out: {}", folder, listing(others, at_most=5))
     return [file for file in files if _is_image(file)]
@@ -86,14 +86,3 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as found:
         kept = [entry for entry in found if not entry.name.startswith(".") and entry.name.lower() not in _LITTER]
     return sorted(kept, key=lambda entry: normal_name(entry.name))
-
-
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    real_folder = folder.resolve()
-    if real_folder in ancestors:  # A link has led back up.
-        return
-    for entry in _entries(folder):
-        if entry.is_dir():
-            yield from _walk(Path(entry.path), ancestors | {real_folder})
-        else:
-            yield Path(entry.path)

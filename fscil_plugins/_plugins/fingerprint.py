@@ -11,7 +11,7 @@ import attrs
 
 from .._common.conversion import as_json, as_path, is_python_object, plain_values
 from .._common.digests import digest_of
-from .._common.options import Option, option_values, options_of
+from .._common.options import Option, option_values, options_as_json, options_of
 from .discovery import PluginClass
 from .kinds import Observer
 from .plugin import Plugin
@@ -44,11 +44,9 @@ class Fingerprint:
 
 
 def fingerprint_of(plugin_class: PluginClass, plugin: Plugin) -> Fingerprint:
-    options = {}
     contents = {}
     files: list[Path] = []
     for name, value in option_values(plugin).items():
-        options[name] = as_json(value)
         declared = options_of(plugin_class.cls)[name]
         if declared.output or isinstance(plugin, Observer):  # An observer changes no result.
             continue
@@ -58,6 +56,7 @@ def fingerprint_of(plugin_class: PluginClass, plugin: Plugin) -> Fingerprint:
         if digests:
             contents[name] = digest_of(digests)
     code = plugin_class.code.digest
+    options = options_as_json(plugin)
     return Fingerprint(plugin_class.name, plugin_class.version, code, options, contents, tuple(files))
 
 

@@ -49,16 +49,17 @@ class Reach:
     """
 
     def __init__(self, cls: type, own_modules: Collection[str]) -> None:
-        self.values: list[str] = []
         self.objects: list[object] = []
+        self._data: list[object] = []
         self._own_modules = own_modules
         self._followed: dict[int, object] = {}
         self._names = _Names()
         self._known = _Names()
         try:
             self._follow_until_settled(cls)
+            self.values = [_text_of(value) for value in self._data]
         except Exception:  # Some object of the author's can't be read, so nothing is known.
-            self.values.append(uuid.uuid4().hex)
+            self.values = [uuid.uuid4().hex]
 
     def _follow_until_settled(self, cls: type) -> None:
         """A function that is found late can say that an attribute counts, or that a variable doesn't."""
@@ -67,13 +68,13 @@ class Reach:
             self._follow(cls)
             if self._known == self._names:
                 break
-            self.values.clear()
+            self._data.clear()
             self.objects.clear()
             self._followed.clear()
 
     def _follow(self, value: object) -> None:
-        if (text := _text_of(value)) is not None:
-            self.values.append(text)
+        if _is_data(value):
+            self._data.append(value)
             return
         if id(value) in self._followed:
             return
@@ -84,7 +85,7 @@ class Reach:
         elif isinstance(value, set | frozenset):
             self._follow(sorted(value, key=repr))
         elif isinstance(value, list | tuple):
-            self.values.append(f"{len(value)} items")
+            self._data.append(f"{len(value)} items")
             for item in value:
                 self._follow(item)
         else:
@@ -151,17 +152,21 @@ class Reach:
                 self._follow(value)
 
 
-def _text_of(value: object) -> str | None:
-    """Return text that stands for a scalar or an array, or None for anything else."""
+def _is_data(value: object) -> bool:
+    if isinstance(value, Tensor):
+        return not value.is_meta and not nn.parameter.is_lazy(value)
+    return isinstance(value, (*_SCALARS, enum.Enum, np.ndarray))
+
+
+def _text_of(value: object) -> str:
+    """Return text that stands for a scalar or an array."""
     if isinstance(value, enum.Enum):
         return value.name
-    if isinstance(value, _SCALARS):
-        return repr(value)
     if isinstance(value, np.ndarray):
         return f"{value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
-    if isinstance(value, Tensor) and not value.is_meta and not nn.parameter.is_lazy(value):
+    if isinstance(value, Tensor):
         return checksum({"": value.detach().to_dense().cpu().contiguous()}, {})
-    return None
+    return repr(value)
 
 
 def live_version(cls: type, reach: Reach) -> str:
