@@ -64,12 +64,18 @@ def test_a_damaged_store_is_filled_again(folder, cache, damage):
     assert [encoded([Pixels, "np"], folder) for _ in range(2)] == [IMAGES, 0]
 
 
+def has_committed_features(cache):
+    """A store grows before its transaction ends, and has a journal until then. So the size must be read first."""
+    has_grown = any(file.stat().st_size > 100_000 for file in cache.glob("features/*.sqlite"))
+    return has_grown and not any(cache.glob("features/*.sqlite-journal"))
+
+
 @pytest.mark.network
 @pytest.mark.slow
 def test_two_processes_share_the_work_that_a_killed_one_left(cache, tmp_path):
     images = write_digits(tmp_path / "images", {str(digit): digit for digit in range(6)}, 0, 120)
     arguments = ["run", "--plugins", "resnet18,np", "--dataset", images, "--base", 5, "--ways", 1, *SMALL, "--json"]
-    kill_when(lambda: any(file.stat().st_size > 100_000 for file in cache.glob("features/*.sqlite")), *arguments)
+    kill_when(lambda: has_committed_features(cache), *arguments)
     kept = sqlite3.connect(next(cache.glob("features/*.sqlite"))).execute("SELECT count(*) FROM features").fetchone()[0]
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda _: own_process(*arguments).json, range(2))
