@@ -4,19 +4,10 @@ from fscil_plugins import Benchmark, Data, Dataset, Item
 
 from ._archives import downloading
 from ._standard_lists import fetch_index_lists
+from ._text_files import read_table
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
 MD5 = "97eceeb196236b17998738112f37df78"
-
-
-def _read_table(path: Path) -> dict[int, str]:
-    """Read a file in which each line holds an id and a value."""
-    values = {}
-    for line in path.read_text(encoding="utf-8-sig").splitlines():
-        if line.strip():
-            identifier, value = line.split(maxsplit=1)
-            values[int(identifier)] = value.strip()
-    return values
 
 
 class Cub200(Dataset):
@@ -25,22 +16,25 @@ class Cub200(Dataset):
     paper = "Wah et al., 2011; the lists of Tao et al., 2020"
     source = f"It belongs in ROOT/CUB_200_2011, unpacked from {URL}."
     benchmark = Benchmark(
-        base=100, ways=10, sessions=10, transform={"size": 224, "resize": 256, "interpolation": "bicubic"}
+        base=100,
+        ways=10,
+        sessions=10,
+        transform={"size": 224, "resize": 256, "squash": False, "interpolation": "bicubic"},
     )
 
     def load(self, root: Path) -> Data:
         folder = root / "CUB_200_2011"
-        files = _read_table(folder / "images.txt")
-        class_ids = _read_table(folder / "image_class_labels.txt")
-        training_flags = _read_table(folder / "train_test_split.txt")
-        class_names = _read_table(folder / "classes.txt")
+        files = read_table(folder / "images.txt")
+        class_ids = read_table(folder / "image_class_labels.txt")
+        training_flags = read_table(folder / "train_test_split.txt")
+        class_names = read_table(folder / "classes.txt")
 
         items = []
         for image_id, file in files.items():
             name = f"CUB_200_2011/images/{file}"
             label = int(class_ids[image_id]) - 1  # The official ids start at 1.
             items.append(Item(name, label, root / name, test=training_flags[image_id] == "0"))
-        return Data([class_names[class_id] for class_id in sorted(class_names)], items)
+        return Data([class_names[class_id] for class_id in sorted(class_names, key=int)], items)
 
     def download(self, root: Path) -> None:
         from torchvision.datasets.utils import download_and_extract_archive

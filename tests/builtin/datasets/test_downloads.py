@@ -28,7 +28,9 @@ def test_an_archive_is_downloaded_and_unpacked(tmp_path, monkeypatch):
     assert len(cub200.Cub200().load(tmp_path / "root").items) == 11788
 
 
-@pytest.mark.parametrize("name", ["flowers102", "cifar100", "cub200", "miniimagenet", "dcc"])
+@pytest.mark.parametrize(
+    "name", ["flowers102", "cifar100", "cub200", "miniimagenet", "dcc", "imagenet-r", "cars", "aircraft"]
+)
 def test_a_wrong_root_says_what_is_missing_and_where_to_get_it(fscil, tmp_path, name):
     assert fscil("run", "--dataset", name, "--root", tmp_path).refused(f"not under {tmp_path}", "ROOT/")
     assert f"{name}: {name} is not under" in fscil("data", "--root", tmp_path).out

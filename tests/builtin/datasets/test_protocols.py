@@ -53,3 +53,12 @@ def test_cub200_can_take_fewer_shots_than_its_lists_have(cub_root):
 
 def test_checking_cub200_names_its_missing_images(fscil, cub_root):
     assert fscil("data", "check", "cub200", "--root", cub_root).refused("11788 image files are missing", "Albatross")
+
+
+def test_flowers102_has_the_names_of_the_folders_that_hold_its_photos(data, tmp_path):
+    (tmp_path / "flowers-102").symlink_to(data / "metadata/flowers-102")
+    dataset, _ = open_and_split("flowers102", tmp_path)
+    name_of = {item.image.name: dataset.classes[item.label] for item in dataset.items}
+    photos = [photo for photo in (data / "flowers-mini").glob("*/*/*.jpg") if photo.name in name_of]
+    assert len(photos) > 200
+    assert [name_of[photo.name] for photo in photos] == [photo.parent.name for photo in photos]
