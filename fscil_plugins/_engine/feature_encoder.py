@@ -35,6 +35,12 @@ _IMAGES_PER_COMMIT = {"cpu": 128, "cuda": 4096}
 # A store has the probe image's features under this key, so that it never mixes the features of two networks.
 _PROBE = "probe"
 
+_LEAST_COSINE_IN_INT8 = 0.9
+
+
+class _SpoiltByInt8Error(Exception):
+    """The quantised graph's features are far from the network's."""
+
 
 class FeatureEncoder:
     """Encodes images with one network, and each image only once.
@@ -145,12 +151,16 @@ class FeatureEncoder:
         if self._should_compile(new_images):
             try:
                 self._runtime = self._compile()
+            except _SpoiltByInt8Error as error:
+                self._give_up_compiling(str(error))
             except Exception as error:  # The exporter raises many types.
-                self._give_up_compiling(error)
+                self._give_up_compiling(f"can't be compiled ({type(error).__name__})")
         if self._runtime is None:
-            network = self.network
-            self._runtime = EagerRuntime(EncodeHook(network), network.branch.preprocessing, network.hardware)
+            self._runtime = self._eager_runtime()
         return self._runtime
+
+    def _eager_runtime(self) -> EagerRuntime:
+        return EagerRuntime(EncodeHook(self.network), self.network.branch.preprocessing, self.network.hardware)
 
     def _should_compile(self, new_images: int) -> bool:
         if not self._may_compile or isinstance(self._runtime, OnnxRuntime):
@@ -173,13 +183,23 @@ class FeatureEncoder:
                 with self.network.encoding():
                     graph = onnx_graphs.export(EncodeHook(self.network), [example], ["images"], ["features"])
                 onnx_graphs.save(graph, file, int8=int8)
+                if int8:
+                    self._check_int8(OnnxRuntime(file, preprocessing, int8=True))
                 write_text(entry.path(".checksum"), _checksum_of_graph(entry))
             return OnnxRuntime(file, preprocessing, int8=int8)
 
-    def _give_up_compiling(self, error: Exception) -> None:
+    def _check_int8(self, runtime: OnnxRuntime) -> None:
+        """Quantising turns the features of some networks, such as DINOv2-B, into noise."""
+        quantised, exact = (torch.tensor(self._probe(one)) for one in (runtime, self._eager_runtime()))
+        cosine = float(torch.cosine_similarity(quantised, exact, dim=0))
+        if exact.any() and cosine < _LEAST_COSINE_IN_INT8:
+            self._cache_entry("graphs").path(".onnx").unlink()
+            raise _SpoiltByInt8Error(f"gives other features in int8 (their cosine with fp32's is {cosine:.2f})")
+
+    def _give_up_compiling(self, reason: str) -> None:
         self._may_compile = False
         self.precision = "fp32"
-        note = f"'{self.network.branch.alias}' can't be compiled ({type(error).__name__}), so it ran eagerly in fp32."
+        note = f"'{self.network.branch.alias}' {reason}, so it ran eagerly in fp32."
         self.notes.append(note)
         logger.warning("{}", note)
 

@@ -63,6 +63,21 @@ def test_a_network_that_cannot_be_exported_runs_eagerly_with_a_note(folder, cach
     assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
 
 
+def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache):
+    class HasAnOutlier(Pixels):
+        """One huge activation, which the layer ignores, leaves int8 no steps for the others."""
+
+        def build(self, weights, size):
+            layer = torch.nn.Linear(193, 192, bias=False)
+            layer.weight.data = torch.eye(192, 193)
+            return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.ConstantPad1d((0, 1), 1e4), layer)
+
+    for _ in range(2):
+        result = run([HasAnOutlier, "np"], dataset=folder, base=4, ways=2, precision="int8")
+        assert "gives other features in int8" in result["notes"][0]
+        assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
+
+
 def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatch):
     forward, sizes = EncodeHook.forward, []
 
