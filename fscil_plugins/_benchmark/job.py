@@ -71,7 +71,7 @@ class Job:
         superset = self.benchmark.contained_in if self.benchmark else ""
         for branch in self.branches:
             notes += [f"{branch.alias}: {note}" for note in branch.weights.notes]
-            if superset and branch.weights.pretraining == superset:
+            if superset and superset in branch.weights.pretraining:
                 notes.append(
                     f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
                 )
@@ -94,6 +94,9 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     first_split = splits[settings.seeds[0]]
 
     branches = _branches(composition, benchmark, shared)
+    for branch in branches:
+        for split in splits.values():
+            branch.check_classes(split.base_classes, data.classes)
     if data.features is None:
         dimensions = sum(branch.weights.dimensions for branch in branches)
     else:

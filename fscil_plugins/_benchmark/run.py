@@ -12,11 +12,13 @@ from typing import Any
 import torch
 from loguru import logger
 
+from .._common.conversion import as_path
 from .._common.errors import FscilError
 from .._common.files import check_writable, write_text
 from .._common.settings import Settings, names_plugins, override, setting_name
 from .._common.terminal import csv_text
 from .._data.python_inputs import read_train_and_test
+from .._engine.weights_export import check_weights_export
 from .._plugins.selection import Plugins
 from .._results import metrics
 from .._results.collect import report_files
@@ -34,6 +36,7 @@ def run(
     options: Mapping[str, object] | None = None,
     config: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
+    export_weights: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Result:
     """Run a benchmark, as `fscil run` does.
@@ -44,6 +47,7 @@ def run(
         options: the plugins' options, by `ALIAS.OPTION`.
         config: a TOML file of settings. The other arguments override it.
         out: a folder for `result.json`, `predictions.csv` and the report.
+        export_weights: a `.pth` file for the trained network and its head, which the trainer `checkpoint` loads.
         **settings: any other setting of `fscil run`, such as `preset`, `base`, `ways`, `seeds` or `fresh`.
     """
     data = None
@@ -60,7 +64,10 @@ def run(
         job = prepare(merged, shared, data=data)
         for branch in job.branches:
             logger.info("{} uses {} at {} px", branch.alias, branch.weights.source, branch.preprocessing.size)
-        seed_runs = [run_seed([job], seed)[0] for seed in job.splits]
+        weights_file = as_path(export_weights) if export_weights else None
+        if weights_file:
+            _check_export(weights_file, job)
+        seed_runs = [run_seed([job], seed, weights_file)[0] for seed in job.splits]
     result = make_result(job, seed_runs)
     if out:
         _write_outputs(Path(out), result, seed_runs)
@@ -90,6 +97,12 @@ def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
         except FscilError as error:  # An observer changes nothing, so its failure mustn't cost the result.
             logger.warning("{}", error)
     return result
+
+
+def _check_export(weights_file: Path, job: Job) -> None:
+    if len(job.splits) > 1:
+        raise FscilError("Each seed trains its own network, and a file of weights holds one. Give one seed.")
+    check_weights_export(weights_file, job.branches)
 
 
 def _merge_settings(from_file: dict[str, Any], given: Mapping[str, Any]) -> Settings:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
@@ -13,6 +14,7 @@ from .._data.items import Data, images_of, inputs_of
 from .._data.lazy_image import DamagedImagesError, damaged_images_error, problems_of
 from .._engine.engine import Engine
 from .._engine.features import Features
+from .._engine.weights_export import export_weights
 from .._plugins.composition import Composition
 from .evaluator import Evaluator
 from .job import Job
@@ -42,12 +44,17 @@ class SeedRun:
     trained_backbones: int
 
 
-def run_seed(jobs: Sequence[Job], seed: int) -> list[SeedRun]:
-    """Run jobs that differ only in their classifiers, temperatures and aggregators. What they share is fitted once."""
+def run_seed(jobs: Sequence[Job], seed: int, weights_file: Path | None = None) -> list[SeedRun]:
+    """Run jobs that differ only in their classifiers, temperatures and aggregators. What they share is fitted once.
+
+    If there is a `weights_file`, the trained network is exported to it.
+    """
     data = jobs[0].data
     split = jobs[0].splits[seed]
     engine = _shared_engine(jobs, seed)
     _train(engine, data, split)
+    if weights_file:
+        export_weights(weights_file, engine.networks, split.base_classes, len(data.classes))
     features = _FeaturesByRow(engine.encode(inputs_of(data, split.rows)), split.rows)
     engine.forget_doubtful_work()
     scorers = [_JobScorer(job, split, engine) for job in jobs]

@@ -53,6 +53,10 @@ class Split:
         """Every row that is used, for training or for testing."""
         return list(self.labels)
 
+    @property
+    def base_classes(self) -> list[str]:
+        return self.classes[: self.session_sizes[0]]
+
     def labels_of(self, rows: list[int]) -> list[int]:
         return [self.labels[row] for row in rows]
 

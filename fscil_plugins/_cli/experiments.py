@@ -19,16 +19,19 @@ def run(
         Path | None, typer.Option(metavar="FILE.toml", help="A file of settings. Flags override it.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the result and a report here.")] = None,
+    export_weights: Annotated[
+        Path | None, typer.Option(metavar="FILE.pth", help="Write the trained network here, for `checkpoint` to load.")
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
     """Run a benchmark: a base session, then few-shot sessions, each tested on all classes so far."""
     from .._benchmark.run import run as run_benchmark
 
-    result = run_benchmark(config=config, out=out, **settings)
+    result = run_benchmark(config=config, out=out, export_weights=export_weights, **settings)
     print(json.dumps(result) if as_json else result)
 
 
-@flags.with_settings(settings_with(Role.DATA, Role.COMPUTATION, Role.OTHER))
+@flags.with_settings(["preset", *settings_with(Role.DATA, Role.COMPUTATION, Role.OTHER)])
 def grid(
     file: Annotated[str, typer.Argument(metavar="FILE.toml|STUDY", help="A grid file, or the name of a study.")],
     *,

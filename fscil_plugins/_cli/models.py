@@ -204,10 +204,22 @@ def classes(
 
 def export(
     file: File,
-    onnx: Annotated[Path, typer.Option(metavar="OUT", help="The ONNX file to write.")],
+    onnx: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write the backbone and the head as one ONNX graph.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="OUT.pth", help="Write the trained network, for `checkpoint` to load.")
+    ] = None,
     plugin: Plugin = None,
     assignments: flags.Set = None,
 ) -> None:
-    """Write the backbone and the head as one ONNX graph, with class names and preprocessing in its metadata."""
-    _load(file, plugin, assignments).export_onnx(onnx)
-    print(f"Wrote {onnx}")
+    """Write a model as an ONNX graph with its class names and preprocessing, or write its trained weights."""
+    if not onnx and not weights:
+        raise FscilError("Say what to write: --onnx OUT, or --weights OUT.pth.")
+    model = _load(file, plugin, assignments)
+    if weights:
+        model.export_weights(weights)
+        print(f"Wrote {weights}")
+    if onnx:
+        model.export_onnx(onnx)
+        print(f"Wrote {onnx}")

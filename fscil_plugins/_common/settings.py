@@ -22,7 +22,7 @@ MAX_SEEDS = 1000
 class Role(enum.Enum):
     """What a setting decides, and therefore how results and reports treat it."""
 
-    # Which plugins run. A report names its rows after them, and `fscil grid` has no flags for them.
+    # Which plugins run. A report names its rows after them, and of them `fscil grid` has a flag for `preset` alone.
     PLUGINS = enum.auto()
     # What the data is and how it is divided. Results record it, and each division gets its own section of a report.
     DATA = enum.auto()

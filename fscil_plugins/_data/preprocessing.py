@@ -22,6 +22,7 @@ class Preprocessing:
         interpolation: the name of one of Pillow's filters.
         mean: what to subtract from the red, green and blue channels.
         std: what to divide them by.
+        whole_if_small: whether an image that fits within the crop is enlarged to fill it, and not cropped.
     """
 
     size: int = 224
@@ -30,6 +31,7 @@ class Preprocessing:
     interpolation: str = "bicubic"
     mean: tuple[float, ...] = attrs.field(default=(0.485, 0.456, 0.406), converter=tuple[float, ...])
     std: tuple[float, ...] = attrs.field(default=(0.229, 0.224, 0.225), converter=tuple[float, ...])
+    whole_if_small: bool = False
 
 
 def resample(image: Image.Image, width: int, height: int, preprocessing: Preprocessing) -> np.ndarray:
@@ -40,6 +42,8 @@ def resample(image: Image.Image, width: int, height: int, preprocessing: Preproc
 
 def centre_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
     """Return the bytes `[size, size, 3]` that torchvision's `Resize` and `CenterCrop` would give."""
+    if preprocessing.whole_if_small and max(image.size) <= preprocessing.size:
+        return resample(image, preprocessing.size, preprocessing.size, preprocessing)
     if not preprocessing.squash:
         image = _without_far_ends(image)
     width, height = _resized_shape(image.width, image.height, preprocessing)

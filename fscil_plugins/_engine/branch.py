@@ -1,10 +1,12 @@
 """A backbone with its trainer, weights and preprocessing. All this is known before any network is built."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
 from .._common.conversion import as_json, as_path
+from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._data.items import Benchmark
 from .._data.preprocessing import Preprocessing
@@ -21,7 +23,7 @@ class Branch:
         backbone: the member that builds the network.
         trainer: the member that trains it, or None if it stays frozen.
         weights: what the backbone says about its pretrained weights.
-        weights_digest: the SHA-256 of their file, or None if they have no file.
+        weights_digest: the SHA-256 of their file, a digest of all if they have several, or None if they have none.
         preprocessing: the test transform.
         frozen_seed: what the random layers of a frozen network are drawn from. It is the same in every run, so that all
             runs can share the features. A trained network is drawn from the run's seed instead.
@@ -47,6 +49,12 @@ class Branch:
         backbone = next(member for member in composition.backbones if member.alias == self.alias)
         return attrs.evolve(self, backbone=backbone, trainer=composition.trainer_of(backbone))
 
+    def check_classes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> None:
+        """Let the trainer refuse a base session."""
+        if self.trainer:
+            with self.trainer.named_in_errors("check_classes"):
+                self.trainer.plugin.check_classes(base_classes, all_classes)
+
     def as_json(self) -> dict[str, Any]:
         """Return the weights and the preprocessing as results and model files record them."""
         preprocessing = attrs.asdict(self.preprocessing)
@@ -56,6 +64,8 @@ class Branch:
             "weights": self.weights.source,
             "revision": self.weights.revision,
             "sha256": self.weights_digest,
+            "pretraining": self.weights.pretraining,
+            "pooling": self.weights.pooling,
             "preprocessing": preprocessing,
         }
 
@@ -71,22 +81,32 @@ def make_branch(backbone: Member[Backbone], composition: Composition, benchmark:
         weights = backbone.plugin.describe()
     preprocessing = _choose_preprocessing(backbone.plugin, weights, benchmark)
     _check_preprocessing(preprocessing, weights, backbone.alias)
-    digest = backbone.plugin_class.content_of(as_path(weights.file)) if weights.file else None
+    digest = _weights_digest(backbone, weights)
     frozen_seed = (0, backbone.plugin_class.name)
     return Branch(backbone, composition.trainer_of(backbone), weights, digest, preprocessing, frozen_seed)
+
+
+def _weights_digest(backbone: Member[Backbone], weights: Weights) -> str | None:
+    files = [as_path(file) for file in (weights.file, *weights.more_files) if file]
+    digests = [backbone.plugin_class.content_of(file) for file in files]
+    if len(digests) > 1:
+        return digest_of(digests)
+    return digests[0] if digests else None
 
 
 def _choose_preprocessing(backbone: Backbone, weights: Weights, benchmark: Benchmark | None) -> Preprocessing:
     """The backbone's options override the benchmark's transform, which overrides the weights' own."""
     preprocessing = weights.preprocessing
-    has_patches = weights.patch > 1
-    if benchmark and not (benchmark.small_images and has_patches):
+    needs_enlarged_images = weights.patch > 1 or preprocessing.whole_if_small
+    if benchmark and not (benchmark.small_images and needs_enlarged_images):
         preprocessing = attrs.evolve(preprocessing, **benchmark.transform)
     if backbone.size is not None:
         # The crop keeps its share of the image.
         resize = round(backbone.size * preprocessing.resize / preprocessing.size)
         preprocessing = attrs.evolve(preprocessing, size=backbone.size, resize=resize)
-    options: dict[str, Any] = {"resize": backbone.resize, "mean": backbone.mean, "std": backbone.std}
+    if backbone.resize is not None:
+        preprocessing = attrs.evolve(preprocessing, resize=backbone.resize, whole_if_small=False)
+    options: dict[str, Any] = {"mean": backbone.mean, "std": backbone.std}
     return attrs.evolve(preprocessing, **{name: value for name, value in options.items() if value is not None})
 
 

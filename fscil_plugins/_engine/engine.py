@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .._common.errors import FscilError
 from .._common.tensors import add_prefix, select_prefix
 from .._data.images import Images
 from .._data.items import Inputs
@@ -70,6 +71,18 @@ class Engine:
             return
         for network in self.networks:
             network.train(inputs, labels)
+        for classifier in self.classifiers:
+            self._check_exports_for(classifier)
+
+    def _check_exports_for(self, classifier: Member[Classifier]) -> None:
+        """A trainer may leave out what it declares, as one does that loads a file without a head."""
+        index = self._sole_branch_of(classifier)
+        trainer = None if index is None else self.branches[index].trainer
+        if index is None or trainer is None:
+            return
+        for need in classifier.plugin.needs:
+            if need in trainer.plugin.exports and need not in self.networks[index].declared_exports:
+                raise FscilError(f"'{classifier.alias}' needs a trained {need}, and '{trainer.alias}' gave none.")
 
     def encode(self, inputs: Inputs, *, cache: bool = True) -> Features:
         """Return the features of all inputs. Damaged images are named together, once the others are in the cache."""
@@ -163,15 +176,16 @@ class Engine:
     ) -> Session:
         index = self._sole_branch_of(classifier)
         seen = features.by_branch if index is None else [features.by_branch[index]]
-        trainer = None if index is None else self.branches[index].trainer
+        exports = {} if index is None else self.networks[index].exports()
+        declared_exports = () if index is None else self.networks[index].declared_exports
         return Session(
             features=self.features_for(classifier, features),
             labels=torch.tensor(labels, device=self.hardware.device),
             known=self.classes,
             classes=max(labels) + 1,
             parts=tuple(tensor.shape[1] for tensor in seen),
-            exports={} if index is None else self.networks[index].exports(),
-            declared_exports=tuple(trainer.plugin.exports) if trainer else (),
+            exports=exports,
+            declared_exports=declared_exports,
             images=self._images_for(classifier, features),
             device=self.hardware.device,
             generator=generator,

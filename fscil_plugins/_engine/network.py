@@ -71,6 +71,14 @@ class Network:
         state = select_prefix("trainer", self.trained_state)
         return {name: tensor.to(self.hardware.device, copy=True) for name, tensor in state.items()}
 
+    @property
+    def declared_exports(self) -> tuple[str, ...]:
+        """The names that the trainer declares as its exports, of those that it has set."""
+        if not self.branch.trainer:
+            return ()
+        fields = {name.partition(".")[0] for name in select_prefix("trainer", self.trained_state)}
+        return tuple(name for name in self.branch.trainer.plugin.exports if name.partition(".")[0] in fields)
+
     def with_images(self, images: Sequence[LazyImage]) -> Images:
         """Return the record through which a classifier reaches some images, and its own copy of this network."""
         return Images(images, self.branch.preprocessing, self.hardware.device, lambda: copy.deepcopy(self.module))

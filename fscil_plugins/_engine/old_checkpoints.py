@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import attrs
 from loguru import logger
 
 from .._common.digests import digest_of, file_digest
@@ -16,12 +15,14 @@ from .branch import Branch
 _OWN_PACKAGE = "fscil-plugins"
 _OLD_VERSION = "0.1.0"
 _VERSION_LENGTH = 12
+_OLD_PREPROCESSING_FIELDS = ("size", "resize", "squash", "interpolation", "mean", "std")
 
 
 def take_over_old_checkpoints(branch: Branch, circumstances: Sequence[object], folder: Path) -> None:
     """Move to `folder` the checkpoints that version 0.1 would have resumed from, if there are any."""
     recipes = [_old_recipe(member) for member in branch.members]
-    identity = [recipes, branch.weights_digest, attrs.asdict(branch.preprocessing), ""]
+    preprocessing = {name: getattr(branch.preprocessing, name) for name in _OLD_PREPROCESSING_FIELDS}
+    identity = [recipes, branch.weights_digest, preprocessing, ""]
     old_folder = folder.with_stem(digest_of(identity, *circumstances))
     if old_folder.is_dir() and not folder.exists():
         old_folder.rename(folder)

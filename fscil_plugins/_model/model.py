@@ -14,6 +14,7 @@ from .._common.settings import SETTINGS, check_choice_of_plugins
 from .._data.features_file import checked_features
 from .._data.items import Data, without_damaged
 from .._data.python_inputs import is_features, read_images, read_labelled
+from .._engine.weights_export import check_weights_export, export_weights
 from .._plugins.composition import compose
 from .._plugins.plugin import Plugin
 from .._plugins.selection import Plugins, select_plugins, select_preset
@@ -99,10 +100,20 @@ class Model:
         """Write the backbones and the head as one ONNX graph, with class names and preprocessing in its metadata."""
         from .export import export_onnx
 
-        if Path(path).resolve() in self._versions_on_disk:
-            raise FscilError(f"{path} is the model file itself. Give the graph another name.")
+        self._refuse_own_file(Path(path))
         check_writable(Path(path))
         export_onnx(self._state, Path(path))
+
+    def export_weights(self, path: PathLike) -> None:
+        """Write the trained backbone and its trainer's head to a `.pth` file, which the trainer `checkpoint` loads."""
+        state = self._state
+        self._refuse_own_file(Path(path))
+        check_weights_export(Path(path), state.engine.branches)
+        export_weights(Path(path), state.engine.networks, state.classes[: state.base_classes], state.base_classes)
+
+    def _refuse_own_file(self, path: Path) -> None:
+        if path.resolve() in self._versions_on_disk:
+            raise FscilError(f"{path} is the model file itself. Give the export another name.")
 
     def _has_changed(self, real_path: Path) -> bool:
         if real_path not in self._versions_on_disk or not real_path.exists():

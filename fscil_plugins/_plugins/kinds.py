@@ -62,9 +62,11 @@ class Weights:
         preprocessing: the test transform that belongs to the weights.
         file: the file of the weights, whose content identifies them. It is None if they are random or in the code.
         patch: the image size must be a multiple of this.
-        pretraining: the data that the weights were trained on, such as "ImageNet".
+        pretraining: the data that the weights were trained on, such as "ImageNet-21k". It is "" if that is unknown.
         revision: the file's revision on a model hub. Results and saved models record it.
         notes: what results should say about the backbone.
+        pooling: how the network turns its last layer into one vector, such as "class token".
+        more_files: other files that decide the network, such as its configuration. Their content counts like `file`'s.
     """
 
     source: str
@@ -75,6 +77,8 @@ class Weights:
     pretraining: str = ""
     revision: str = ""
     notes: Sequence[str] = ()
+    pooling: str = ""
+    more_files: Sequence[Path] = ()
 
 
 class Backbone(Plugin):
@@ -105,6 +109,10 @@ class Backbone(Plugin):
         """Return the network with its weights, for square images of this side. A fully cached run never calls this."""
         raise NotImplementedError
 
+    def checkpoint_key(self, key: str) -> str:
+        """Return what the field's checkpoints call an entry of the network's state dict, for exported weights."""
+        return key
+
     @hookimpl
     def encode(self, network: nn.Module, images: Tensor) -> Tensor:
         features: Tensor = network(images)
@@ -121,6 +129,12 @@ class Trainer(Plugin):
 
     exports: ClassVar[Collection[str]] = ()
     check_backbone: ClassVar[str] = defaults.CHECK_BACKBONE
+
+    def check_classes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> None:
+        """Raise `FscilError` if the trainer can't serve these base classes. This runs before any heavy work.
+
+        `all_classes` has every class of the data, in the data's own order, whether or not a session uses it.
+        """
 
 
 class Classifier(Plugin):

@@ -16,9 +16,9 @@ KINDS = ["classifier", "aggregator", "trainer", "observer"]
 NAMES = [entry.name for entry in registry.entries(KINDS) if entry.package == "fscil-plugins"]
 MARKS = {"adapter": [NETWORK, SLOW], "alice": SLOW, "bidist": SLOW, "cec": SLOW, "savc": SLOW}
 
-# The other backbones share their code with these four. The plugins that need files are in tests/builtin.
+# The other backbones share their code with these five. The plugins that need files are in tests/builtin.
 BUILT_INS = [
-    *(pytest.param(name, {}, marks=MARKS.get(name, [])) for name in NAMES),
+    *(pytest.param(name, {}, marks=MARKS.get(name, [])) for name in NAMES if name != "checkpoint"),
     pytest.param("fecam", {"calibrated": True}),
     pytest.param("ranpac", {"calibrated": True}),
     pytest.param("sgd", {"update": "backbone"}, marks=SLOW),
@@ -27,6 +27,7 @@ BUILT_INS = [
     pytest.param("dino", {"size": 28}, marks=NETWORK),
     pytest.param("resnet18", {"size": 32}, marks=NETWORK),
     pytest.param("timm", {"size": 32}, marks=NETWORK),
+    pytest.param("hf", {"size": 28}, marks=[NETWORK, SLOW]),
     pytest.param("resnet20", {}),
 ]
 

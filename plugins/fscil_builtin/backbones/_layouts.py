@@ -10,7 +10,8 @@ from torch import Tensor
 
 StateDict = dict[str, Tensor]
 
-_DINOV2_NAMES = {
+# The names that transformers gives the parts of a ViT or a DINOv2, with timm's. A longer name comes before its start.
+_TRANSFORMERS_NAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
@@ -19,6 +20,10 @@ _DINOV2_NAMES = {
     "attention.attention": "attn",
     "layer_scale1.lambda1": "ls1.gamma",
     "layer_scale2.lambda1": "ls2.gamma",
+    "intermediate.dense": "mlp.fc1",
+    "output.dense": "mlp.fc2",
+    "layernorm_before": "norm1",
+    "layernorm_after": "norm2",
     "layernorm": "norm",
 }
 
@@ -32,12 +37,14 @@ class CheckpointLayout:
         prefix: if any key starts with this prefix, only those keys are kept, and the prefix is removed.
         drop: the prefixes of keys that are not part of the backbone.
         convert: a function that renames the remaining keys to timm's.
+        filter_arguments: arguments for the filter through which timm passes a checkpoint of the network's family.
     """
 
     wrappers: Sequence[str] = ("state_dict", "model")
     prefix: str = ""
     drop: tuple[str, ...] = ()
     convert: Callable[[StateDict], StateDict] = dict
+    filter_arguments: Mapping[str, Any] = attrs.field(factory=dict)
 
     def extract(self, checkpoint: Mapping[str, Any]) -> StateDict:
         """Return the backbone's weights under timm's names."""
@@ -60,12 +67,12 @@ def without_prefixes(state: StateDict, prefixes: tuple[str, ...]) -> StateDict:
     return {key: value for key, value in state.items() if not key.startswith(prefixes)}
 
 
-def _from_transformers_dinov2(state: StateDict) -> StateDict:
+def _from_transformers(state: StateDict) -> StateDict:
     """Rename the keys, and stack the query, key and value projections, which transformers keeps apart."""
-    pattern = "|".join(re.escape(name) for name in _DINOV2_NAMES)
+    pattern = "|".join(re.escape(name) for name in _TRANSFORMERS_NAMES)
     renamed = {}
     for key, value in state.items():
-        timm_key = re.sub(pattern, lambda match: _DINOV2_NAMES[match[0]], key)
+        timm_key = re.sub(pattern, lambda match: _TRANSFORMERS_NAMES[match[0]], key)
         renamed[timm_key] = value
 
     query_keys = [key for key in renamed if ".query." in key]
@@ -91,7 +98,11 @@ def _from_microsoft_swin(state: StateDict) -> StateDict:
 
 TIMM = CheckpointLayout()
 DINO = CheckpointLayout(wrappers=("teacher",), prefix="backbone.")
-DINOV2 = CheckpointLayout(drop=("embeddings.mask_token",), convert=_from_transformers_dinov2)
+DINOV2_SMALL = CheckpointLayout(drop=("embeddings.mask_token",), convert=_from_transformers)
+# DINOv2's makers resample the position embeddings without antialiasing. The small network keeps timm's way, which moves
+# its features little, because saved models depend on it.
+DINOV2 = attrs.evolve(DINOV2_SMALL, filter_arguments={"antialias": False})
+TRANSFORMERS_VIT = CheckpointLayout(prefix="vit.", drop=("pooler.",), convert=_from_transformers)
 MOBY_DEIT = CheckpointLayout(prefix="encoder.")
 MOBY_SWIN = CheckpointLayout(prefix="encoder.", convert=_from_microsoft_swin)
 MOCO = CheckpointLayout(prefix="encoder_q.")

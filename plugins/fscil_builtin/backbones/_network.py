@@ -7,9 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from fscil_plugins import FscilError
-
-from ._checkpoint import read_checkpoint
+from .._checkpoint_files import read_checkpoint, require_exact_fit
 from ._layouts import CheckpointLayout, StateDict
 
 
@@ -26,13 +24,13 @@ def create_network(architecture: str, size: int, **arguments: Any) -> nn.Module:
 def load_weights(network: nn.Module, path: Path, layout: CheckpointLayout) -> None:
     """Load a checkpoint into the network, and skip the checkpoint's classifier."""
     state = layout.extract(read_checkpoint(path))
-    state = _apply_timm_filter(network, state)
+    state = _apply_timm_filter(network, state, **layout.filter_arguments)
     state = _without_classifier(network, state)
-    _require_exact_fit(network, state, path)
+    require_exact_fit(network.state_dict(), state, path)
     network.load_state_dict(network.state_dict() | state)
 
 
-def _apply_timm_filter(network: nn.Module, state: StateDict) -> StateDict:
+def _apply_timm_filter(network: nn.Module, state: StateDict, **arguments: Any) -> StateDict:
     """Apply the filter of the network's model family, which renames keys and resamples position embeddings."""
     family = sys.modules[type(network).__module__]
     checkpoint_filter = getattr(family, "checkpoint_filter_fn", None)
@@ -41,7 +39,7 @@ def _apply_timm_filter(network: nn.Module, state: StateDict) -> StateDict:
     takes_the_network = len(inspect.signature(checkpoint_filter).parameters) > 1
     if not takes_the_network:
         return state
-    return checkpoint_filter(state, network)
+    return checkpoint_filter(state, network, **arguments)
 
 
 def _without_classifier(network: nn.Module, state: StateDict) -> StateDict:
@@ -56,25 +54,3 @@ def _without_classifier(network: nn.Module, state: StateDict) -> StateDict:
     modules = tuple(f"{name.partition('.')[0]}." for name in names)
     expected = network.state_dict()
     return {key: value for key, value in state.items() if key in expected or not key.startswith(modules)}
-
-
-def _require_exact_fit(network: nn.Module, state: StateDict, path: Path) -> None:
-    """Require every key to match by name and shape, because a partly random network gives plausible, wrong results."""
-    expected = network.state_dict()
-    # Older checkpoints lack batch norm's step counters, which affect no output.
-    required_keys = [key for key in expected if not key.endswith("num_batches_tracked")]
-    shared_keys = [key for key in state if key in expected]
-    keys_by_problem = {
-        "missing": [key for key in required_keys if key not in state],
-        "unexpected": [key for key in state if key not in expected],
-        "misshapen": [key for key in shared_keys if getattr(state[key], "shape", None) != expected[key].shape],
-    }
-
-    problems = []
-    for problem, keys in keys_by_problem.items():
-        if keys:
-            problems.append(f"{len(keys)} {problem} keys, such as {keys[0]}")
-    if problems:
-        raise FscilError(
-            f"{path} doesn't fit this architecture: {'; '.join(problems)}. Check that it is the right file."
-        )

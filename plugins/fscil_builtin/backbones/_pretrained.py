@@ -21,19 +21,26 @@ class Architecture:
         timm_name: its name in timm.
         dimensions: the width of its features.
         patch: the number of which the image size must be a multiple.
+        pooling: how it turns its last layer into features.
     """
 
     timm_name: str
     dimensions: int
     patch: int = 1
+    pooling: str = "average"
 
 
 RESNET18 = Architecture("resnet18", dimensions=512)
 RESNET50 = Architecture("resnet50", dimensions=2048)
 SWIN_T = Architecture("swin_tiny_patch4_window7_224", dimensions=768, patch=32)
-VIT_S8 = Architecture("vit_small_patch8_224", dimensions=384, patch=8)
-VIT_S14 = Architecture("vit_small_patch14_dinov2", dimensions=384, patch=14)
-VIT_S16 = Architecture("vit_small_patch16_224", dimensions=384, patch=16)
+VIT_S8 = Architecture("vit_small_patch8_224", dimensions=384, patch=8, pooling="class token")
+VIT_S14 = Architecture("vit_small_patch14_dinov2", dimensions=384, patch=14, pooling="class token")
+VIT_S16 = Architecture("vit_small_patch16_224", dimensions=384, patch=16, pooling="class token")
+VIT_B14 = Architecture("vit_base_patch14_dinov2", dimensions=768, patch=14, pooling="class token")
+VIT_B16 = Architecture("vit_base_patch16_224", dimensions=768, patch=16, pooling="class token")
+VIT_L14 = Architecture("vit_large_patch14_dinov2", dimensions=1024, patch=14, pooling="class token")
+
+LVD_142M = "LVD-142M, which includes ImageNet-21k"
 
 
 class Pretrained(Backbone):
@@ -45,12 +52,14 @@ class Pretrained(Backbone):
         layout: where the checkpoint holds the backbone.
         preprocessing: the weights' own test transform. It is repeated here, so that a run from the cache needn't
             import timm.
+        pretraining: the data that the weights were trained on.
     """
 
     architecture: ClassVar[Architecture]
     location: ClassVar[str]
     layout: ClassVar[_layouts.CheckpointLayout] = _layouts.TIMM
     preprocessing: ClassVar[Preprocessing] = Preprocessing()
+    pretraining: ClassVar[str] = "ImageNet"
 
     weights: Path | None = option(None, "A local copy of the checkpoint, which replaces the download.", recipe=False)
 
@@ -63,7 +72,8 @@ class Pretrained(Backbone):
             dimensions=self.architecture.dimensions,
             patch=self.architecture.patch,
             preprocessing=self.preprocessing,
-            pretraining="ImageNet" if file.is_published else "",
+            pretraining=self.pretraining if file.is_published else "",
+            pooling=self.architecture.pooling,
         )
 
     def build(self, weights: Weights, size: int) -> nn.Module:

@@ -11,8 +11,8 @@ from loguru import logger
 
 from fscil_plugins import FscilError, Pin
 
+from .._checkpoint_files import read_checkpoint
 from .._download import download, scratch_for
-from ._checkpoint import read_checkpoint
 
 _HUGGING_FACE_FILE = "model.safetensors"
 _SHA256 = re.compile("[0-9a-f]{64}")
@@ -21,6 +21,15 @@ _SHA256 = re.compile("[0-9a-f]{64}")
 PINS = {
     "facebook/dinov2-small": Pin(
         "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+    ),
+    "facebook/dinov2-base": Pin(
+        "f9e44c814b77203eaa57a6bdbbd535f21ede1415", "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841"
+    ),
+    "facebook/dinov2-large": Pin(
+        "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c", "399fba97a95f22c36834418bc69373364a99af3a1153da1c0fb31db567c92e23"
+    ),
+    "google/vit-base-patch16-224-in21k": Pin(
+        "b4569560a39a0f1af58e3ddaf17facf20ab919b0", "fd4e1169c7aa6c2dbfa8a6448be13b35abc0ee256190857c90009d12c094619b"
     ),
     "timm/resnet18.a1_in1k": Pin(
         "491b427b45c94c7fb0e78b5474cc919aff584bbf", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
@@ -64,18 +73,22 @@ def locate(user_file: Path | None, location: str, saved_pin: Pin | None = None) 
         file = _fetch_from_hugging_face(location, _wanted_pin(location, saved_pin))
         return WeightsFile(file, location, revision=file.parent.name)  # The cache names folders by their commits.
     except Exception as error:
-        raise _download_error(location, error) from error
+        raise download_error(location, error) from error
 
 
-def _download_error(location: str, error: Exception) -> FscilError:
+def download_error(location: str, error: Exception) -> FscilError:
+    """Return an error that says why a download failed, and how to do without it."""
     address = location if "://" in location else f"https://huggingface.co/{location}"
-    cause = str(error) if isinstance(error, ConnectionError | FscilError) else type(error).__name__
-    remedy = "Check the connection"
-    if type(error).__name__ == "GatedRepoError":
-        remedy = f"Accept the terms at {address} and log in with `hf auth login`"
+    kind = type(error).__name__
+    cause = str(error) if isinstance(error, ConnectionError | FscilError) else kind
+    remedy = "Check the name and the connection"
+    if kind == "GatedRepoError":
+        remedy = f"It is gated. Accept the terms at {address} and log in with `hf auth login`"
+    if kind in ("RepositoryNotFoundError", "HFValidationError"):
+        remedy = "No public model has this name. Check it, log in with `hf auth login` if the model is private"
     return FscilError(
-        f"Could not download the weights {location} ({cause}). {remedy}, or get the file from {address} and pass it to "
-        "the backbone with --set ALIAS.weights=FILE."
+        f"Could not download the weights {location} ({cause}). {remedy}, or get a copy from {address} and pass it to "
+        "the backbone with --set ALIAS.weights=PATH."
     )
 
 
@@ -112,8 +125,8 @@ def _fetch_from_hugging_face(repository: str, pin: Pin) -> Path:
     logger.info("Downloading {} from Hugging Face", repository)
     if pin.revision:
         with contextlib.suppress(Exception):  # If more than this revision is out of reach, main fails too.
-            return _download_from_hugging_face(repository, pin.revision, pin.sha256)
-    file = _download_from_hugging_face(repository, "main")
+            return download_from_hugging_face(repository, pin.revision, pin.sha256)
+    file = download_from_hugging_face(repository, "main")
     if pin.sha256 and _sha256(file) != pin.sha256:
         logger.warning("The pinned weights of {} are out of reach, and its main branch has other ones.", repository)
     return file
@@ -126,11 +139,13 @@ def _cached(repository: str, revision: str) -> Path | None:
     return Path(cached) if isinstance(cached, str) else None
 
 
-def _download_from_hugging_face(repository: str, revision: str, sha256: str = "") -> Path:
+def download_from_hugging_face(
+    repository: str, revision: str, sha256: str = "", name: str = _HUGGING_FACE_FILE
+) -> Path:
     """The library checks only the size. It names a large file by the SHA-256 that the server states for it."""
     from huggingface_hub import hf_hub_download
 
-    file = Path(hf_hub_download(repository, _HUGGING_FACE_FILE, revision=revision))
+    file = Path(hf_hub_download(repository, name, revision=revision))
     content = file.resolve()
     expected = sha256 or content.name
     if _SHA256.fullmatch(expected) and _sha256(content) != expected:

@@ -6,7 +6,7 @@ The paper names no checkpoints, so these are the ones that their makers trained 
 from fscil_plugins import Preprocessing
 
 from . import _layouts
-from ._pretrained import RESNET50, SWIN_T, VIT_S8, VIT_S14, VIT_S16, Pretrained
+from ._pretrained import LVD_142M, RESNET50, SWIN_T, VIT_S8, VIT_S14, VIT_S16, Pretrained
 
 _FACEBOOK = "https://dl.fbaipublicfiles.com"
 _MOBY = "https://github.com/SwinTransformer/storage/releases/download/v1.0.3"
@@ -24,7 +24,8 @@ class DinoV2(Pretrained):
 
     architecture = VIT_S14
     location = "facebook/dinov2-small"
-    layout = _layouts.DINOV2
+    layout = _layouts.DINOV2_SMALL
+    pretraining = LVD_142M
 
 
 class DinoS8(Pretrained):

@@ -35,7 +35,9 @@ class ResNet18(Pretrained):
     def describe(self) -> Weights:
         if self.pretrained:
             return super().describe()
-        return Weights(source="no pretrained weights", dimensions=self.architecture.dimensions)
+        return Weights(
+            source="no pretrained weights", dimensions=self.architecture.dimensions, pooling=self.architecture.pooling
+        )
 
     def build(self, weights: Weights, size: int) -> nn.Module:
         if self.pretrained:

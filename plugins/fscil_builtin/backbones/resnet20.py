@@ -9,6 +9,24 @@ _BLOCKS_PER_STAGE = 3
 _STEM_CHANNELS = 16
 _STAGE_CHANNELS = (16, 32, 64)
 
+# Our names for a convolution and its batch norm, with those in CEC's code base.
+_CEC_NAMES = {
+    "stem.0.0.": "conv1.",
+    "stem.0.1.": "bn1.",
+    "first.0.": "conv1.",
+    "first.1.": "bn1.",
+    "second.0.": "conv2.",
+    "second.1.": "bn2.",
+    "shortcut.": "downsample.",
+}
+
+
+def cec_key(key: str) -> str:
+    """Return the key that CEC's code base gives an entry of ResNet-20's state dict."""
+    for ours, theirs in _CEC_NAMES.items():
+        key = key.replace(ours, theirs)
+    return key
+
 
 def _convolution_and_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
@@ -60,7 +78,11 @@ class ResNet20(Backbone):
             source="no pretrained weights",
             dimensions=_STAGE_CHANNELS[-1],
             preprocessing=Preprocessing(size=_IMAGE_SIDE, resize=_IMAGE_SIDE),
+            pooling="average",
         )
+
+    def checkpoint_key(self, key: str) -> str:
+        return cec_key(key)
 
     def build(self, weights: Weights, size: int) -> nn.Module:
         layers: collections.OrderedDict[str, nn.Module] = collections.OrderedDict()

@@ -16,6 +16,8 @@ from ._weights_files import locate
 # and DINOv2's LVD-142M includes ImageNet.
 _IMAGENET_TAGS = ("in1k", "in2", "in12k", "dino", "mae", "lvd142m")
 
+_POOLING_WORDS = {"avg": "average", "token": "class token", "map": "attention"}
+
 
 def _timm_configuration(model: str) -> Any:
     import timm
@@ -53,8 +55,21 @@ def _notes_on_preprocessing(configuration: Any) -> list[str]:
 
 
 def _pretraining(configuration: Any) -> str:
+    """The tag of timm's weights names their data or their makers, as in "laion2b_ft_in1k"."""
     tag = configuration.tag or ""
-    return "ImageNet" if any(name in tag for name in _IMAGENET_TAGS) else ""
+    if any(name in tag for name in _IMAGENET_TAGS):
+        return "ImageNet"
+    return f"as timm's tag '{tag}' says" if tag else ""
+
+
+def _pooling(network: nn.Module) -> str:
+    """Return timm's word for a network's pooling, which transformers keep as text, and others in a layer."""
+    for module in network.modules():
+        pooling = getattr(module, "global_pool", None)
+        name = getattr(pooling, "pool_type", pooling)
+        if isinstance(name, str) and name:
+            return _POOLING_WORDS.get(name, name)
+    return ""
 
 
 def _feature_dimensions(network: nn.Module) -> int:
@@ -100,6 +115,7 @@ class TimmModel(Backbone):
             dimensions=_feature_dimensions(network),
             patch=_patch_size(network),
             pretraining=_pretraining(configuration) if file.is_published else "",
+            pooling=_pooling(network),
             preprocessing=preprocessing,
             notes=_notes_on_preprocessing(configuration),
         )

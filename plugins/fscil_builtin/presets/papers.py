@@ -45,3 +45,10 @@ BASE_BIAS = Preset(
     options=_ALICE_PRETRAINED,
     datasets=_ALICE_DATASETS,
 )
+
+CHECKPOINT = Preset(
+    summary="NoNPC on a network that is loaded from checkpoint.file, with the field's architecture for each data set.",
+    plugins="resnet18,checkpoint,np",
+    options=_FROM_SCRATCH,  # The file replaces every weight, so none is downloaded.
+    datasets={"cifar100": {"plugins": "resnet20,checkpoint,np"}},
+)

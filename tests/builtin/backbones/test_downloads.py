@@ -6,15 +6,18 @@ import http.server
 import io
 import shutil
 import threading
+from pathlib import Path
 
 import huggingface_hub
 import pytest
 import timm
 import torch
+import transformers
 from safetensors.torch import save
 
 from fscil_builtin.backbones import _weights_files
 from fscil_builtin.backbones._weights_files import locate
+from fscil_builtin.backbones.hugging_face import HuggingFace
 from fscil_plugins import FscilError, Pin, fit, load
 
 REPOSITORY = "maker/net"
@@ -22,7 +25,10 @@ OLD, NEW, MIRRORS_OWN = "a" * 40, "b" * 40, "c" * 40
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
-    """Serves `files`, which has for each revision its commit and its content. `fault` says what goes wrong."""
+    """Serves `files`, which has for each revision its commit and its content. `fault` says what goes wrong.
+
+    The content is that of every file, or else a folder of files.
+    """
 
     def do_HEAD(self):
         self.server.requests += 1
@@ -33,6 +39,15 @@ class Hub(http.server.BaseHTTPRequestHandler):
             self.end_headers()
             return b""
         commit, content = self.server.files[revision]
+        if isinstance(content, Path):
+            file = content / self.path.split("/")[-1]
+            if not file.exists():
+                self.send_response(404)
+                self.send_header("X-Error-Code", "EntryNotFound")
+                self.send_header("X-Repo-Commit", commit)
+                self.end_headers()
+                return b""
+            content = file.read_bytes()
         self.send_response(200)
         self.send_header("X-Repo-Commit", commit)
         self.send_header("ETag", sha256(content))
@@ -133,3 +148,37 @@ def test_a_model_of_an_unpinned_repository_loads_on_a_new_machine_after_a_new_up
     shutil.rmtree(tmp_path / "hub")
     hub.files = {"main": (NEW, new), OLD: (OLD, old)}
     assert load(tmp_path / "model").predict(folder / "test") == model.predict(folder / "test")
+
+
+def tiny_vit(folder):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
+    transformers.ViTModel(transformers.ViTConfig(**sizes)).save_pretrained(folder)
+    return folder
+
+
+def test_hf_takes_a_saved_models_revision_and_then_asks_the_hub_no_more(hub, folder, tmp_path):
+    old = tiny_vit(tmp_path / "old")
+    hub.files = {"main": (OLD, old)}  # A mirror, which knows no revision.
+    model = fit(folder, "hf,np", options={"hf.model": "maker/vit"})
+    model.save(saved := tmp_path / "model.safetensors")
+
+    shutil.rmtree(tmp_path / "hub")
+    hub.files = {"main": (NEW, tiny_vit(tmp_path / "new")), OLD: (OLD, old)}
+    assert load(saved).predict(folder / "test") == model.predict(folder / "test")
+    hub.requests = 0
+    load(saved)
+    assert hub.requests == 0
+
+
+def test_hf_names_a_gated_or_missing_model_and_downloads_no_weights_of_a_text_model(hub, tmp_path):
+    with pytest.raises(FscilError, match="Could not download the weights maker/vit"):
+        HuggingFace(model="maker/vit").describe()
+    hub.fault = "gated"
+    with pytest.raises(FscilError, match=r"It is gated.*hf auth login"):
+        HuggingFace(model="maker/vit").describe()
+
+    transformers.BertConfig().save_pretrained(text_model := tiny_vit(tmp_path / "text"))
+    hub.files, hub.fault = {"main": (OLD, text_model)}, ""
+    with pytest.raises(FscilError, match="no image encoder"):
+        HuggingFace(model="maker/vit").describe()
+    assert not list((tmp_path / "hub").rglob("model.safetensors"))

@@ -17,7 +17,7 @@ from fscil_plugins._benchmark.shared_work import SharedWork
 from fscil_plugins._common.settings import Settings
 from internals import raw_features
 
-FROM_TIMM = ["resnet18", "resnet50", "resnet50-tv", "dino-s8", "dino-s16", "deit-s", "swin-t"]
+FROM_TIMM = ["resnet18", "resnet50", "resnet50-tv", "dino-s8", "dino-s16", "deit-s", "swin-t", "vit-b16"]
 
 
 def test_the_list_of_backbones_with_timms_weights_is_complete():

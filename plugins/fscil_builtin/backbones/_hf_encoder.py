@@ -1,0 +1,111 @@
+"""Makes a model of `transformers` into a network that gives one vector per image."""
+
+import inspect
+from pathlib import Path
+from typing import Any, Literal
+
+from torch import Tensor, nn
+
+from fscil_plugins import FscilError
+
+Pooling = Literal["auto", "token", "average"]
+
+_FEATURE_MAP_AXES = 4  # [N, D, H, W]
+
+
+def read_configuration(folder: Path, source: str) -> Any:
+    """Return a model's configuration, or refuse a model that is no image encoder. This needs none of its weights."""
+    import transformers
+
+    try:
+        configuration = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except (ValueError, OSError) as error:
+        raise FscilError(
+            f"transformers doesn't know the architecture of {source}. Upgrade transformers if the model is new. Code "
+            f"that comes with a model is never run. ({str(error).splitlines()[0]})"
+        ) from error
+    if configuration.model_type == "timm_wrapper":
+        raise FscilError(f"{source} is a model of timm. Use the backbone timm for it.")
+    model_class = transformers.MODEL_MAPPING.get(type(configuration), None)
+    takes_images_alone = getattr(model_class, "main_input_name", "") == "pixel_values"
+    has_decoder = getattr(configuration, "is_encoder_decoder", False)
+    if has_decoder or not (takes_images_alone or _is_image_and_text(model_class)):
+        raise FscilError(
+            f"{source} is no image encoder: it is a model of the type '{configuration.model_type}'. Choose one such as "
+            "a ViT, a ConvNeXt, CLIP or SigLIP."
+        )
+    return configuration
+
+
+def _is_image_and_text(model_class: object) -> bool:
+    """Say whether a model has an encoder for images and another for text, as CLIP and SigLIP do."""
+    return hasattr(model_class, "get_image_features") and hasattr(model_class, "get_text_features")
+
+
+def load_encoder(folder: Path, source: str, pooling: Pooling) -> "ImageEncoder":
+    """Return the model with its weights, all of which must be there."""
+    import transformers
+
+    configuration = read_configuration(folder, source)
+    if hasattr(configuration, "mask_ratio"):
+        configuration.mask_ratio = 0.0  # A masked autoencoder would hide random patches.
+    try:
+        model, report = transformers.AutoModel.from_pretrained(
+            folder, config=configuration, trust_remote_code=False, weights_only=True, output_loading_info=True
+        )
+    except Exception as error:  # Each format of weights has errors of its own.
+        raise FscilError(f"The weights of {source} are damaged, or don't fit its configuration: {error}") from error
+
+    encoder = ImageEncoder(model.float(), pooling)
+    missing = sorted(set(report["missing_keys"]) & set(model.state_dict()))
+    if missing:
+        raise FscilError(f"{source} lacks {len(missing)} weights, such as {missing[0]}, which would stay random.")
+    return encoder.eval()
+
+
+class ImageEncoder(nn.Module):
+    """A model of `transformers`, without the parts that an image's features don't need.
+
+    Attributes:
+        pooling: what the last call took as the features, in words.
+    """
+
+    def __init__(self, model: Any, pooling: Pooling) -> None:
+        super().__init__()
+        self.model = model
+        self.pooling = ""
+        self._wanted_pooling = pooling
+        self._has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in model.state_dict())
+        if _is_image_and_text(model):
+            model.text_model = None
+        if hasattr(getattr(model, "pooler", None), "dense"):
+            model.pooler = None  # This layer served the pretraining, and many checkpoints leave it random.
+
+    def forward(self, images: Tensor) -> Tensor:
+        output = self._run(images)
+        if self._wanted_pooling == "auto":
+            pooled = output if isinstance(output, Tensor) else getattr(output, "pooler_output", None)
+            if pooled is not None:
+                self.pooling = "image embedding" if _is_image_and_text(self.model) else "the model's own pooler"
+                return pooled.flatten(1)
+        return self._pool(output.last_hidden_state)
+
+    def _run(self, images: Tensor) -> Any:
+        encode = self.model.forward
+        if _is_image_and_text(self.model):
+            encode = (
+                self.model.get_image_features if self._wanted_pooling == "auto" else self.model.vision_model.forward
+            )
+        arguments = {"pixel_values": images.contiguous()}
+        if "interpolate_pos_encoding" in inspect.signature(encode).parameters:
+            return encode(**arguments, interpolate_pos_encoding=True)  # This allows any image size.
+        return encode(**arguments)
+
+    def _pool(self, last_layer: Tensor) -> Tensor:
+        if self._wanted_pooling == "token" and not self._has_class_token:
+            raise FscilError("This model has no class token. Set pool to auto or average.")
+        if self._has_class_token and self._wanted_pooling != "average" and last_layer.ndim < _FEATURE_MAP_AXES:
+            self.pooling = "class token"
+            return last_layer[:, 0]
+        self.pooling = "average"
+        return last_layer.mean((2, 3)) if last_layer.ndim == _FEATURE_MAP_AXES else last_layer.mean(1)

@@ -1,0 +1,121 @@
+import contextlib
+import importlib.util
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from fscil_plugins import Backbone, FscilError, Pin, Weights, option
+
+from ._hf_encoder import ImageEncoder, Pooling, load_encoder, read_configuration
+from ._hf_files import CONFIGURATION, HubFolder, ModelFolder
+from ._hf_preprocessing import guessed_preprocessing, preprocessing_of
+from ._pretrained import LVD_142M
+from ._weights_files import PINS
+
+# A model's files don't say what it was trained on. These publishers' papers do, for the names that start so.
+_PRETRAINING = {
+    "facebook/dinov2-": LVD_142M,
+    "facebook/convnext": "ImageNet",
+    "facebook/deit-": "ImageNet",
+    "facebook/dino-": "ImageNet",
+    "facebook/vit-mae-": "ImageNet",
+    "google/siglip": "WebLI",
+    "google/vit-": "ImageNet-21k",
+    "microsoft/resnet-": "ImageNet",
+    "microsoft/swin": "ImageNet",
+    "openai/clip-": "OpenAI's 400 million images with text",
+}
+
+
+class HuggingFace(Backbone):
+    """Any image encoder of `transformers`, CLIP and SigLIP too, by its name or from a folder. It needs the extra `hf`.
+
+    The model's own processor gives the preprocessing. Code that comes with a model is never run.
+    """
+
+    model: str = option("facebook/dinov2-small", "The model's name on Hugging Face, or its folder.")
+    weights: Path | None = option(None, "A local folder of the model, which replaces the download.", recipe=False)
+    pool: Pooling = option(
+        "auto",
+        "What the features are. 'auto' takes the image embedding of a model like CLIP, or else the model's own pooler, "
+        "its class token or its last layer's average, whichever comes first. ViT's tanh pooler is never used.",
+    )
+
+    def check_options(self) -> None:
+        folder = Path(self.model).expanduser()
+        if self.model and folder.is_dir():
+            self.model = str(folder.absolute())  # A saved model must find it from any other folder.
+
+    def describe(self) -> Weights:
+        if importlib.util.find_spec("transformers") is None:
+            raise FscilError("This backbone needs transformers: pip install 'fscil-plugins[hf]'.")
+        folder = self._folder()
+        with _quiet_transformers():
+            configuration = read_configuration(folder.path, folder.source)
+            first_file, *other_files = folder.weights_files()
+            if folder.processor_file():
+                preprocessing, notes = preprocessing_of(folder.path)
+            else:
+                preprocessing, notes = guessed_preprocessing(configuration)
+            encoder = load_encoder(folder.path, folder.source, self.pool)
+        return Weights(
+            source=folder.source,
+            file=first_file,
+            more_files=[*other_files, folder.path / CONFIGURATION],
+            revision=folder.revision,
+            dimensions=_feature_dimensions(encoder, preprocessing.size, folder.source),
+            pooling=encoder.pooling,
+            patch=_patch_size(configuration, preprocessing.size),
+            pretraining=next((data for start, data in _PRETRAINING.items() if folder.source.startswith(start)), ""),
+            preprocessing=preprocessing,
+            notes=notes,
+        )
+
+    def build(self, weights: Weights, size: int) -> nn.Module:
+        assert weights.file
+        with _quiet_transformers():
+            return load_encoder(weights.file.parent, weights.source, self.pool)
+
+    def _folder(self) -> ModelFolder:
+        if self.weights:
+            return ModelFolder(self.weights, str(self.weights))
+        if Path(self.model).exists() or self.model.startswith((".", "/", "~")):
+            return ModelFolder(Path(self.model), self.model)
+        pin = self.saved_pin or PINS.get(self.model, Pin())
+        return HubFolder(self.model, pin.revision)
+
+
+def _feature_dimensions(encoder: ImageEncoder, size: int, source: str) -> int:
+    """Encode a blank image, since configurations have no common name for the width of the features."""
+    try:
+        with torch.no_grad():
+            _, dimensions = encoder(torch.zeros(1, 3, size, size, device="cpu")).shape
+    except (TypeError, ValueError, RuntimeError, AttributeError, IndexError) as error:
+        raise FscilError(f"{source} is no image encoder: it gave no features for one RGB image ({error}).") from error
+    return int(dimensions)
+
+
+def _patch_size(configuration: Any, size: int) -> int:
+    """Return the side of a patch, or 1 for a model that has none or takes sizes that it doesn't divide."""
+    patch = getattr(getattr(configuration, "vision_config", configuration), "patch_size", None)
+    return patch if isinstance(patch, int) and size % patch == 0 else 1
+
+
+@contextlib.contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Hide the library's progress bars and its reports on keys, since the keys that matter are checked here."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

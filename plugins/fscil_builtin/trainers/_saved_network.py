@@ -1,0 +1,97 @@
+"""Finds the encoder and the head in a checkpoint of CEC's code base, of one of its forks, or of this project."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+from torch import Tensor, nn
+
+from fscil_plugins import FscilError
+
+from .._checkpoint_files import read_checkpoint, require_exact_fit
+from ..backbones.resnet20 import cec_key
+
+# Where a file has its tensors: in CEC and most forks, in ALICE, in BiDist, and in other training scripts.
+_WRAPPERS = ("params", "state_dict", "state", "model_state_dict", "model")
+
+# What comes before the encoder's keys: in ALICE, in SAVC, in BiDist, in this project's cache, and in CEC and most
+# forks. ALICE has a second copy under CEC's prefix, so that one comes last.
+_ENCODER_PREFIXES = ("backbone.", "encoder_q.", "feature.", "network.", "encoder.")
+
+# The head: in CEC and most forks, in CLOSER, in BiDist, and in this project's cache. ALICE's is of no use here, since
+# it works on a projection of the features.
+_HEAD_KEYS = ("fc.weight", "classifier.weight", "base_weight", "trainer.head")
+
+# SAVC's head has a row for each class in each of its views. These are its numbers on CIFAR-100, CUB and miniImageNet.
+_SAVC_VIEWS_BY_ROWS = {200: 2, 400: 2, 1200: 12}
+
+# Some forks leave ImageNet's classifier or a projector inside the encoder, where the features don't pass through it.
+_UNUSED_IN_ENCODER = "fc."
+
+
+@attrs.frozen
+class SavedNetwork:
+    """What a checkpoint holds.
+
+    Attributes:
+        path: the file.
+        encoder: the encoder's state dict, with the file's own keys.
+        head: the head's weights `[rows, D]`, or None if the file has none.
+        is_from_fscil: whether this project wrote it. Its heads score by dot products, and the field's by cosines.
+        base_classes: the names of the classes that it was trained on. Only this project's exports have them.
+        preprocessing: the fields of the test transform that belongs to it. Only this project's exports have them.
+    """
+
+    path: Path
+    encoder: Mapping[str, Tensor]
+    head: Tensor | None
+    is_from_fscil: bool
+    base_classes: Sequence[str]
+    preprocessing: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedNetwork":
+        if not path.is_file():
+            raise FscilError(f"There is no file {path}.")
+        checkpoint = read_checkpoint(path)
+        tensors = _tensors_of(checkpoint)
+        if not tensors:
+            raise FscilError(f"{path} holds no network's weights. Its entries are {list(checkpoint)}.")
+        return cls(
+            path=path,
+            encoder=_encoder_of(tensors),
+            head=_head_of(tensors),
+            is_from_fscil="base_classes" in checkpoint or "trainer.head" in tensors,
+            base_classes=checkpoint.get("base_classes", ()),
+            preprocessing=checkpoint.get("preprocessing", {}),
+        )
+
+    def load_into(self, network: nn.Module) -> None:
+        """Replace all of a network's weights, or name the keys that don't fit. Both sides go by CEC's names."""
+        state = {cec_key(key): value for key, value in self.encoder.items()}
+        require_exact_fit({cec_key(key): value for key, value in network.state_dict().items()}, state, self.path)
+        network.load_state_dict({key: state.get(cec_key(key), value) for key, value in network.state_dict().items()})
+
+
+def _tensors_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
+    wrapped = (checkpoint[key] for key in _WRAPPERS if isinstance(checkpoint.get(key), Mapping))
+    state = next(wrapped, checkpoint)
+    # Data-parallel training puts "module." before the keys.
+    return {str(key).removeprefix("module."): value for key, value in state.items() if isinstance(value, Tensor)}
+
+
+def _encoder_of(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the encoder's entries. A file in which no key has an encoder's prefix is an encoder alone."""
+    prefix = next((prefix for prefix in _ENCODER_PREFIXES if any(key.startswith(prefix) for key in tensors)), "")
+    encoder = {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+    return {key: value for key, value in encoder.items() if not key.startswith(_UNUSED_IN_ENCODER)}
+
+
+def _head_of(tensors: Mapping[str, Tensor]) -> Tensor | None:
+    head = next((tensors[key] for key in _HEAD_KEYS if key in tensors), None)
+    is_savc = any(key.startswith("encoder_q.") for key in tensors)
+    if head is None or not is_savc:
+        return head
+    views = _SAVC_VIEWS_BY_ROWS.get(len(head))
+    return head[::views] if views else None  # Each class's first view is the plain image.
