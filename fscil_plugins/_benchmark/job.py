@@ -1,6 +1,7 @@
 """Turns settings into a checked job. Whatever can be refused is refused here, before any heavy work."""
 
 import functools
+import itertools
 from typing import Any
 
 import attrs
@@ -28,6 +29,7 @@ class Job:
         data_digest: a digest of the data's content.
         benchmark: the protocol that the run follows, if it follows one.
         splits: the division of the data for each seed.
+        branch_notes: what the backbones and their trainers want the result to say.
         fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
     """
 
@@ -39,6 +41,7 @@ class Job:
     splits: dict[int, Split]
     composition: Composition
     branches: list[Branch]
+    branch_notes: list[str]
     hardware: Hardware
     fresh_token: str | None
 
@@ -67,10 +70,9 @@ class Job:
 
     def notes(self) -> list[str]:
         """Return what the result should say about the data and the pretrained weights."""
-        notes = list(self.data.notes)
+        notes = [*self.data.notes, *self.branch_notes]
         superset = self.benchmark.contained_in if self.benchmark else ""
         for branch in self.branches:
-            notes += [f"{branch.alias}: {note}" for note in branch.weights.notes]
             if superset and superset in branch.weights.pretraining:
                 notes.append(
                     f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
@@ -94,9 +96,9 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     first_split = splits[settings.seeds[0]]
 
     branches = _branches(composition, benchmark, shared)
-    for branch in branches:
-        for split in splits.values():
-            branch.check_classes(split.base_classes, data.classes)
+    branch_notes = []
+    for branch, split in itertools.product(branches, splits.values()):
+        branch_notes += branch.checked_notes(split.base_classes, data.classes)
     if data.features is None:
         dimensions = sum(branch.weights.dimensions for branch in branches)
     else:
@@ -111,6 +113,7 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
         splits=splits,
         composition=composition,
         branches=branches,
+        branch_notes=list(dict.fromkeys(branch_notes)),
         hardware=hardware,
         fresh_token=shared.fresh_token if settings.fresh else None,
     )

@@ -49,11 +49,14 @@ class Branch:
         backbone = next(member for member in composition.backbones if member.alias == self.alias)
         return attrs.evolve(self, backbone=backbone, trainer=composition.trainer_of(backbone))
 
-    def check_classes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> None:
-        """Let the trainer refuse a base session."""
+    def checked_notes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> list[str]:
+        """Let the trainer refuse a base session, and return what it and the backbone have to say."""
+        notes = [f"{self.alias}: {note}" for note in self.weights.notes]
         if self.trainer:
-            with self.trainer.named_in_errors("check_classes"):
-                self.trainer.plugin.check_classes(base_classes, all_classes)
+            with self.trainer.named_in_errors("check_base_session"):
+                said = self.trainer.plugin.check_base_session(base_classes, all_classes, self.preprocessing)
+            notes += [f"{self.trainer.alias}: {note}" for note in said]
+        return notes
 
     def as_json(self) -> dict[str, Any]:
         """Return the weights and the preprocessing as results and model files record them."""

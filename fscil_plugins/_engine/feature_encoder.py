@@ -177,6 +177,8 @@ class FeatureEncoder:
         preprocessing = self.network.branch.preprocessing
         int8 = self.precision == "int8"
         with entry.locked():
+            if entry.path(".spoilt").exists():
+                raise _SpoiltByInt8Error(entry.path(".spoilt").read_text())
             if not _has_whole_graph(entry):
                 logger.info("Compiling {} for the CPU, once", self.network.branch.alias)
                 example = torch.zeros(2, 3, preprocessing.size, preprocessing.size, device="cpu")
@@ -193,8 +195,11 @@ class FeatureEncoder:
         quantised, exact = (torch.tensor(self._probe(one)) for one in (runtime, self._eager_runtime()))
         cosine = float(torch.cosine_similarity(quantised, exact, dim=0))
         if exact.any() and cosine < _LEAST_COSINE_IN_INT8:
-            self._cache_entry("graphs").path(".onnx").unlink()
-            raise _SpoiltByInt8Error(f"gives other features in int8 (their cosine with fp32's is {cosine:.2f})")
+            reason = f"gives other features in int8 (their cosine with fp32's is {cosine:.2f})"
+            entry = self._cache_entry("graphs")
+            write_text(entry.path(".spoilt"), reason)  # Later runs needn't compile to find that out.
+            entry.path(".onnx").unlink()
+            raise _SpoiltByInt8Error(reason)
 
     def _give_up_compiling(self, reason: str) -> None:
         self._may_compile = False

@@ -6,11 +6,13 @@ from pathlib import Path
 import attrs
 import torch
 import torch.nn.functional as F
+from loguru import logger
 
 from .._common.errors import FscilError
 from .._common.files import check_writable, replacing
 from .._common.tensors import select_prefix
 from .branch import Branch
+from .hardware import Hardware
 from .network import Network
 
 
@@ -22,6 +24,7 @@ def check_weights_export(path: Path, branches: Sequence[Branch]) -> None:
     if path.suffix == ".safetensors":
         raise FscilError(f"Exported weights are in torch's format, as the field's are. Name the file {path.stem}.pth.")
     check_writable(path)
+    _require_plain_network(trained[0])
 
 
 def export_weights(path: Path, networks: Sequence[Network], base_classes: Sequence[str], all_classes: int) -> None:
@@ -29,11 +32,12 @@ def export_weights(path: Path, networks: Sequence[Network], base_classes: Sequen
     (network,) = [network for network in networks if network.branch.trainer]
     backbone = network.branch.backbone.plugin
     state = select_prefix("network", network.trained_state)
-    _require_plain_architecture(network)
     tensors = {f"module.encoder.{backbone.checkpoint_key(key)}": value.cpu() for key, value in state.items()}
 
     head = network.exports().get("head") if "head" in network.declared_exports else None
-    if head is not None and len(head) == len(base_classes):  # A model may have lost base classes since.
+    if head is not None:
+        if len(head) != len(base_classes):
+            raise FscilError("The network was trained on classes that the model has lost, so no file could name them.")
         tensors["module.fc.weight"] = F.pad(head.cpu(), (0, 0, 0, all_classes - len(head)))
 
     checkpoint = {
@@ -45,13 +49,17 @@ def export_weights(path: Path, networks: Sequence[Network], base_classes: Sequen
         torch.save(checkpoint, scratch)
 
 
-def _require_plain_architecture(network: Network) -> None:
-    """The file holds no code, so its network must be the backbone's own."""
-    branch = network.branch
-    assert branch.trainer
-    plain = Network(attrs.evolve(branch, trainer=None), network.hardware, network.seed).build()
-    if plain.state_dict().keys() != select_prefix("network", network.trained_state).keys():
+def _require_plain_network(branch: Branch) -> None:
+    """The file holds no code, so it can't bring along a trainer's layers, or its way of encoding."""
+    trainer = branch.trainer
+    assert trainer
+    hardware = Hardware.choose("cpu")
+    prepared = Network(branch, hardware, seed=0).build()
+    plain = Network(attrs.evolve(branch, trainer=None), hardware, seed=0).build()
+    if prepared.state_dict().keys() != plain.state_dict().keys():
         raise FscilError(
-            f"'{branch.trainer.alias}' changes the layers of '{branch.alias}', so `checkpoint` couldn't load these "
-            "weights. Share a model file from `fscil fit` instead."
+            f"'{trainer.alias}' changes the layers of '{branch.alias}', so `checkpoint` couldn't load these weights. "
+            "Share a model file from `fscil fit` instead."
         )
+    if trainer.implements("encode"):
+        logger.warning("'{}' encodes in its own way. The exported network gives plain features.", trainer.alias)

@@ -130,6 +130,9 @@ def _overridden(grid: Grid, flags: Mapping[str, Any]) -> Grid:
     run = grid.run | settings
     run["set"] = grid.run["set"] | settings["set"]
     axes = {axis: values for axis, values in grid.axes.items() if not _sets_axis(settings, axis)}
+    if "preset" in settings:  # It takes the place of a list of plugins too.
+        run.pop("plugins", None)
+        axes.pop("plugins", None)
     return attrs.evolve(grid, run=run, axes=axes)
 
 

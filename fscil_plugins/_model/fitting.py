@@ -26,9 +26,8 @@ def fit_base_classes(
         raise FscilError(f"A model needs at least two classes, and there is only '{data.classes[0]}'.")
     branches = make_branches(composition)
     for branch in branches:
-        branch.check_classes(list(rows), list(rows))
-        for note in branch.weights.notes:
-            logger.warning("{}: {}", branch.alias, note)
+        for note in branch.checked_notes(list(rows), list(rows)):
+            logger.warning("{}", note)
     check_memory(composition, len(rows), sum(branch.weights.dimensions for branch in branches))
 
     engine = Engine(

@@ -130,11 +130,15 @@ class Trainer(Plugin):
     exports: ClassVar[Collection[str]] = ()
     check_backbone: ClassVar[str] = defaults.CHECK_BACKBONE
 
-    def check_classes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> None:
-        """Raise `FscilError` if the trainer can't serve these base classes. This runs before any heavy work.
+    def check_base_session(
+        self, base_classes: Sequence[str], all_classes: Sequence[str], preprocessing: Preprocessing
+    ) -> Sequence[str]:
+        """Raise `FscilError` if the trainer can't serve a base session, or return what results should say about it.
 
-        `all_classes` has every class of the data, in the data's own order, whether or not a session uses it.
+        It runs before any heavy work, also if the training is cached. `all_classes` has every class of the data, in
+        the data's own order, whether or not a session uses it.
         """
+        return ()
 
 
 class Classifier(Plugin):

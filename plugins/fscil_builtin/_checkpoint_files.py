@@ -12,9 +12,30 @@ from torch import Tensor
 
 from fscil_plugins import FscilError
 
+
+class _Ignored:
+    """Stands in for an object that a script saved beside its weights, so that none of the object's own code runs."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+# Such objects are mostly paths, and accuracies as NumPy's numbers.
+_IGNORED_CLASSES = (
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray.scalar",
+    "numpy.dtype",
+    "pathlib.PosixPath",
+    "pathlib.WindowsPath",
+)
+
 # Training scripts store their settings beside the weights: DINO's as a Namespace, and MoBY's and Swin's as yacs nodes,
 # which are read as plain dictionaries.
 _SETTINGS_CLASSES: list[Any] = [argparse.Namespace, (collections.OrderedDict, "yacs.config.CfgNode")]
+_SETTINGS_CLASSES += [(_Ignored, name) for name in _IGNORED_CLASSES]
 
 _KEYS_NAMED = 3
 

@@ -63,7 +63,7 @@ def test_a_network_that_cannot_be_exported_runs_eagerly_with_a_note(folder, cach
     assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
 
 
-def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache):
+def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache, monkeypatch):
     class HasAnOutlier(Pixels):
         """One huge activation, which the layer ignores, leaves int8 no steps for the others."""
 
@@ -76,6 +76,7 @@ def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache):
         result = run([HasAnOutlier, "np"], dataset=folder, base=4, ways=2, precision="int8")
         assert "gives other features in int8" in result["notes"][0]
         assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
+        monkeypatch.setattr(onnx_graphs, "export", None)  # The second run remembers.
 
 
 def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatch):

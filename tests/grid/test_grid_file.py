@@ -46,3 +46,11 @@ def test_a_study_runs_on_features_with_its_published_figures_apart(fscil, featur
     assert len(read_csv(tmp_path / "results.csv")) == 7
     assert "| published session_avg |" in (tmp_path / "tables.md").read_text()
     assert "| 79.54 | 63.77 | 15.77 | 65.20 |" in (tmp_path / "tables.md").read_text()
+
+
+@pytest.mark.parametrize("choice", ['[run]\nplugins = "np"\n[axes]', '[axes]\nplugins = ["np", "ncm"]'])
+def test_a_preset_as_a_flag_replaces_the_files_plugins(choice, tmp_path):
+    (file := tmp_path / "grid.toml").write_text(f"{choice}\nshots = [1, 2]")
+    grid = read_grid(str(file), {"preset": "frozen"})
+    settings = [grid.settings_at(point) for point in grid.points()]
+    assert [(one.preset, one.plugins, one.shots) for one in settings] == [("frozen", None, 1), ("frozen", None, 2)]

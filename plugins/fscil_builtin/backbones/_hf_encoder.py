@@ -1,6 +1,7 @@
 """Makes a model of `transformers` into a network that gives one vector per image."""
 
 import inspect
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -49,18 +50,28 @@ def load_encoder(folder: Path, source: str, pooling: Pooling) -> "ImageEncoder":
     configuration = read_configuration(folder, source)
     if hasattr(configuration, "mask_ratio"):
         configuration.mask_ratio = 0.0  # A masked autoencoder would hide random patches.
+    # AutoModel would leave out the projection of a class such as CLIPVisionModelWithProjection.
+    (architecture, *_) = configuration.architectures or [""]
+    model_class = getattr(transformers, architecture if architecture.endswith("WithProjection") else "AutoModel")
     try:
-        model, report = transformers.AutoModel.from_pretrained(
+        model, report = model_class.from_pretrained(
             folder, config=configuration, trust_remote_code=False, weights_only=True, output_loading_info=True
         )
     except Exception as error:  # Each format of weights has errors of its own.
         raise FscilError(f"The weights of {source} are damaged, or don't fit its configuration: {error}") from error
 
+    if _has_useless_pooler(model, report["missing_keys"]):
+        model.pooler = None
     encoder = ImageEncoder(model.float(), pooling)
-    missing = sorted(set(report["missing_keys"]) & set(model.state_dict()))
+    missing = sorted(key for key in report["missing_keys"] if encoder.uses(key))
     if missing:
         raise FscilError(f"{source} lacks {len(missing)} weights, such as {missing[0]}, which would stay random.")
     return encoder.eval()
+
+
+def _has_useless_pooler(model: Any, missing_keys: Iterable[str]) -> bool:
+    """ViT's pooler is a dense layer that served its pretraining, and many checkpoints have no weights for a pooler."""
+    return hasattr(getattr(model, "pooler", None), "dense") or any(key.startswith("pooler.") for key in missing_keys)
 
 
 class ImageEncoder(nn.Module):
@@ -78,16 +89,23 @@ class ImageEncoder(nn.Module):
         self._has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in model.state_dict())
         if _is_image_and_text(model):
             model.text_model = None
-        if hasattr(getattr(model, "pooler", None), "dense"):
-            model.pooler = None  # This layer served the pretraining, and many checkpoints leave it random.
+
+    def uses(self, key: str) -> bool:
+        """Say whether the features depend on an entry of the model's state dict."""
+        if not _is_image_and_text(self.model):
+            return key in self.model.state_dict()
+        is_projection = key.startswith("visual_projection.")
+        return key.startswith("vision_model.") or (is_projection and self._wanted_pooling == "auto")
 
     def forward(self, images: Tensor) -> Tensor:
         output = self._run(images)
         if self._wanted_pooling == "auto":
-            pooled = output if isinstance(output, Tensor) else getattr(output, "pooler_output", None)
-            if pooled is not None:
+            if "image_embeds" in output:
+                self.pooling = "image embedding"
+                return output.image_embeds
+            if "pooler_output" in output:
                 self.pooling = "image embedding" if _is_image_and_text(self.model) else "the model's own pooler"
-                return pooled.flatten(1)
+                return output.pooler_output.flatten(1)
         return self._pool(output.last_hidden_state)
 
     def _run(self, images: Tensor) -> Any:

@@ -37,7 +37,11 @@ class HuggingFace(Backbone):
     """
 
     model: str = option("facebook/dinov2-small", "The model's name on Hugging Face, or its folder.")
-    weights: Path | None = option(None, "A local folder of the model, which replaces the download.", recipe=False)
+    weights: Path | None = option(
+        None,
+        "A local folder of the model, which replaces the download. It may be relative to a config file.",
+        recipe=False,
+    )
     pool: Pooling = option(
         "auto",
         "What the features are. 'auto' takes the image embedding of a model like CLIP, or else the model's own pooler, "
@@ -51,7 +55,7 @@ class HuggingFace(Backbone):
 
     def describe(self) -> Weights:
         if importlib.util.find_spec("transformers") is None:
-            raise FscilError("This backbone needs transformers: pip install 'fscil-plugins[hf]'.")
+            raise FscilError("This backbone needs transformers, which is in the extra hf: pip install transformers")
         folder = self._folder()
         with _quiet_transformers():
             configuration = read_configuration(folder.path, folder.source)

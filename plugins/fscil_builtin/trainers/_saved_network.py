@@ -1,5 +1,6 @@
 """Finds the encoder and the head in a checkpoint of CEC's code base, of one of its forks, or of this project."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,20 @@ from .._checkpoint_files import read_checkpoint, require_exact_fit
 from ..backbones.resnet20 import cec_key
 
 # Where a file has its tensors: in CEC and most forks, in ALICE, in BiDist, and in other training scripts.
-_WRAPPERS = ("params", "state_dict", "state", "model_state_dict", "model")
+_WRAPPERS = ("params", "state_dict", "state", "model_state_dict", "model", "net")
 
 # What comes before the encoder's keys: in ALICE, in SAVC, in BiDist, in this project's cache, and in CEC and most
 # forks. ALICE has a second copy under CEC's prefix, so that one comes last.
 _ENCODER_PREFIXES = ("backbone.", "encoder_q.", "feature.", "network.", "encoder.")
 
-# The head: in CEC and most forks, in CLOSER, in BiDist, and in this project's cache. ALICE's is of no use here, since
-# it works on a projection of the features.
-_HEAD_KEYS = ("fc.weight", "classifier.weight", "base_weight", "trainer.head")
+# A head for all classes, in CEC and most forks and in CLOSER, and one for the base classes alone, in BiDist and in this
+# project's cache. ALICE's head is of no use here, since it works on a projection of the features.
+_WHOLE_HEAD_KEYS = ("fc.weight", "classifier.weight")
+_BASE_HEAD_KEYS = ("base_weight", "trainer.head")
+_BIAS_KEYS = ("fc.bias", "classifier.bias")
+
+# Data-parallel training and torch.compile put these into the keys, before whichever module they wrap.
+_WRAPPING_MODULES = re.compile(r"\b(module|_orig_mod)\.")
 
 # SAVC's head has a row for each class in each of its views. These are its numbers on CIFAR-100, CUB and miniImageNet.
 _SAVC_VIEWS_BY_ROWS = {200: 2, 400: 2, 1200: 12}
@@ -38,6 +44,8 @@ class SavedNetwork:
         path: the file.
         encoder: the encoder's state dict, with the file's own keys.
         head: the head's weights `[rows, D]`, or None if the file has none.
+        head_may_have_later_classes: whether the head is of a kind that has a row for every class of a benchmark.
+        head_has_bias: whether the head has a bias too, which no classifier here takes.
         is_from_fscil: whether this project wrote it. Its heads score by dot products, and the field's by cosines.
         base_classes: the names of the classes that it was trained on. Only this project's exports have them.
         preprocessing: the fields of the test transform that belongs to it. Only this project's exports have them.
@@ -46,6 +54,8 @@ class SavedNetwork:
     path: Path
     encoder: Mapping[str, Tensor]
     head: Tensor | None
+    head_may_have_later_classes: bool
+    head_has_bias: bool
     is_from_fscil: bool
     base_classes: Sequence[str]
     preprocessing: Mapping[str, Any]
@@ -58,10 +68,14 @@ class SavedNetwork:
         tensors = _tensors_of(checkpoint)
         if not tensors:
             raise FscilError(f"{path} holds no network's weights. Its entries are {list(checkpoint)}.")
+        if "centroids" in tensors:
+            raise FscilError(f"{path} is a whole model. `fscil export {path} --weights OUT.pth` writes its network.")
         return cls(
             path=path,
             encoder=_encoder_of(tensors),
             head=_head_of(tensors),
+            head_may_have_later_classes=tensors.keys().isdisjoint(_BASE_HEAD_KEYS),
+            head_has_bias=not tensors.keys().isdisjoint(_BIAS_KEYS),
             is_from_fscil="base_classes" in checkpoint or "trainer.head" in tensors,
             base_classes=checkpoint.get("base_classes", ()),
             preprocessing=checkpoint.get("preprocessing", {}),
@@ -77,8 +91,7 @@ class SavedNetwork:
 def _tensors_of(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
     wrapped = (checkpoint[key] for key in _WRAPPERS if isinstance(checkpoint.get(key), Mapping))
     state = next(wrapped, checkpoint)
-    # Data-parallel training puts "module." before the keys.
-    return {str(key).removeprefix("module."): value for key, value in state.items() if isinstance(value, Tensor)}
+    return {_WRAPPING_MODULES.sub("", str(key)): value for key, value in state.items() if isinstance(value, Tensor)}
 
 
 def _encoder_of(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -89,7 +102,7 @@ def _encoder_of(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _head_of(tensors: Mapping[str, Tensor]) -> Tensor | None:
-    head = next((tensors[key] for key in _HEAD_KEYS if key in tensors), None)
+    head = next((tensors[key] for key in _WHOLE_HEAD_KEYS + _BASE_HEAD_KEYS if key in tensors), None)
     is_savc = any(key.startswith("encoder_q.") for key in tensors)
     if head is None or not is_savc:
         return head

@@ -2,10 +2,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
-from loguru import logger
 from torch import Tensor
 
-from fscil_plugins import FscilError, Trainer, Training, hookimpl, learned, option
+from fscil_plugins import FscilError, Preprocessing, Trainer, Training, hookimpl, learned, option
 
 from .._maths import unit
 from ._saved_network import SavedNetwork
@@ -51,24 +50,31 @@ class Checkpoint(Trainer):
         assert self.file
         return SavedNetwork.read(self.file)
 
-    def check_classes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> None:
+    def check_base_session(
+        self, base_classes: Sequence[str], all_classes: Sequence[str], preprocessing: Preprocessing
+    ) -> list[str]:
         saved = self._read()
+        notes = [f"Every seed has the network of {saved.path}.", *_notes_on_preprocessing(saved, preprocessing)]
         if self.transfer:
-            return
+            return notes
         trained_classes = self.base or _number_of_trained_classes(saved, len(base_classes), len(all_classes))
-        if trained_classes != len(base_classes):
+        if trained_classes is None:
+            notes.append("The file has no head, so nothing shows that its network has seen none of the novel classes.")
+        elif trained_classes != len(base_classes):
             raise FscilError(
                 f"{saved.path} is for {trained_classes} base classes, and this run has {len(base_classes)}. If it was "
                 f"trained on just these, set base={len(base_classes)}. {_TRANSFER}"
             )
         if self.base is None:
             _check_names(saved, base_classes, all_classes)
+        if saved.head_has_bias:
+            notes.append("The head's bias is left out.")
+        return notes
 
     @hookimpl
     def train_base(self, training: Training) -> None:
         saved = self._read()
         saved.load_into(training.network)
-        _warn_of_other_preprocessing(saved, training)
         if self.transfer or saved.head is None:
             return
         if saved.head.shape[1:] != (training.dimensions,) or len(saved.head) < training.classes:
@@ -81,13 +87,15 @@ class Checkpoint(Trainer):
         self.head = unit(head) if is_cosine else head
 
 
-def _number_of_trained_classes(saved: SavedNetwork, base_classes: int, all_classes: int) -> int:
-    """Return the number that a file states or that its head implies, or the run's own if nothing speaks against it."""
+def _number_of_trained_classes(saved: SavedNetwork, base_classes: int, all_classes: int) -> int | None:
+    """Return the number that a file states or that its head implies, or None if it has no head to tell by."""
     if saved.base_classes:
         return len(saved.base_classes)
-    if saved.head is None or len(saved.head) == base_classes:
-        return base_classes
+    if saved.head is None:
+        return None
     rows = len(saved.head)
+    if not saved.head_may_have_later_classes:
+        return rows
     if rows in _BASE_CLASSES_BY_ROWS:
         return _BASE_CLASSES_BY_ROWS[rows]
     return base_classes if rows == all_classes else rows
@@ -103,8 +111,7 @@ def _check_names(saved: SavedNetwork, base_classes: Sequence[str], all_classes: 
             )
 
 
-def _warn_of_other_preprocessing(saved: SavedNetwork, training: Training) -> None:
-    used = attrs.asdict(training.images.preprocessing)
+def _notes_on_preprocessing(saved: SavedNetwork, preprocessing: Preprocessing) -> list[str]:
+    used = attrs.asdict(preprocessing)
     differences = [f"{name}={value}" for name, value in saved.preprocessing.items() if used.get(name, value) != value]
-    if differences:
-        logger.warning("{} was trained with {}, unlike this run.", saved.path, ", ".join(differences))
+    return [f"The network was trained with {', '.join(differences)}, unlike this run."] if differences else []

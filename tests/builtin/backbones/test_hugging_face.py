@@ -36,6 +36,14 @@ def embedding(model, pixels):
     return model(input_ids=torch.tensor([[1, 2]]), pixel_values=pixels).image_embeds
 
 
+def projection(model, pixels):
+    return model(pixels).image_embeds
+
+
+def vision_pooler(model, pixels):
+    return model.vision_model(pixels).pooler_output
+
+
 def unmasked_class_token(model, pixels):
     model.config.mask_ratio = 0.0
     return class_token(model, pixels)
@@ -52,6 +60,9 @@ FAMILIES = {
     "ViTMAEModel": (VISION, "ViT", SQUARE, unmasked_class_token),
     "IJepaModel": (VISION, "ViT", SQUARE | {"do_normalize": False}, token_average),
     "CLIPModel": ({"vision_config": VISION, "text_config": TEXT, "projection_dim": 12}, "CLIP", CROPPED, embedding),
+    "CLIPVisionModelWithProjection": (VISION | {"projection_dim": 12}, "CLIP", CROPPED, projection),
+    "SiglipForImageClassification": ({"vision_config": VISION, "text_config": TEXT}, "Siglip", SQUARE, vision_pooler),
+    "BeitForMaskedImageModeling": (VISION, "ViT", SQUARE, class_token),
     "SiglipModel": ({"vision_config": VISION, "text_config": TEXT}, "Siglip", SQUARE, embedding),
     "ConvNextModel": (STAGES | {"num_stages": 2}, "ConvNext", {"size": {"shortest_edge": 64}}, pooler),
     "ResNetForImageClassification": (STAGES, "ConvNext", {"size": {"shortest_edge": 384}}, pooler),
@@ -175,7 +186,7 @@ def test_a_model_that_cannot_serve_is_refused(fscil, vit, spoil, cause):
 
 def test_the_missing_extra_is_named(fscil, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert fscil("run", "--plugins", "hf,np").refused("fscil-plugins[hf]")
+    assert fscil("run", "--plugins", "hf,np").refused("pip install transformers")
 
 
 @pytest.mark.network

@@ -1,8 +1,11 @@
 """Networks are loaded from the field's checkpoints and from exported ones. The former are made up after its code."""
 
+import argparse
 import json
 import os
+from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -12,7 +15,7 @@ from torch import nn
 
 from fscil_builtin.trainers._saved_network import SavedNetwork
 from fscil_builtin.trainers.checkpoint import Checkpoint
-from fscil_plugins import FscilError, Trainer, fit, load, run
+from fscil_plugins import FscilError, Preprocessing, Trainer, fit, load, run
 from fscil_plugins.testing import check_plugin
 from internals import engine_of
 
@@ -75,6 +78,11 @@ FORKS = {
         "arch": "resnet",
         "state_dict": prefixed("encoder.0.", ALICE_STATE) | prefixed("backbone.", ALICE_STATE) | {"angular_fc": EXTRA},
     },
+    "a script of one's own": {
+        "net": prefixed("_orig_mod.encoder.module.") | {"_orig_mod.fc.weight": HEAD[:100]},
+        "accuracy": np.float64(0.7),
+        "args": argparse.Namespace(out=Path("runs")),
+    },
     "an encoder alone": dict(STATE),
 }
 
@@ -125,6 +133,25 @@ def test_a_head_may_have_a_row_for_each_base_class_or_for_every_class(rows, fold
     assert result["runs"][0]["diagnostics"]["np"][0]["weight_norms"] == pytest.approx(
         HEAD[:4].norm(dim=1).tolist(), abs=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("head_key", "base", "classes", "trained"),
+    [("module.fc.weight", 100, 200, 60), ("trainer.head", 60, 100, 100), ("base_weight", 60, 100, 100)],
+)
+def test_a_hundred_rows_are_read_by_the_kind_of_head(head_key, base, classes, trained, tmp_path):
+    torch.save(prefixed("encoder.") | {head_key: HEAD[:100]}, file := tmp_path / "saved.pth")
+    names = [str(number) for number in range(classes)]
+    with pytest.raises(FscilError, match=f"is for {trained} base classes"):
+        Checkpoint(file=file).check_base_session(names[:base], names, Preprocessing())
+
+
+@pytest.mark.parametrize(
+    ("head", "note"), [({}, "has no head"), ({"fc.weight": HEAD[:4], "fc.bias": EXTRA}, "bias is left out")]
+)
+def test_the_result_says_what_could_not_be_checked_or_loaded(head, note, folder, tmp_path):
+    torch.save(prefixed("encoder.") | head, file := tmp_path / "saved.pth")
+    assert note in run_with(file, folder)["notes"][1]
 
 
 def test_vouching_cannot_make_a_head_longer(folder, tmp_path):
@@ -197,12 +224,12 @@ def test_exported_weights_load_strictly_as_the_fields_code_loads_them(exported):
     assert (F.normalize(theirs["fc"].weight).norm(dim=1).round().tolist()) == [1, 1, 1, 1, 0, 0]
 
 
-def test_exported_weights_know_their_classes_and_their_preprocessing(exported, folder, log):
+def test_exported_weights_know_their_classes_and_their_preprocessing(exported, folder):
     _, file = exported
     with pytest.raises(FscilError, match="is for 4 base classes, and this run has 2"):
         run_with(file, folder, base=2)
-    run_with(file, folder, options={"resnet20.size": 16})
-    assert any("was trained with size=32, resize=32" in line for line in log)
+    for _ in range(2):  # The second run is from the cache.
+        assert "trained with size=32, resize=32" in run_with(file, folder, options={"resnet20.size": 16})["notes"][1]
 
 
 def test_a_saved_model_exports_its_weights(fscil, folder, tmp_path):
@@ -212,6 +239,12 @@ def test_a_saved_model_exports_its_weights(fscil, folder, tmp_path):
     again = fit(folder, "resnet20,checkpoint,np", options={"checkpoint.file": tmp_path / "ours.pth"})
     assert again.predict(folder / "test") == model.predict(folder / "test")
     assert fscil("export", saved).refused("Say what to write")
+    with pytest.raises(FscilError, match="is a whole model"):
+        run_with(saved, folder)
+
+    model.remove("digit 0")
+    with pytest.raises(FscilError, match="classes that the model has lost"):
+        model.export_weights(tmp_path / "ours.pth")
 
 
 class AddsALayer(Trainer):
@@ -219,7 +252,7 @@ class AddsALayer(Trainer):
         network.append(nn.Linear(64, 64))
 
     def train_base(self, training):
-        pass
+        raise AssertionError("The export is refused before any training.")
 
 
 @pytest.mark.parametrize(
