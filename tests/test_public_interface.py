@@ -15,8 +15,14 @@ def released(request):
     return json.loads(request.param.read_text())
 
 
+def _without_newer_fields(parameters):
+    """A default that is a record shows all its fields, also an optional one that an earlier release lacked."""
+    return [parameter.replace(", whole_if_small=False", "") for parameter in parameters]
+
+
 def accepts_the_same_calls(old, new):
     """Whether `new` differs from `old` only by optional parameters, which shift none of the positional ones."""
+    old, new = _without_newer_fields(old), _without_newer_fields(new)
     added = [parameter for parameter in new if parameter not in old]
     all_optional = all("=" in parameter or parameter.startswith("*") for parameter in added)
     old_positional = old[: old.index("*")] if "*" in old else [name for name in old if not name.startswith("**")]

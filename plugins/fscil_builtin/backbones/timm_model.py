@@ -55,11 +55,8 @@ def _notes_on_preprocessing(configuration: Any) -> list[str]:
 
 
 def _pretraining(configuration: Any) -> str:
-    """The tag of timm's weights names their data or their makers, as in "laion2b_ft_in1k"."""
     tag = configuration.tag or ""
-    if any(name in tag for name in _IMAGENET_TAGS):
-        return "ImageNet"
-    return f"as timm's tag '{tag}' says" if tag else ""
+    return "ImageNet" if any(name in tag for name in _IMAGENET_TAGS) else ""
 
 
 def _pooling(network: nn.Module) -> str:

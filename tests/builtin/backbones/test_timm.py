@@ -45,6 +45,19 @@ def test_a_vit_that_was_trained_on_the_average_keeps_its_norm(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "pooling"),
+    [
+        ("resnet18", "average"),
+        ("vit_base_patch16_clip_224", "class token"),
+        ("vit_base_patch16_siglip_224", "attention"),
+    ],
+)
+def test_the_pooling_is_named(name, pooling):
+    with torch.device("meta"):
+        assert timm_model._pooling(timm.create_model(name, num_classes=0)) == pooling
+
+
+@pytest.mark.parametrize(
     ("name", "pretraining"),
     [("vit_base_patch16_224.mae", "ImageNet"), ("convnextv2_atto.fcmae", "ImageNet"), ("resnet50_clip.openai", "")],
 )
