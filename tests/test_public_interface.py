@@ -16,8 +16,8 @@ def released(request):
 
 
 def _without_newer_fields(parameters):
-    """A default that is a record shows all its fields, also an optional one that an earlier release lacked."""
-    return [parameter.replace(", whole_if_small=False", "") for parameter in parameters]
+    """A default that is a record shows all its fields, also optional ones that an earlier release lacked."""
+    return [parameter.replace(", whole_if_small=False, round_down=False", "") for parameter in parameters]
 
 
 def accepts_the_same_calls(old, new):

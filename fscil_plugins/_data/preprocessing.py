@@ -23,6 +23,7 @@ class Preprocessing:
         mean: what to subtract from the red, green and blue channels.
         std: what to divide them by.
         whole_if_small: whether an image that fits within the crop is enlarged to fill it, and not cropped.
+        round_down: whether a crop that can't be centred exactly lies to the top left, as `transformers` has it.
     """
 
     size: int = 224
@@ -32,6 +33,7 @@ class Preprocessing:
     mean: tuple[float, ...] = attrs.field(default=(0.485, 0.456, 0.406), converter=tuple[float, ...])
     std: tuple[float, ...] = attrs.field(default=(0.229, 0.224, 0.225), converter=tuple[float, ...])
     whole_if_small: bool = False
+    round_down: bool = False
 
 
 def resample(image: Image.Image, width: int, height: int, preprocessing: Preprocessing) -> np.ndarray:
@@ -48,7 +50,7 @@ def centre_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
         image = _without_far_ends(image)
     width, height = _resized_shape(image.width, image.height, preprocessing)
     resized = resample(image, width, height, preprocessing)
-    return resized[_centre(height, preprocessing.size), _centre(width, preprocessing.size)]
+    return resized[_centre(height, preprocessing), _centre(width, preprocessing)]
 
 
 def centre_crop_on_device(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
@@ -57,7 +59,7 @@ def centre_crop_on_device(pixels: Tensor, preprocessing: Preprocessing) -> Tenso
     batch = pixels.permute(2, 0, 1)[None].float()
     batch = F.interpolate(batch, (height, width), mode=preprocessing.interpolation, antialias=True)
     resized = batch[0].permute(1, 2, 0)
-    crop = resized[_centre(height, preprocessing.size), _centre(width, preprocessing.size)]
+    crop = resized[_centre(height, preprocessing), _centre(width, preprocessing)]
     return crop.round().clamp(0, 255).byte()
 
 
@@ -87,6 +89,7 @@ def _resized_shape(width: int, height: int, preprocessing: Preprocessing) -> tup
     return int(preprocessing.resize * width / short_side), int(preprocessing.resize * height / short_side)
 
 
-def _centre(length: int, size: int) -> slice:
-    start = round((length - size) / 2)
-    return slice(start, start + size)
+def _centre(length: int, preprocessing: Preprocessing) -> slice:
+    spare = length - preprocessing.size
+    start = spare // 2 if preprocessing.round_down else round(spare / 2)
+    return slice(start, start + preprocessing.size)

@@ -109,11 +109,12 @@ class ImageEncoder(nn.Module):
         return self._pool(output.last_hidden_state)
 
     def _run(self, images: Tensor) -> Any:
-        encode = self.model.forward
-        if _is_image_and_text(self.model):
-            encode = (
-                self.model.get_image_features if self._wanted_pooling == "auto" else self.model.vision_model.forward
-            )
+        if not _is_image_and_text(self.model):
+            encode = self.model.forward
+        elif self._wanted_pooling == "auto":
+            encode = self.model.get_image_features
+        else:
+            encode = self.model.vision_model.forward
         arguments = {"pixel_values": images.contiguous()}
         if "interpolate_pos_encoding" in inspect.signature(encode).parameters:
             return encode(**arguments, interpolate_pos_encoding=True)  # This allows any image size.

@@ -82,10 +82,9 @@ def _fetch(repository: str, name: str, revision: str) -> Path | None:
             with contextlib.suppress(Exception):  # If more than this revision is out of reach, main fails too.
                 return download_from_hugging_face(repository, revision, name=name)
         return download_from_hugging_face(repository, "main", name=name)
+    except LocalEntryNotFoundError as error:  # The server wasn't reached, so the file may well exist.
+        raise download_error(repository, error) from error
+    except EntryNotFoundError:
+        return None
     except Exception as error:
-        server_has_no_such_file = isinstance(error, EntryNotFoundError) and not isinstance(
-            error, LocalEntryNotFoundError
-        )
-        if server_has_no_such_file:
-            return None
         raise download_error(repository, error) from error

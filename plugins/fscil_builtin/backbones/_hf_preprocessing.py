@@ -31,6 +31,7 @@ def preprocessing_of(folder: Path) -> tuple[Preprocessing, list[str]]:
         mean=_per_channel(processor.image_mean if is_normalised else 0.0),
         std=_per_channel(processor.image_std if is_normalised else 1.0),
         whole_if_small=True,
+        round_down=True,
     )
     if _follows(preprocessing, processor):
         return preprocessing, []

@@ -16,7 +16,7 @@ class DinoV2Base(Pretrained):
     architecture = VIT_B14
     location = "facebook/dinov2-base"
     layout = _layouts.DINOV2
-    preprocessing = Preprocessing(whole_if_small=True)
+    preprocessing = Preprocessing(whole_if_small=True, round_down=True)
     pretraining = LVD_142M
 
 

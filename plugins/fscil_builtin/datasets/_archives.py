@@ -28,3 +28,11 @@ def downloading(target: Path, remedy: str) -> Iterator[Path]:
             raise FscilError(f"Could not download {target.name}: {error}. {remedy}") from error
         if not target.exists():  # Another process may have been first.
             (scratch / target.name).rename(target)
+
+
+def download_archive(url: str, md5: str, target: Path, remedy: str) -> None:
+    """Download an archive that holds one folder of the target's name, check it, and unpack that folder as `target`."""
+    from torchvision.datasets.utils import download_and_extract_archive
+
+    with downloading(target, remedy) as scratch:
+        download_and_extract_archive(url, scratch, md5=md5)

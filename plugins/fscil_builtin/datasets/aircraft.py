@@ -2,7 +2,7 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._archives import downloading
+from ._archives import download_archive
 from ._text_files import read_lines, read_table
 
 URL = "https://www.robots.ox.ac.uk/~vgg/data/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz"
@@ -39,7 +39,4 @@ class Aircraft(Dataset):
         return Data(classes, items)
 
     def download(self, root: Path) -> None:
-        from torchvision.datasets.utils import download_and_extract_archive
-
-        with downloading(root / _FOLDER, self.source) as scratch:
-            download_and_extract_archive(URL, scratch, md5=MD5)
+        download_archive(URL, MD5, root / _FOLDER, self.source)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._archives import downloading
+from ._archives import download_archive
 from ._standard_lists import fetch_index_lists
 from ._text_files import read_table
 
@@ -37,10 +37,7 @@ class Cub200(Dataset):
         return Data([class_names[class_id] for class_id in sorted(class_names, key=int)], items)
 
     def download(self, root: Path) -> None:
-        from torchvision.datasets.utils import download_and_extract_archive
-
-        with downloading(root / "CUB_200_2011", self.source) as scratch:
-            download_and_extract_archive(URL, scratch, md5=MD5)
+        download_archive(URL, MD5, root / "CUB_200_2011", self.source)
 
     def standard_lists(self, root: Path) -> Path:
         return fetch_index_lists(root, "cub200")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item, find_images
 
-from ._archives import downloading
+from ._archives import download_archive
 
 URL = "https://people.eecs.berkeley.edu/~hendrycks/imagenet-r.tar"
 MD5 = "a61312130a589d0ca1a8fca1f2bd3337"
@@ -75,7 +75,4 @@ class ImageNetR(Dataset):
         return _read_official_archive(root)
 
     def download(self, root: Path) -> None:
-        from torchvision.datasets.utils import download_and_extract_archive
-
-        with downloading(root / _FOLDER, self.source) as scratch:
-            download_and_extract_archive(URL, scratch, md5=MD5)
+        download_archive(URL, MD5, root / _FOLDER, self.source)

@@ -7,7 +7,6 @@ import sys
 import pytest
 import torch
 import transformers
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from fscil_builtin.backbones.hugging_face import HuggingFace
@@ -21,7 +20,7 @@ VISION = SMALL | {"image_size": 64, "patch_size": 16}
 TEXT = SMALL | {"vocab_size": 8, "bos_token_id": 1, "eos_token_id": 2}
 STAGES = {"hidden_sizes": [8, 16], "depths": [1, 1]}
 SQUARE = {"size": {"height": 64, "width": 64}}
-CROPPED = {"size": {"shortest_edge": 70}, "crop_size": {"height": 64, "width": 64}}
+CROPPED = {"size": {"shortest_edge": 72}, "crop_size": {"height": 64, "width": 64}}
 
 
 def class_token(model, pixels):
@@ -191,9 +190,7 @@ def test_the_missing_extra_is_named(fscil, monkeypatch):
 
 @pytest.mark.network
 @pytest.mark.slow
-def test_a_published_model_gives_its_recorded_features(data):
-    with safe_open(data / "features/flowers-mini-probe.safetensors", "pt") as probe:
-        expected = probe.get_tensor("dinov2")
-        files = [data / "flowers-mini" / name for name in json.loads(probe.metadata()["files"])]
+def test_a_published_model_gives_its_recorded_features(dinov2_probe):
+    files, expected = dinov2_probe
     model = fit({"a": files[:4], "b": files[4:]}, "hf,np", device="cpu")
     assert torch.cosine_similarity(raw_features(model, files), expected).min() > 0.9999

@@ -1,11 +1,8 @@
 """The backbones with their published weights, and the preprocessing that goes with them."""
 
-import json
-
 import pytest
 import timm
 import torch
-from safetensors import safe_open
 from safetensors.torch import save_file
 
 import fscil_registry as registry
@@ -51,11 +48,8 @@ def test_resnet18_gives_the_same_features_as_timm():
 
 
 @pytest.mark.network
-def test_dino_gives_the_same_features_as_transformers(data):
-    with safe_open(data / "features/flowers-mini-probe.safetensors", "pt") as probe:
-        expected = probe.get_tensor("dinov2")
-        files = [data / "flowers-mini" / name for name in json.loads(probe.metadata()["files"])]
-
+def test_dino_gives_the_same_features_as_transformers(dinov2_probe):
+    files, expected = dinov2_probe
     model = fit({"a": files[:4], "b": files[4:]}, "dino,np", device="cpu")
     assert torch.cosine_similarity(raw_features(model, files), expected).min() > 0.998
 

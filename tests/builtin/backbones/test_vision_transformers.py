@@ -38,7 +38,7 @@ def test_a_port_to_timm_gives_the_features_of_transformers_and_sees_a_small_imag
     pixels = [processor(PHOTO, return_tensors="pt"), processor(small, return_tensors="pt", **uncropped)]
     theirs = transformers.AutoModel.from_pretrained(location)(torch.cat([one["pixel_values"] for one in pixels]))
     likeness = torch.cosine_similarity(raw_features(model, [PHOTO, small]), theirs.last_hidden_state[:, 0])
-    assert likeness.min() > 0.999
+    assert likeness.min() > 0.9999
 
 
 @pytest.mark.parametrize(

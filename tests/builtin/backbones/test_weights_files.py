@@ -44,7 +44,7 @@ def test_weights_that_could_run_code_are_refused(folder, tmp_path):
 def test_a_failed_download_names_the_remedy(server, tmp_path):
     _, address = server
     environment = os.environ | {"HF_ENDPOINT": address, "HF_HUB_CACHE": str(tmp_path / "hub")}
-    assert own_process("run", "--plugins", "dino,np", env=environment).refused("Could not download", "weights=FILE")
+    assert own_process("run", "--plugins", "dino,np", env=environment).refused("Could not download", "weights=PATH")
 
 
 def test_a_checkpoint_at_a_url_is_downloaded_only_once(server, tmp_path, monkeypatch):
