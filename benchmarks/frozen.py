@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from fscil_builtin.classifiers._pseudo_sessions import _draw_pseudo_session, _mean_scores
+from fscil_builtin.classifiers._pseudo_sessions import _draw_flat_session, _mean_scores
 from fscil_builtin.classifiers._whitening import embed
 from fscil_plugins import find_images
 from fscil_plugins._data.python_inputs import read_images
@@ -51,7 +51,7 @@ def main() -> None:
     folder = Path(sys.argv[1])
     rows_by_class = list(torch.arange(BASE_CLASSES * IMAGES_PER_CLASS).split(IMAGES_PER_CLASS))
     generator = torch.Generator().manual_seed(0)
-    pseudo_sessions = [_draw_pseudo_session(rows_by_class, generator) for _ in range(PSEUDO_SESSIONS)]
+    pseudo_sessions = [_draw_flat_session(rows_by_class, generator) for _ in range(PSEUDO_SESSIONS)]
     for candidate in CANDIDATES:
         joined = torch.cat([unit_features(folder, backbone, size) for backbone, size in candidate], dim=1)
         scores = _mean_scores(embed(joined, power=1.0, scales=torch.ones(1)), pseudo_sessions)

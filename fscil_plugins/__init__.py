@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._data.images import Canvases, Images
     from ._data.items import Benchmark, Data, Item
     from ._data.preprocessing import Preprocessing
+    from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
     from ._model.model import Model, fit, load
     from ._model.predictions import Prediction
     from ._model.review import Review
@@ -34,6 +35,7 @@ _NAMES_BY_MODULE = {
     "._data.images": ["Canvases", "Images"],
     "._data.items": ["Benchmark", "Data", "Item"],
     "._data.preprocessing": ["Preprocessing"],
+    "._data.pseudo_sessions": ["PseudoSession", "draw_pseudo_session"],
     "._model.model": ["Model", "fit", "load"],
     "._model.predictions": ["Prediction"],
     "._model.review": ["Review"],
@@ -57,9 +59,9 @@ _NAMES_BY_MODULE = {
 # Type checkers and linters read this list, so it is written out.
 __all__ = [
     "Aggregator", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset", "FscilError",
-    "Images", "Item", "Method", "Model", "Observer", "Pin", "Prediction", "Preprocessing", "Preset", "Queries",
-    "Result", "Review", "Session", "Trainer", "Training", "Weights", "find_images", "fit", "hookimpl", "learned",
-    "load", "option", "progress", "run",
+    "Images", "Item", "Method", "Model", "Observer", "Pin", "Prediction", "Preprocessing", "Preset", "PseudoSession",
+    "Queries", "Result", "Review", "Session", "Trainer", "Training", "Weights", "draw_pseudo_session", "find_images",
+    "fit", "hookimpl", "learned", "load", "option", "progress", "run",
 ]  # fmt: skip
 
 

@@ -2,13 +2,16 @@
 
 import functools
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
+from .._common.errors import FscilError
 from .._common.settings import Role, Settings
 from .._data.items import Benchmark, Data
 from .._engine.branch import Branch, make_branch
+from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
 from .._plugins.composition import Composition, compose
@@ -55,7 +58,7 @@ class Job:
             **self.settings.as_json(Role.DATA),
             "base": base,
             "ways": ways,
-            "shots": len(split.train[1]) // ways,
+            "shots": "all" if self.settings.shots == "all" else split.shots,
             "sessions": len(split.session_sizes) - 1,
             "dataset_options": self.installed.fingerprint.options if self.installed else {},
             "dataset_code": self.installed.fingerprint.code if self.installed else "",
@@ -77,7 +80,20 @@ class Job:
                 notes.append(
                     f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
                 )
+        if self.settings.train_seed is not None and any(branch.trainer for branch in self.branches):
+            notes.append("All seeds share one trained network, so intervals leave out the variation of training.")
         return notes
+
+    def engine(self, seed: int, composition: Composition | None = None) -> Engine:
+        """Return a new engine for one of its seeds. A given `composition` must have the job's branches."""
+        return Engine(
+            composition or self.composition,
+            self.branches,
+            self.hardware,
+            seed,
+            self.fresh_token,
+            train_seed=self.settings.train_seed,
+        )
 
 
 def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None) -> Job:
@@ -96,9 +112,7 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     first_split = splits[settings.seeds[0]]
 
     branches = _branches(composition, benchmark, shared)
-    branch_notes = []
-    for branch, split in itertools.product(branches, splits.values()):
-        branch_notes += branch.checked_notes(split.base_classes, data.classes)
+    branch_notes = checked_branch_notes(branches, data, splits.values(), settings)
     if data.features is None:
         dimensions = sum(branch.weights.dimensions for branch in branches)
     else:
@@ -113,10 +127,26 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
         splits=splits,
         composition=composition,
         branches=branches,
-        branch_notes=list(dict.fromkeys(branch_notes)),
+        branch_notes=branch_notes,
         hardware=hardware,
         fresh_token=shared.fresh_token if settings.fresh else None,
     )
+
+
+def checked_branch_notes(branches: list[Branch], data: Data, splits: Iterable[Split], settings: Settings) -> list[str]:
+    """Let the trainers refuse any split's base session, and return what they and the backbones have to say."""
+    notes = []
+    for branch, split in itertools.product(branches, splits):
+        try:
+            notes += branch.checked_notes(split.base_classes, data.classes)
+        except FscilError as error:
+            if not settings.validate:
+                raise
+            raise FscilError(
+                f"{error} Note that validation keeps only some base classes, and must train a network of its own: one "
+                "that was trained on all of them has seen validation's novel classes and test images."
+            ) from error
+    return list(dict.fromkeys(notes))
 
 
 def options_for_dataset(settings: Settings, selection: Selection) -> dict[str, Any]:

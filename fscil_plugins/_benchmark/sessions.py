@@ -99,7 +99,7 @@ def _shared_engine(jobs: Sequence[Job], seed: int) -> Engine:
     members = [member for branch in first.branches for member in branch.members]
     members += [classifier for job in jobs for classifier in job.composition.classifiers]
     distinct = {member.learning_key: member for member in members}
-    return Engine(Composition(tuple(distinct.values())), first.branches, first.hardware, seed, first.fresh_token)
+    return first.engine(seed, Composition(tuple(distinct.values())))
 
 
 def _train(engine: Engine, data: Data, split: Split) -> None:

@@ -2,18 +2,21 @@
 
 import contextlib
 from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from .._common import defaults
 from .._common.cache import keeping_data, new_fresh_token
 from .._common.digests import digest_of
 from .._common.settings import Role, Settings
+from .._data.class_lists import read_class_order
 from .._data.items import Benchmark, Data, check_files_exist, content_digest, without_damaged
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.selection import Selection, select_plugins, select_preset
 from .datasets import dataset_member, index_lists_of, is_in_cache, is_installed, load_installed, open_path, protocol_of
 from .split import Split, make_split
+from .validation import validation_split
 
 T = TypeVar("T")
 
@@ -86,17 +89,29 @@ class SharedWork(contextlib.ExitStack):
         def divide() -> Split:
             lists = index_lists_of(settings, installed, data)
             split = make_split(data, self.benchmark(settings, installed), lists, settings, seed)
+            if settings.validate:
+                split = validation_split(data, split, settings, seed)
             check_files_exist(data.items[row] for row in split.rows)
             return split
 
-        return self.once(("split", data, digest_of(settings.as_json(Role.DATA)), seed), divide)
+        key = ("split", data, digest_of(settings.as_json(Role.DATA)), seed, settings.base_seed(seed))
+        return self.once(key, divide)
 
     def data_digest(self, settings: Settings, data: Data, split: Split) -> str:
         """Return a digest of the content of all items that these settings use, with whichever seed."""
 
         def digest() -> str:
-            is_fixed = settings.draw == settings.class_order == "fixed" and any(item.test for item in data.items)
-            rows = split.rows if is_fixed else range(len(data.items))
-            return content_digest(data, rows)[:_DATA_DIGEST_LENGTH]
+            content = content_digest(data, _rows_of_any_seed(settings, data, split))
+            if isinstance(settings.class_order, Path):
+                content = digest_of(content, read_class_order(settings.class_order, data.classes))
+            return content[:_DATA_DIGEST_LENGTH]
 
         return self.once(("digest", data, digest_of(settings.as_json(Role.DATA))), digest)
+
+
+def _rows_of_any_seed(settings: Settings, data: Data, split: Split) -> list[int]:
+    """Return rows that include those of every seed's split. Under validation, no test item is among them."""
+    is_fixed = settings.draw == "fixed" and settings.class_order != "random" and any(item.test for item in data.items)
+    if is_fixed:
+        return sorted(split.base_pool) if settings.validate else split.rows
+    return [row for row, item in enumerate(data.items) if not (settings.validate and item.test)]

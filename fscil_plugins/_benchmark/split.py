@@ -4,6 +4,7 @@ Unless it says otherwise, a label in this module is an index into `Data.classes`
 """
 
 import itertools
+from pathlib import Path
 
 import attrs
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from .._common.digests import digest_of
 from .._common.errors import FscilError, listing
 from .._common.settings import Settings
+from .._data.class_lists import read_class_order
 from .._data.index_lists import IndexLists
 from .._data.items import Benchmark, Data
 
@@ -37,6 +39,7 @@ class Split:
         notes: what results should say about the division.
         digest: a short digest of which items are in which session.
         has_forced_shots: whether the shots were to be drawn at random, but no novel class has any to choose from.
+        base_pool: in a split for validation, the real base session's training rows, of which it is made.
     """
 
     classes: list[str]
@@ -47,6 +50,7 @@ class Split:
     notes: list[str]
     digest: str
     has_forced_shots: bool = False
+    base_pool: list[int] = attrs.field(factory=list)
 
     @property
     def rows(self) -> list[int]:
@@ -57,15 +61,29 @@ class Split:
     def base_classes(self) -> list[str]:
         return self.classes[: self.session_sizes[0]]
 
+    @property
+    def shots(self) -> int:
+        """The mean number of training images per class in the first later session, rounded down."""
+        return len(self.train[1]) // self.session_sizes[1]
+
     def labels_of(self, rows: list[int]) -> list[int]:
         return [self.labels[row] for row in rows]
+
+
+@attrs.frozen
+class Draw:
+    """The rows that one class may train on, and how many of them it takes."""
+
+    pool: list[int]
+    wanted: int
 
 
 def make_split(
     data: Data, benchmark: Benchmark | None, lists: IndexLists | None, settings: Settings, seed: int
 ) -> Split:
     """Decide which classes each session has, and which items train and test each class."""
-    pools, tests = _pools_and_tests(data, lists, seed)
+    base_seed = settings.base_seed(seed)
+    pools, tests = _pools_and_tests(data, lists, base_seed)
     if lists and _follows_sessions_of(lists, data, settings):
         sessions = _listed_sessions(data, lists, settings.sessions)
         listed_rows = set(lists.training_rows)
@@ -74,36 +92,46 @@ def make_split(
         listed_rows = set()
     default_shots = benchmark.shots if benchmark else _DEFAULT_SHOTS
 
-    draws: dict[int, _Draw] = {}
+    draws: dict[int, Draw] = {}
     for label in sessions[0]:
         draws[label] = _base_draw(pools[label], listed_rows, settings.base_shots)
     for label in itertools.chain(*sessions[1:]):
         listed_shots = len(listed_rows.intersection(pools[label]))
-        draws[label] = _Draw(pools[label], settings.shots or listed_shots or default_shots)
+        shots = max(1, len(pools[label])) if settings.shots == "all" else settings.shots
+        draws[label] = Draw(pools[label], shots or listed_shots or default_shots)
     _check_enough_images(draws, data)
-    train = {label: _take(draw, settings, seed, label) for label, draw in draws.items()}
-    split = _assemble(data, sessions, train, tests)
-    if settings.draw == "random":
-        return _noting_forced_shots(split, [draws[label] for label in itertools.chain(*sessions[1:])])
+    split = draw_split(data, sessions, draws, dict(enumerate(tests)), settings, seed)
+    if unused := [name for label, name in enumerate(data.classes) if label not in draws]:
+        return attrs.evolve(split, notes=[f"These classes are in no session: {listing(unused)}.", *split.notes])
     return split
 
 
-@attrs.frozen
-class _Draw:
-    """The rows that one class may train on, and how many of them it takes."""
+def draw_split(
+    data: Data,
+    sessions: list[list[int]],
+    draws: dict[int, Draw],
+    tests: dict[int, list[int]],
+    settings: Settings,
+    seed: int,
+) -> Split:
+    """Take each class's training rows, and return the split. `sessions` has labels, and the mappings are by label."""
+    train = {label: _take(draws[label], settings, settings.base_seed(seed), label) for label in sessions[0]}
+    novel_labels = list(itertools.chain(*sessions[1:]))
+    train |= {label: _take(draws[label], settings, seed, label) for label in novel_labels}
+    split = _assemble(data, sessions, train, tests)
+    if settings.draw == "random":
+        return _noting_forced_shots(split, [draws[label] for label in novel_labels])
+    return split
 
-    pool: list[int]
-    wanted: int
 
-
-def _base_draw(pool: list[int], listed_rows: set[int], base_shots: int | None) -> _Draw:
+def _base_draw(pool: list[int], listed_rows: set[int], base_shots: int | None) -> Draw:
     """A base class trains on its listed rows, or else on all, but on at most `base_shots` and at least one."""
     pool = [row for row in pool if row in listed_rows] or pool
     wanted = min(len(pool), base_shots or len(pool))
-    return _Draw(pool, max(1, wanted))
+    return Draw(pool, max(1, wanted))
 
 
-def _check_enough_images(draws: dict[int, _Draw], data: Data) -> None:
+def _check_enough_images(draws: dict[int, Draw], data: Data) -> None:
     short = [
         f"{data.classes[label]} ({len(draw.pool)} of {draw.wanted})"
         for label, draw in draws.items()
@@ -113,7 +141,7 @@ def _check_enough_images(draws: dict[int, _Draw], data: Data) -> None:
         raise FscilError(f"These classes have too few training images: {listing(short)}. Add some, or lower --shots.")
 
 
-def _noting_forced_shots(split: Split, novel_draws: list[_Draw]) -> Split:
+def _noting_forced_shots(split: Split, novel_draws: list[Draw]) -> Split:
     forced = sum(len(draw.pool) == draw.wanted for draw in novel_draws)
     if forced == 0:
         return split
@@ -124,14 +152,14 @@ def _noting_forced_shots(split: Split, novel_draws: list[_Draw]) -> Split:
     return attrs.evolve(split, notes=[*split.notes, note], has_forced_shots=forced == len(novel_draws))
 
 
-def _take(draw: _Draw, settings: Settings, seed: int, label: int) -> list[int]:
+def _take(draw: Draw, settings: Settings, seed: int, label: int) -> list[int]:
     pool = draw.pool
     if settings.draw == "random":
         pool = _shuffled(sorted(pool), seed, _SHOTS_STREAM, label)
     return sorted(pool[: draw.wanted])
 
 
-def _assemble(data: Data, sessions: list[list[int]], train: dict[int, list[int]], tests: list[list[int]]) -> Split:
+def _assemble(data: Data, sessions: list[list[int]], train: dict[int, list[int]], tests: dict[int, list[int]]) -> Split:
     """Number the classes in session order. `train` and `tests` have each class's rows."""
     class_order = list(itertools.chain(*sessions))
     if untested := [data.classes[label] for label in class_order if not tests[label]]:
@@ -139,7 +167,6 @@ def _assemble(data: Data, sessions: list[list[int]], train: dict[int, list[int]]
     train_rows = [[row for label in labels for row in train[label]] for labels in sessions]
     test_rows = [row for label in class_order for row in tests[label]]
     new_label = {label: index for index, label in enumerate(class_order)}
-    unused = [name for label, name in enumerate(data.classes) if label not in new_label]
     item_names = [[data.items[row].name for row in rows] for rows in [*train_rows, test_rows]]
     return Split(
         classes=[data.classes[label] for label in class_order],
@@ -147,7 +174,7 @@ def _assemble(data: Data, sessions: list[list[int]], train: dict[int, list[int]]
         train=train_rows,
         test=test_rows,
         labels={row: new_label[data.items[row].label] for row in itertools.chain(*train_rows, test_rows)},
-        notes=[f"These classes are in no session: {listing(unused)}."] if unused else [],
+        notes=[],
         digest=digest_of(item_names)[:_DIGEST_LENGTH],
     )
 
@@ -209,15 +236,21 @@ def _follows_sessions_of(lists: IndexLists, data: Data, settings: Settings) -> b
 
 def _sessions_by_size(data: Data, benchmark: Benchmark | None, settings: Settings, seed: int) -> list[list[int]]:
     """Return the labels of each session, by the numbers of base classes and of ways."""
-    base, ways, later_sessions = _sizes(data, benchmark, settings)
-    labels = list(range(base + later_sessions * ways))
+    is_listed = isinstance(settings.class_order, Path)
+    labels = list(range(len(data.classes)))
+    if isinstance(settings.class_order, Path):
+        labels = read_class_order(settings.class_order, data.classes)
+    base, ways, later_sessions = _sizes([data.classes[label] for label in labels], benchmark, settings)
+    labels = labels[: base + later_sessions * ways]
     if settings.class_order == "random":
-        labels = _shuffled(labels, seed, _ORDER_STREAM)
+        labels = _shuffled(labels, settings.base_seed(seed), _ORDER_STREAM)
+        if settings.base_seed(seed) != seed:
+            labels[base:] = _shuffled(labels[base:], seed, _ORDER_STREAM)
     sessions = [labels[:base]] + [labels[start : start + ways] for start in range(base, len(labels), ways)]
-    return [sorted(session) for session in sessions]
+    return sessions if is_listed else [sorted(session) for session in sessions]
 
 
-def _sizes(data: Data, benchmark: Benchmark | None, settings: Settings) -> tuple[int, int, int]:
+def _sizes(classes: list[str], benchmark: Benchmark | None, settings: Settings) -> tuple[int, int, int]:
     """Return the number of base classes, of ways and of later sessions. The settings override the benchmark."""
     base = settings.base
     ways = settings.ways
@@ -227,21 +260,22 @@ def _sizes(data: Data, benchmark: Benchmark | None, settings: Settings) -> tuple
         ways = ways or benchmark.ways
         if (base, ways) == (benchmark.base, benchmark.ways):
             stated_sessions = stated_sessions or benchmark.sessions
-    available = len(data.classes)
+    available = len(classes)
     if not base or not ways:
         raise FscilError(f"Say how to divide the {available} classes: give --base and --ways, or --protocol.")
 
     sessions = stated_sessions or max(1, (available - base) // ways)
     needed = base + sessions * ways
     if needed > available:
+        source = settings.class_order if isinstance(settings.class_order, Path) else "the data"
         raise FscilError(
-            f"{base} base classes and {sessions} sessions of {ways} need {needed} classes, and the data has "
+            f"{base} base classes and {sessions} sessions of {ways} need {needed} classes, and {source} has "
             f"{available}. Lower --base, --ways or --sessions."
         )
     if needed < available and not stated_sessions:
         raise FscilError(
             f"After {base} base classes and {sessions} sessions of {ways}, these classes are left over: "
-            f"{listing(data.classes[needed:])}. Change --base or --ways, or leave them out with --sessions {sessions}."
+            f"{listing(classes[needed:])}. Change --base or --ways, or leave them out with --sessions {sessions}."
         )
     return base, ways, sessions
 

@@ -69,9 +69,7 @@ def export(
     seed: Annotated[int, typer.Option(help="The seed of the split, the draw and the class order.")] = 0,
 ) -> None:
     """Write a protocol's sessions and test set as index lists."""
-    from .._benchmark.datasets import index_lists_of
     from .._benchmark.shared_work import SharedWork
-    from .._benchmark.split import make_split
     from .._data.index_lists import write_index_lists
 
     checked = Settings(dataset=dataset, seeds=(seed,), **settings)
@@ -81,8 +79,7 @@ def export(
         if checked.set and not installed:
             raise FscilError("Only an installed data set has options. Leave out --set.")
         data = shared.data(checked, installed)
-        lists = index_lists_of(checked, installed, data)
-        split = make_split(data, shared.benchmark(checked, installed), lists, checked, seed)
+        split = shared.split(checked, installed, data, seed)
     write_index_lists(out, data, split.train, split.test)
     print(f"Wrote {len(split.train)} sessions and {len(split.test)} test items to {out}")
 

@@ -52,6 +52,8 @@ def type_in_words(annotation: Any) -> str:
     """Say what a value of this type looks like, for messages and listings."""
     origin, arguments = _parts_of(annotation)
     if choices := _choices_of(annotation):
+        if len(choices) == 1:
+            return as_typed(choices[0])
         return "one of " + ", ".join(as_typed(choice) for choice in choices)
     if origin in _UNIONS:
         return " or ".join(type_in_words(argument) for argument in arguments if argument is not types.NoneType)

@@ -68,7 +68,9 @@ class Option:
 
     @property
     def is_path(self) -> bool:
-        return self.type in (Path, Path | None)
+        """Whether its value can be a path."""
+        is_union = typing.get_origin(self.type) in (typing.Union, types.UnionType)
+        return self.type is Path or (is_union and Path in typing.get_args(self.type))
 
     def parse(self, value: object) -> Any:
         """Convert a value to the option's type, and check it against the bounds."""

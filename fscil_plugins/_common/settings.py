@@ -64,8 +64,12 @@ class Settings:
     index_list: Path | None = _setting(None, Role.DATA, "A folder of session_K.txt lists to follow.", metavar="DIR")
     base: int | None = _setting(None, Role.DATA, "The number of base classes.", metavar="N", least=1)
     ways: int | None = _setting(None, Role.DATA, "The number of new classes per later session.", metavar="N", least=1)
-    shots: int | None = _setting(
-        None, Role.DATA, "The number of training images per novel class, by default 5.", metavar="K", least=1
+    shots: int | Literal["all"] | None = _setting(
+        None,
+        Role.DATA,
+        "The number of training images per novel class, by default 5. With all, learning is no longer few-shot.",
+        metavar="K|all",
+        least=1,
     )
     sessions: int | None = _setting(None, Role.DATA, "Stop after this many later sessions.", metavar="N", least=1)
     base_shots: int | None = _setting(
@@ -74,12 +78,23 @@ class Settings:
     draw: Literal["fixed", "random"] = _setting(
         "fixed", Role.DATA, "Take the standard or the first shots, or draw them by the seed."
     )
-    class_order: Literal["fixed", "random"] = _setting(
-        "fixed", Role.DATA, "Keep the order of the classes, or shuffle it by the seed."
+    class_order: Literal["fixed", "random"] | Path = _setting(
+        "fixed",
+        Role.DATA,
+        "Keep the order of the classes, shuffle it by the seed, or take it from a file of names or numbers.",
+        metavar="fixed|random|FILE",
     )
+    validate: bool = _setting(False, Role.DATA, "Run on sessions made of base training data, and use no test image.")
     skip_damaged: bool = _setting(False, Role.DATA, "Leave out and count the images that can't be read.")
     seeds: tuple[int, ...] = _setting(
         (0,), Role.OTHER, "Run once for each of these seeds, by default 0.", metavar="0,1,2", least=0
+    )
+    train_seed: int | None = _setting(
+        None,
+        Role.COMPUTATION,
+        "The seed of the base session's images and of training, so that all seeds share one network.",
+        metavar="N",
+        least=0,
     )
     device: Literal["auto", "cpu", "cuda"] = _setting(
         "auto", Role.COMPUTATION, "Where to compute. auto takes CUDA where there is a GPU."
@@ -100,6 +115,10 @@ class Settings:
         has_repeats = len(frozenset(self.seeds)) < len(self.seeds)
         if has_repeats or not 1 <= len(self.seeds) <= MAX_SEEDS:
             raise FscilError(f"seeds must be from 1 to {MAX_SEEDS} different numbers.")
+
+    def base_seed(self, seed: int) -> int:
+        """Return the seed that decides the base session and the trained networks in the run of `seed`."""
+        return seed if self.train_seed is None else self.train_seed
 
     def as_json(self, role: Role) -> dict[str, Any]:
         """Return the settings that have this role, as a result holds them."""

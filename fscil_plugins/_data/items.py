@@ -87,11 +87,6 @@ class Data:
         """The items' images. They are kept, since each remembers its digest."""
         return [_lazy_image(item.image, item.name) for item in self.items if item.image is not None]
 
-    @functools.cached_property
-    def _features_digest(self) -> str:
-        assert self.features is not None
-        return hashlib.sha256(self.features.cpu().numpy().tobytes()).hexdigest()
-
 
 def _lazy_image(image: Path | np.ndarray | LazyImage, item_name: str) -> LazyImage:
     if isinstance(image, LazyImage):
@@ -118,7 +113,11 @@ def inputs_of(data: Data, rows: Sequence[int] | None = None) -> Inputs:
 def content_digest(data: Data, rows: Sequence[int]) -> str:
     """Return a digest of some items: their content, their classes, and whether they are for testing."""
     labels = [(data.items[row].label, data.items[row].test) for row in rows]
-    contents = data._features_digest if data.features is not None else [image.digest for image in images_of(data, rows)]
+    inputs = inputs_of(data, rows)
+    if isinstance(inputs, Tensor):
+        contents = [hashlib.sha256(inputs.cpu().numpy().tobytes()).hexdigest()]
+    else:
+        contents = [image.digest for image in inputs]
     return digest_of(contents, labels, list(data.classes))
 
 

@@ -43,13 +43,18 @@ class Engine:
         hardware: Hardware,
         seed: int,
         fresh_token: str | None = None,
+        *,
+        train_seed: int | None = None,
     ) -> None:
+        """`train_seed`, if it is given, stands for `seed` in the building and training of networks."""
         self.composition = composition.fresh_copy()
         self.classifiers = self.composition.classifiers
         self.hardware = hardware
         self.seed = seed
         own_branches = [branch.in_composition(self.composition) for branch in branches]
-        self.encoders = [FeatureEncoder(Network(branch, hardware, seed, fresh_token)) for branch in own_branches]
+        network_seed = seed if train_seed is None else train_seed
+        networks = [Network(branch, hardware, network_seed, fresh_token) for branch in own_branches]
+        self.encoders = [FeatureEncoder(network) for network in networks]
         self.classes = 0
         self.sessions = 0
 

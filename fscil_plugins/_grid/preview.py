@@ -6,7 +6,6 @@ from pathlib import Path
 from .._benchmark.shared_work import SharedWork
 from .._common.terminal import TextTable, render
 from .._data.items import images_of
-from .._engine.engine import Engine
 from .._engine.feature_encoder import FeatureEncoder
 from .cells import Cell, Task, make_cells, make_tasks
 from .folder import Progress, read_progress
@@ -50,7 +49,7 @@ def _cache_text(cell: Cell) -> str:
     job = cell.job
     if job.settings.fresh:
         return "ignored"
-    engine = Engine(job.composition, job.branches, job.hardware, cell.seed)
+    engine = job.engine(cell.seed)
     return "; ".join(f"{encoder.network.branch.alias}: {_branch_text(cell, encoder)}" for encoder in engine.encoders)
 
 

@@ -61,6 +61,8 @@ def _heading(result: Result) -> str:
         f"{config['plugins']} on {config['dataset']}: {config['base']} base classes, then {config['sessions']} "
         f"sessions of {config['ways']} with {config['shots']} shots"
     )
+    if config.get("validate"):
+        heading = f"Validation of {heading}"
     if len(result["runs"]) > 1:
         heading += f"; means of {len(result['runs'])} runs"
     return heading

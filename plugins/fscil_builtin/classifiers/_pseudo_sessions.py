@@ -9,10 +9,9 @@ import attrs
 import torch
 from torch import Tensor
 
-from fscil_plugins import Session
+from fscil_plugins import Session, draw_pseudo_session
 
 from .._maths import unit
-from .._random import permutation
 from ._whitening import Spectrum, class_directions, embed
 
 # Ties go to the earlier candidate, so each list starts with its most usual value.
@@ -23,9 +22,7 @@ _BACKBONE_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.1, 10.0)
 
 _PSEUDO_SESSIONS = 6
 _PSEUDO_SESSIONS_FOR_BACKBONE_WEIGHTS = 3
-_BASE_CLASS_SHARE = 0.6
 _NOVEL_SHOTS = 5
-_IMAGES_PER_QUERY = 3
 
 # With less data than this, the scores would be mostly noise.
 _MIN_CLASSES = 5
@@ -56,8 +53,8 @@ class Hyperparameters:
 
 
 @attrs.frozen
-class _PseudoSession:
-    """A small benchmark that is made of base training images.
+class _FlatSession:
+    """A pseudo-session with the rows of all its classes in one tensor.
 
     Attributes:
         train_rows: the indices of its training images, sorted by class.
@@ -81,7 +78,7 @@ def choose_hyperparameters(session: Session) -> Hyperparameters:
     if len(rows_by_class) < _MIN_CLASSES:
         return Hyperparameters(scales=torch.ones_like(session.features[0]))
 
-    pseudo_sessions = [_draw_pseudo_session(rows_by_class, session.generator) for _ in range(_PSEUDO_SESSIONS)]
+    pseudo_sessions = [_draw_flat_session(rows_by_class, session.generator) for _ in range(_PSEUDO_SESSIONS)]
     scales = _choose_scales(session, pseudo_sessions[:_PSEUDO_SESSIONS_FOR_BACKBONE_WEIGHTS])
 
     scores = torch.stack([_mean_scores(embed(session.features, power, scales), pseudo_sessions) for power in _POWERS])
@@ -90,32 +87,19 @@ def choose_hyperparameters(session: Session) -> Hyperparameters:
     return Hyperparameters(scales, power, shrinkage, balance)
 
 
-def _draw_pseudo_session(rows_by_class: list[Tensor], generator: torch.Generator) -> _PseudoSession:
-    """Hold out a third of each class as queries. Base classes train on the rest, and novel classes on a few shots."""
-    classes = permutation(generator, len(rows_by_class))[:_MAX_CLASSES].tolist()
-    base_classes = round(_BASE_CLASS_SHARE * len(classes))
-    train_rows = []
-    query_rows = []
-    for new_label, label in enumerate(classes):
-        rows = rows_by_class[label]
-        shuffled = rows[permutation(generator, len(rows))[:_MAX_IMAGES_PER_CLASS]]
-        query_count = len(shuffled) // _IMAGES_PER_QUERY
-        query_rows.append(shuffled[:query_count])
-        if new_label < base_classes:
-            train_rows.append(shuffled[query_count:])
-        else:
-            train_rows.append(shuffled[query_count : query_count + _NOVEL_SHOTS])
-
-    return _PseudoSession(
+def _draw_flat_session(rows_by_class: list[Tensor], generator: torch.Generator) -> _FlatSession:
+    drawn = draw_pseudo_session(rows_by_class, generator, max_classes=_MAX_CLASSES, max_images=_MAX_IMAGES_PER_CLASS)
+    train_rows = drawn.training_rows(_NOVEL_SHOTS)
+    return _FlatSession(
         train_rows=torch.cat(train_rows),
         train_counts=torch.tensor([len(rows) for rows in train_rows], device=generator.device),
-        query_rows=torch.cat(query_rows),
-        query_counts=torch.tensor([len(rows) for rows in query_rows], device=generator.device),
-        base_classes=base_classes,
+        query_rows=torch.cat(drawn.queries),
+        query_counts=torch.tensor([len(rows) for rows in drawn.queries], device=generator.device),
+        base_classes=drawn.base_classes,
     )
 
 
-def _choose_scales(session: Session, pseudo_sessions: list[_PseudoSession]) -> Tensor:
+def _choose_scales(session: Session, pseudo_sessions: list[_FlatSession]) -> Tensor:
     """Return a scale per dimension. The first backbone's weight is 1, and the others' are chosen one after another."""
 
     def best_score(scales: Tensor) -> float:
@@ -130,12 +114,12 @@ def _choose_scales(session: Session, pseudo_sessions: list[_PseudoSession]) -> T
     return scales
 
 
-def _mean_scores(embedded: Tensor, pseudo_sessions: list[_PseudoSession]) -> Tensor:
+def _mean_scores(embedded: Tensor, pseudo_sessions: list[_FlatSession]) -> Tensor:
     """Return the scores `[shrinkages, balances]`, averaged over the pseudo-sessions."""
     return torch.stack([_scores(embedded, pseudo_session) for pseudo_session in pseudo_sessions]).mean(0)
 
 
-def _scores(embedded: Tensor, pseudo_session: _PseudoSession) -> Tensor:
+def _scores(embedded: Tensor, pseudo_session: _FlatSession) -> Tensor:
     """Fit the head on one pseudo-session, and return its scores `[shrinkages, balances]` on the queries."""
     counts = pseudo_session.train_counts
     base_classes = pseudo_session.base_classes
@@ -159,7 +143,7 @@ def _scores(embedded: Tensor, pseudo_session: _PseudoSession) -> Tensor:
     return torch.stack(scores)
 
 
-def _score_predictions(predictions: Tensor, pseudo_session: _PseudoSession) -> Tensor:
+def _score_predictions(predictions: Tensor, pseudo_session: _FlatSession) -> Tensor:
     """Score each row of labels by its accuracy plus half the harmonic mean of its base and novel accuracies.
 
     Every class counts equally in these accuracies, whatever its number of queries.

@@ -22,7 +22,7 @@ def _folder_name(plugins: str, config_text: str) -> str:
     return f"{readable_part}-{digest}"
 
 
-def _write_run(folder: Path, run: Mapping[str, Any], config_text: str) -> None:
+def _write_run(folder: Path, run: Mapping[str, Any], config_text: str, prefix: str) -> None:
     from torch.utils.tensorboard import SummaryWriter
 
     with SummaryWriter(str(folder)) as writer:
@@ -30,9 +30,9 @@ def _write_run(folder: Path, run: Mapping[str, Any], config_text: str) -> None:
         for session in run["sessions"]:
             for metric, value in session.items():
                 if value is not None and metric not in _NOT_METRICS:
-                    writer.add_scalar(f"sessions/{metric}", value, session["session"])
+                    writer.add_scalar(f"{prefix}sessions/{metric}", value, session["session"])
         for metric, value in run["final"].items():
-            writer.add_scalar(f"final/{metric}", value)
+            writer.add_scalar(f"{prefix}final/{metric}", value)
 
 
 class TensorBoard(Observer):
@@ -49,5 +49,6 @@ class TensorBoard(Observer):
         config = {key: value for key, value in result["config"].items() if key != "seeds"}
         config_text = json.dumps(config, sort_keys=True)
         folder = self.folder / _folder_name(config["plugins"], config_text)
+        prefix = "validation-" if config.get("validate") else ""  # They mustn't share a chart with test figures.
         for run in result["runs"]:
-            _write_run(folder / f"seed{run['seed']}", run, config_text)
+            _write_run(folder / f"seed{run['seed']}", run, config_text, prefix)

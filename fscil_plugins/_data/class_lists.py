@@ -1,0 +1,124 @@
+"""Reads an order of classes, as people type one and as other code bases publish theirs."""
+
+import collections
+import json
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import fscil_registry as registry
+
+from .._common.conversion import convert
+from .._common.errors import FscilError, listing
+from .._common.files import read_text
+from .names import normal_name
+
+_MAX_BYTES = 2**20
+_LONGEST_ENTRY_SHOWN = 80
+
+_COMMENT = re.compile(r"(^|\s)#.*")
+_NUMPY_INTEGER = re.compile(r"np\.u?int\d+\((\d+)\)")  # NumPy 2 prints the items of a list like this.
+_ENTRY = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[^,;\[\]\s][^,;\[\]\t]*""")
+
+
+def read_class_order(path: Path, classes: Sequence[str]) -> list[int]:
+    """Return the indices into `classes` that a file lists. Entries are names if all are names, and else numbers."""
+    if not path.is_file():
+        raise FscilError(f"The class order must be fixed, random or a file, and there is no file {path}.")
+    if path.stat().st_size > _MAX_BYTES:
+        raise FscilError(f"{path} is past the limit of 1 MiB for a list of classes.")
+    label_of = {normal_name(name): label for label, name in enumerate(classes)}
+    text = read_text(path)
+    try:
+        entries = _entries_of(text, label_of)
+        labels = _labels_of(entries, label_of)
+        counts = collections.Counter(labels)
+        if repeated := dict.fromkeys(entry for entry, label in zip(entries, labels, strict=True) if counts[label] > 1):
+            raise FscilError(f"It has these classes more than once: {listing(repeated)}.")
+    except FscilError as error:
+        raise FscilError(f"{path}: {error}") from error
+    return labels
+
+
+def _entries_of(text: str, names: Collection[str]) -> list[str]:
+    """Split a text into entries. A line that is a class's name is one entry, whatever characters it has."""
+    lines = [normal_name(line.strip()) for line in text.splitlines() if line.strip()]
+    if not any(line in names and not line.isdecimal() for line in lines):
+        lines = _without_surrounding_code(lines)
+    entries = []
+    for line in lines:
+        entries += [line] if line in names else _entries_in_line(line, names)
+    if not entries:
+        raise FscilError("It lists no class.")
+    return entries
+
+
+def _without_surrounding_code(lines: list[str]) -> list[str]:
+    """Drop what stands around a list in Python, JSON or YAML, such as `order = np.array(` and `)`."""
+    text = "\n".join(line for line in lines if not line.startswith("#"))
+    if "[" in text and "]" in text:
+        return text[text.index("[") + 1 : text.rindex("]")].splitlines()
+    return re.sub(r"\A[\w-]+:\s", "", text).splitlines()
+
+
+def _entries_in_line(line: str, names: Collection[str]) -> list[str]:
+    line = _NUMPY_INTEGER.sub(r"\1", line).strip().removeprefix("- ")
+    if line in names:
+        return [line]
+    entries = []
+    for match in _ENTRY.finditer(line):
+        entry = match[0].strip()
+        if entry[0] == entry[-1] and entry[0] in "'\"":
+            entries.append(_unquoted(entry))
+            continue
+        before_comment = _COMMENT.sub("", entry).strip()
+        words = before_comment.split()
+        is_several = before_comment not in names and all(word in names or _number(word) is not None for word in words)
+        entries += words if is_several else [before_comment]
+        if before_comment != entry:
+            break
+    return entries
+
+
+def _unquoted(entry: str) -> str:
+    if entry.startswith("'"):
+        return entry[1:-1]
+    try:
+        return normal_name(json.loads(entry))
+    except ValueError:
+        raise FscilError(f"{entry[:_LONGEST_ENTRY_SHOWN]} is not properly quoted.") from None
+
+
+def _number(entry: str) -> int | None:
+    try:
+        return int(convert(entry, int))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _labels_of(entries: list[str], label_of: dict[str, int]) -> list[int]:
+    unknown = [entry for entry in entries if entry not in label_of]
+    if not unknown:
+        return [label_of[entry] for entry in entries]
+    numbers = [number for number in map(_number, entries) if number is not None]
+    if len(numbers) == len(entries):
+        return _labels_of_numbers(numbers, len(label_of))
+    words = [entry for entry in unknown if _number(entry) is None]
+    if not words:
+        raise FscilError(f"It has both names and numbers, such as {unknown[0]}. Keep to one of the two.")
+    shown = words[0][:_LONGEST_ENTRY_SHOWN]
+    raise FscilError(f"The data has no class '{shown}'. {registry.suggest(shown, label_of)}")
+
+
+def _labels_of_numbers(numbers: list[int], classes: int) -> list[int]:
+    """Numbers count from 0, as labels do in code. Only a list of all the classes can show that it counts from 1."""
+    if set(numbers) == set(range(1, classes + 1)):
+        return [number - 1 for number in numbers]
+    if outside := [number for number in numbers if not 0 <= number < classes]:
+        raise FscilError(f"The data's classes have the numbers 0 to {classes - 1}, and not {listing(outside)}.")
+    if sorted(numbers) == list(range(1, len(numbers) + 1)):
+        raise FscilError(
+            f"It has the numbers 1 to {len(numbers)} of {classes} classes, so it may count from 0 or from 1. "
+            "List the classes by name."
+        )
+    return numbers
