@@ -91,7 +91,7 @@ def option_table(options: list[Description]) -> str:
 
 
 def reference() -> Blocks:
-    for_users = ["run", "Result", "fit", "load", "Model", "Prediction", "Review", "FscilError"]
+    for_users = ["run", "Result", "grid", "report", "fit", "load", "Model", "Prediction", "Review", "FscilError"]
     base_classes = [base_class.__name__ for base_class in BASE_CLASSES.values()] + ["Method"]
     others = sorted(set(fscil_plugins.__all__) - {*for_users, *base_classes, "hookimpl"})
     hooks = sorted(HOOKS, key=lambda hook: getattr(hookspecs, hook).__code__.co_firstlineno)

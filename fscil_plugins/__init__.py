@@ -17,14 +17,27 @@ if TYPE_CHECKING:
     from ._data.items import Benchmark, Data, Item
     from ._data.preprocessing import Preprocessing
     from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
+    from ._grid.from_python import grid
     from ._model.model import Model, fit, load
     from ._model.predictions import Prediction
     from ._model.review import Review
-    from ._plugins.kinds import Aggregator, Backbone, Classifier, Dataset, Method, Observer, Pin, Trainer, Weights
+    from ._plugins.kinds import (
+        Aggregator,
+        Backbone,
+        Classifier,
+        Dataset,
+        Method,
+        Metric,
+        Observer,
+        Pin,
+        Trainer,
+        Weights,
+    )
     from ._plugins.plugin import learned
     from ._plugins.presets import Preset
+    from ._results.report import report
     from ._results.result import Result
-    from .hookspecs import Checkpoints, Queries, Session, Training, hookimpl
+    from .hookspecs import Answers, Checkpoints, Queries, Session, Training, hookimpl
 
 _NAMES_BY_MODULE = {
     "._benchmark.run": ["run"],
@@ -36,6 +49,7 @@ _NAMES_BY_MODULE = {
     "._data.items": ["Benchmark", "Data", "Item"],
     "._data.preprocessing": ["Preprocessing"],
     "._data.pseudo_sessions": ["PseudoSession", "draw_pseudo_session"],
+    "._grid.from_python": ["grid"],
     "._model.model": ["Model", "fit", "load"],
     "._model.predictions": ["Prediction"],
     "._model.review": ["Review"],
@@ -45,6 +59,7 @@ _NAMES_BY_MODULE = {
         "Classifier",
         "Dataset",
         "Method",
+        "Metric",
         "Observer",
         "Pin",
         "Trainer",
@@ -52,16 +67,18 @@ _NAMES_BY_MODULE = {
     ],
     "._plugins.plugin": ["learned"],
     "._plugins.presets": ["Preset"],
+    "._results.report": ["report"],
     "._results.result": ["Result"],
-    ".hookspecs": ["Checkpoints", "Queries", "Session", "Training", "hookimpl"],
+    ".hookspecs": ["Answers", "Checkpoints", "Queries", "Session", "Training", "hookimpl"],
 }
 
 # Type checkers and linters read this list, so it is written out.
 __all__ = [
-    "Aggregator", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset", "FscilError",
-    "Images", "Item", "Method", "Model", "Observer", "Pin", "Prediction", "Preprocessing", "Preset", "PseudoSession",
-    "Queries", "Result", "Review", "Session", "Trainer", "Training", "Weights", "draw_pseudo_session", "find_images",
-    "fit", "hookimpl", "learned", "load", "option", "progress", "run",
+    "Aggregator", "Answers", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset",
+    "FscilError", "Images", "Item", "Method", "Metric", "Model", "Observer", "Pin", "Prediction", "Preprocessing",
+    "Preset", "PseudoSession", "Queries", "Result", "Review", "Session", "Trainer", "Training", "Weights",
+    "draw_pseudo_session", "find_images", "fit", "grid", "hookimpl", "learned", "load", "option", "progress", "report",
+    "run",
 ]  # fmt: skip
 
 

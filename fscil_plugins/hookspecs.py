@@ -25,6 +25,7 @@ __all__ = [
     "encode",
     "hookimpl",
     "load_state",
+    "measure",
     "on_result",
     "on_session",
     "predict",
@@ -94,6 +95,22 @@ class Queries:
     features: Tensor
     images: Images | None
     device: torch.device
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Answers:
+    """How a composition answered one session's test images. The tensors are a metric's own copies, on the CPU.
+
+    Attributes:
+        scores: the aggregator's scores `[N, C]`, in float32. The highest is the prediction, and their softmax gives
+            the probabilities.
+        labels: the true labels `[N]`.
+        session_sizes: the number of classes in each session so far, the base session first.
+    """
+
+    scores: Tensor
+    labels: Tensor
+    session_sizes: tuple[int, ...]
 
 
 @attrs.frozen
@@ -245,6 +262,16 @@ def load_state(state: Mapping[str, Tensor]) -> None:
     """A new instance of a plugin restores what `save_state` gave. The tensors are on the run's device.
 
     Example: `self.head.load_state_dict(state)`
+    """
+
+
+@_hookspec
+def measure(answers: Answers) -> Mapping[str, float | None]:
+    """A metric returns each of its `figures` by name. It runs after each session's test, in the sessions' order.
+
+    A figure may be None in a session where it has no meaning, but not in the last, whose figures are the run's.
+
+    Example: `return {"margin": float(answers.scores.topk(2).values.diff().abs().mean())}`
     """
 
 

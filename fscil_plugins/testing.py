@@ -79,9 +79,14 @@ _RULES = {
     ),
 }
 
-# Only some rules apply to the kinds that compute nothing, and these have checks of their own.
+# Only some rules apply to the kinds that take no part in learning, and these have checks of their own.
 _PASSIVE_CHECKS: dict[str, dict[str, Callable[[Member[Any], Path | None], None]]] = {
     "dataset": {"shapes": passive.dataset_shapes, "repeatable": passive.dataset_repeatable},
+    "metric": {
+        "shapes": passive.metric_shapes,
+        "finite": passive.metric_finite,
+        "repeatable": passive.metric_repeatable,
+    },
     "observer": {"inputs_unchanged": passive.observer_inputs_unchanged},
 }
 

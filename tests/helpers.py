@@ -96,6 +96,11 @@ def write_features(path, names=None, **changed):
     return path
 
 
+def runs_of(result):
+    """A result's runs without their cost, which is all that differs when a run is repeated."""
+    return [{key: value for key, value in run.items() if key != "cost"} for run in result["runs"]]
+
+
 def read_csv(file):
     return list(csv.DictReader(file.read_text().splitlines()))
 

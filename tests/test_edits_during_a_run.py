@@ -3,6 +3,7 @@
 import pytest
 
 from fscil_plugins import FscilError, fit, run
+from helpers import runs_of
 from lab import FILES, work_of
 
 EDITS_WHILE_BUILDING = """
@@ -38,7 +39,7 @@ def test_work_on_an_edited_input_file_is_not_kept(lab, plugins, monkeypatch, com
     def answers():
         if command == "fit":
             return fit(lab.folder / "data", plugins, options=options).predict(lab.folder / "data/test")
-        return run(plugins, options=options, **lab.settings)["runs"]
+        return runs_of(run(plugins, options=options, **lab.settings))
 
     edited = answers()
     monkeypatch.delenv("EDIT")

@@ -13,7 +13,7 @@ from fscil_plugins import run
 from fscil_plugins._common.environment import environment
 from fscil_plugins._grid.execute import run_grid
 from fscil_plugins._grid.grid_file import read_grid
-from helpers import digit_images
+from helpers import digit_images, runs_of
 from lab import Lab
 
 FROZEN = ("net.py:Net", "head.py:Head")
@@ -54,7 +54,7 @@ class Researcher:
         shared = self.lab.settings | {"seeds": self.chosen["seed"], "draw": "random"}
         frozen = run(self.lab.plugins(*FROZEN), **shared)
         trained = run(self.lab.plugins(*TRAINED), options=self.options(), **shared)
-        return frozen["runs"] + trained["runs"]
+        return runs_of(frozen) + runs_of(trained)
 
     def grid_runs(self):
         self.lab.write("grid.toml", f"[axes]\nplugins = {[','.join(FROZEN), ','.join(TRAINED)]}")
@@ -62,7 +62,7 @@ class Researcher:
         out = self.lab.folder / "out"
         run_grid(read_grid(str(self.lab.folder / "grid.toml"), flags), out, "local", None)
         cells = json.loads((out / "grid.json").read_text())["cells"]
-        return [json.loads((out / cell["file"]).read_text())["runs"][0] for cell in cells]
+        return [runs_of(json.loads((out / cell["file"]).read_text()))[0] for cell in cells]
 
     def runs_on_an_empty_machine(self, folder):
         """The files are copied too, so that nothing which this process has imported can serve."""

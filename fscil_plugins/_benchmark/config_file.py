@@ -13,7 +13,7 @@ from .._common.files import read_text
 from .._common.settings import setting_name
 
 # These settings hold a comma-separated list of plugins.
-PLUGIN_LISTS = ("plugins", "classifiers")
+PLUGIN_LISTS = ("plugins", "classifiers", "metrics")
 
 _MAX_TOML_BYTES = 2**20
 
@@ -100,6 +100,8 @@ def relative_to_folder(name: str, value: Any, folder: Path) -> Any:
 
 
 def _plugins_relative_to_folder(name: str, value: object, folder: Path) -> str:
+    if name == "metrics" and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = ",".join(value)  # A list of the other plugins could be meant as an axis.
     if not isinstance(value, str):
         raise FscilError(f'{name} must be one comma-separated string, such as "dino,ln,ncm", not {value!r}.')
     items = []

@@ -12,7 +12,7 @@ from .._common.conversion import as_path
 from .._common.environment import cache_folder
 from .._common.errors import FscilError
 from .._common.settings import Settings
-from .._data.features_file import OTHER_FORMATS, read_features
+from .._data.features_file import OTHER_FORMATS, ExportedFeatures, protocol_in, read_features
 from .._data.folders import read_folder
 from .._data.index_lists import IndexLists, read_index_lists
 from .._data.items import Data
@@ -51,7 +51,10 @@ def protocol_of(settings: Settings) -> str | None:
     """Return the name of the data set whose protocol a run follows, if there is one."""
     if settings.protocol:
         return settings.protocol
-    return settings.dataset if is_installed(settings.dataset) else None
+    if is_installed(settings.dataset):
+        return settings.dataset
+    path = as_path(settings.dataset)
+    return protocol_in(path) if path.is_file() else None
 
 
 def is_in_cache(dataset: str, root: Path | None) -> bool:
@@ -61,8 +64,10 @@ def is_in_cache(dataset: str, root: Path | None) -> bool:
 
 
 def index_lists_of(settings: Settings, installed: Member[Dataset] | None, data: Data) -> IndexLists | None:
-    """Return the user's index lists, or else an installed data set's standard lists if the shots are fixed."""
+    """Return the user's index lists, or else the data set's own if the shots are fixed."""
     folder = settings.index_list
+    if not folder and isinstance(data, ExportedFeatures) and settings.draw == "fixed":
+        return data.lists
     if not folder and installed and settings.draw == "fixed":
         folder = installed.plugin.standard_lists(settings.root or default_root())
     return read_index_lists(folder, data) if folder else None

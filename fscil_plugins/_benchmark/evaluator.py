@@ -11,6 +11,7 @@ from torch import Tensor
 from .._engine.engine import aggregate
 from .._plugins.composition import Composition
 from .._results import metrics
+from .measuring import measure
 from .split import Split
 
 # Results keep the mean logits of this many base classes' test images, as Figure 3 of the NoNPC paper shows them.
@@ -22,8 +23,8 @@ _SEED_OF_QUERY_ORDER = 0
 class Evaluator:
     """Collects one composition's answers, session by session, and turns them into a run's metrics.
 
-    In each session, it is given the logits of the `queries` in chunks through `add`, and then `end_session` is called.
-    A position is an index into the split's test rows.
+    In each session, it is given the logits of the `queries` in order, in chunks, through `add`. Then `end_session` is
+    called. A position is an index into the split's test rows.
 
     Attributes:
         labels: the true label at each position.
@@ -38,6 +39,9 @@ class Evaluator:
         self._predicted_among_novel = np.zeros_like(self.labels)
         self._watched_classes = list(range(min(_WATCHED_CLASSES, split.session_sizes[0])))
         self._shares_of_mean_logits: list[Tensor] = []
+        self._metric_plugins = [metric.fresh_copy() for metric in composition.metrics]
+        self._scores_so_far: list[Tensor] = []  # Of the current session, and only if a metric plugin needs them.
+        self._accuracy_matrix: list[list[float]] = []
         self._session_metrics: list[dict[str, Any]] = []
         self._diagnostics: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
 
@@ -58,6 +62,8 @@ class Evaluator:
         """Take each classifier's logits for some of the current session's queries."""
         scores = aggregate(self.composition, logits)
         self.predicted[positions] = scores.argmax(1).cpu().numpy()
+        if self._metric_plugins:
+            self._scores_so_far.append(scores.cpu())
         base = self.split.session_sizes[0]
         if scores.shape[1] > base:
             self._predicted_among_novel[positions] = base + scores[:, base:].argmax(1).cpu().numpy()
@@ -67,25 +73,42 @@ class Evaluator:
     def end_session(self, class_weights: Sequence[Tensor | None]) -> None:
         """Score the current session. `class_weights` has what each classifier's hook of that name returned."""
         queries = self.queries()
-        self._session_metrics.append(
-            metrics.session_metrics(
-                self.labels[queries], self.predicted[queries], self._predicted_among_novel[queries], self._sizes_so_far
-            )
-        )
+        labels = self.labels[queries]
+        predicted = self.predicted[queries]
+        sizes = self._sizes_so_far
+        figures = metrics.session_metrics(labels, predicted, self._predicted_among_novel[queries], sizes)
+        self._session_metrics.append(figures | self._figures_of_plugins(labels, sizes))
+        self._accuracy_matrix.append(metrics.session_accuracy(labels, predicted, sizes))
+
         mean_logits = torch.stack(self._shares_of_mean_logits).sum(0)
         self._shares_of_mean_logits.clear()
         for classifier, logits, weights in zip(self.composition.classifiers, mean_logits, class_weights, strict=True):
             norms = None if weights is None else _rounded(weights.detach().norm(dim=1))
             self._diagnostics[classifier.alias].append({"mean_logits": _rounded(logits), "weight_norms": norms})
 
+    def _figures_of_plugins(self, labels: np.ndarray, sizes: list[int]) -> dict[str, float | None]:
+        if not self._metric_plugins:
+            return {}
+        scores = torch.cat(self._scores_so_far)
+        self._scores_so_far.clear()
+        is_last = sizes == self.split.session_sizes
+        figures: dict[str, float | None] = {}
+        for metric in self._metric_plugins:
+            figures |= measure(metric, scores, torch.from_numpy(labels), sizes, is_last=is_last)
+        return figures
+
     def as_json(self) -> dict[str, Any]:
         """Return the metrics after the last session, as a run of a result holds them."""
-        session_accuracy = metrics.session_accuracy(self.labels, self.predicted, self.split.session_sizes)
+        final = metrics.final_metrics(self._session_metrics, self._accuracy_matrix)
+        for metric in self._metric_plugins:
+            final |= {name: self._session_metrics[-1][name] for name in metric.plugin.figures}
         confusion = collections.Counter(zip(self.labels.tolist(), self.predicted.tolist(), strict=True))
         return {
             "sessions": self._session_metrics,
-            "session_accuracy": session_accuracy,
-            "final": metrics.final_metrics(self._session_metrics, session_accuracy),
+            "session_accuracy": list(self._accuracy_matrix[-1]),
+            "accuracy_matrix": self._accuracy_matrix,
+            "class_accuracy": metrics.class_accuracy(self.labels, self.predicted),
+            "final": final,
             "split": self.split.digest,
             "forced_shots": self.split.has_forced_shots,
             "class_names": self.split.classes,

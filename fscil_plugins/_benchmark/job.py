@@ -9,6 +9,7 @@ import attrs
 
 from .._common.errors import FscilError
 from .._common.settings import Role, Settings
+from .._data.features_file import ExportedFeatures
 from .._data.items import Benchmark, Data
 from .._engine.branch import Branch, make_branch
 from .._engine.engine import Engine
@@ -19,8 +20,34 @@ from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.selection import Selection, alias_of
 from .datasets import has_images, is_installed
+from .measuring import declared_figures
 from .shared_work import SharedWork
 from .split import Split
+
+
+@attrs.frozen(kw_only=True)
+class Tuned:
+    """How a grid's `[tune]` chose some of a job's options. The values are JSON, and the keys are `ALIAS.OPTION`.
+
+    Attributes:
+        by: the figure that it chose by.
+        options: each option's list.
+        chosen: the winning values. It is empty while the trials haven't run.
+        trials: for each combination, its `options` and its `score` on validation, which is None if it failed.
+        at_edge: the options whose winner lies at the edge of its list.
+        notes: what the result should say about the choice.
+    """
+
+    by: str
+    options: dict[str, list[Any]]
+    chosen: dict[str, Any] = attrs.field(factory=dict)
+    trials: list[dict[str, Any]] = attrs.field(factory=list)
+    at_edge: list[str] = attrs.field(factory=list)
+    notes: list[str] = attrs.field(factory=list)
+
+    def for_run(self) -> dict[str, Any]:
+        """Return what a run of the result holds of it."""
+        return {"tuned": self.chosen, "tuned_at_edge": self.at_edge, "trials": self.trials}
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -34,6 +61,8 @@ class Job:
         splits: the division of the data for each seed.
         branch_notes: what the backbones and their trainers want the result to say.
         fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
+        tuned: how a grid chose its options, if one did.
+        is_trial: whether it is one of the validation runs by which a grid chooses. Observers don't see those.
     """
 
     settings: Settings
@@ -47,15 +76,19 @@ class Job:
     branch_notes: list[str]
     hardware: Hardware
     fresh_token: str | None
+    tuned: Tuned | None = None
+    is_trial: bool = False
 
     def as_json(self) -> dict[str, Any]:
         """Return the result's `config`, which has the settings as they turned out."""
         split = next(iter(self.splits.values()))
         base, ways = split.session_sizes[:2]
-        return {
+        protocol_of_file = self.data.protocol if isinstance(self.data, ExportedFeatures) else None
+        config = {
             "plugins": self.composition.label,
             "preset": self.settings.preset,
             **self.settings.as_json(Role.DATA),
+            "protocol": self.settings.protocol or protocol_of_file,
             "base": base,
             "ways": ways,
             "shots": "all" if self.settings.shots == "all" else split.shots,
@@ -67,22 +100,20 @@ class Job:
             **self.settings.as_json(Role.COMPUTATION),
             "device": self.hardware.device.type,
             "precision": self.hardware.precision,
+            "metrics": declared_figures(self.composition.metrics),
             "members": [member.as_json() for member in self.composition.members],
             "backbones": {branch.alias: branch.as_json() for branch in self.branches},
         }
+        if self.tuned:
+            config["tune"] = {"by": self.tuned.by, "options": self.tuned.options}
+        return config
 
     def notes(self) -> list[str]:
         """Return what the result should say about the data and the pretrained weights."""
-        notes = [*self.data.notes, *self.branch_notes]
-        superset = self.benchmark.contained_in if self.benchmark else ""
-        for branch in self.branches:
-            if superset and superset in branch.weights.pretraining:
-                notes.append(
-                    f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
-                )
+        notes = [*self.data.notes, *self.branch_notes, *notes_on_pretraining(self.branches, self.benchmark)]
         if self.settings.train_seed is not None and any(branch.trainer for branch in self.branches):
             notes.append("All seeds share one trained network, so intervals leave out the variation of training.")
-        return notes
+        return notes + (self.tuned.notes if self.tuned else [])
 
     def engine(self, seed: int, composition: Composition | None = None) -> Engine:
         """Return a new engine for one of its seeds. A given `composition` must have the job's branches."""
@@ -103,15 +134,16 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     for_dataset = options_for_dataset(settings, selection)
     for_plugins = {key: value for key, value in settings.set.items() if key not in for_dataset}
     composition = compose(selection, for_plugins, on_images=on_images)
+    declared_figures(composition.metrics)
     hardware = Hardware.choose(settings.device, settings.precision)
 
     installed = shared.dataset(settings.dataset, for_dataset)
-    benchmark = shared.benchmark(settings, installed)
     data = shared.data(settings, installed, data)
+    benchmark = shared.benchmark(settings, installed, data)
     splits = {seed: shared.split(settings, installed, data, seed) for seed in settings.seeds}
     first_split = splits[settings.seeds[0]]
 
-    branches = _branches(composition, benchmark, shared)
+    branches = branches_of(composition, benchmark, shared)
     branch_notes = checked_branch_notes(branches, data, splits.values(), settings)
     if data.features is None:
         dimensions = sum(branch.weights.dimensions for branch in branches)
@@ -133,9 +165,18 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     )
 
 
+def notes_on_pretraining(branches: list[Branch], benchmark: Benchmark | None) -> list[str]:
+    superset = benchmark.contained_in if benchmark else ""
+    return [
+        f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
+        for branch in branches
+        if superset and superset in branch.weights.pretraining
+    ]
+
+
 def checked_branch_notes(branches: list[Branch], data: Data, splits: Iterable[Split], settings: Settings) -> list[str]:
     """Let the trainers refuse any split's base session, and return what they and the backbones have to say."""
-    notes = []
+    notes = [note for branch in branches for note in branch.notes]
     for branch, split in itertools.product(branches, splits):
         try:
             notes += branch.checked_notes(split.base_classes, data.classes)
@@ -161,7 +202,7 @@ def applicable_options(settings: Settings, selection: Selection) -> dict[str, An
     return selection.applicable(settings.set) | options_for_dataset(settings, selection)
 
 
-def _branches(composition: Composition, benchmark: Benchmark | None, shared: SharedWork) -> list[Branch]:
+def branches_of(composition: Composition, benchmark: Benchmark | None, shared: SharedWork) -> list[Branch]:
     branches = []
     for backbone in composition.backbones:
         key = ("branch", backbone.learning_key, repr(benchmark))

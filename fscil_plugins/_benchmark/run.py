@@ -76,7 +76,8 @@ def run(
 
 def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
     """Assemble a job's result, and show it to the job's observers."""
-    runs = [seed_run.record for seed_run in seed_runs]
+    tuning = job.tuned.for_run() if job.tuned else {}
+    runs = [seed_run.record | tuning for seed_run in seed_runs]
     notes = job.notes()
     for seed_run in seed_runs:
         notes += seed_run.notes
@@ -91,6 +92,8 @@ def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
         summary=metrics.summarise(runs),
         runs=runs,
     )
+    if job.is_trial:  # A grid may keep thousands, and reads only their final figures.
+        return Result(result, runs=[{key: run[key] for key in ("seed", "split", "final")} for run in runs])
     for observer in job.composition.observers:
         try:
             observer.call("on_result", result=copy.deepcopy(dict(result)))

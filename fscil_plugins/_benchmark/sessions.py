@@ -10,12 +10,14 @@ from torch import Tensor
 
 from .._common.errors import listing
 from .._common.progress import progress
+from .._data.features_file import ExportedFeatures
 from .._data.items import Data, images_of, inputs_of
 from .._data.lazy_image import DamagedImagesError, damaged_images_error, problems_of
 from .._engine.engine import Engine
 from .._engine.features import Features
 from .._engine.weights_export import export_weights
 from .._plugins.composition import Composition
+from .cost import CostMeter
 from .evaluator import Evaluator
 from .job import Job
 from .split import Split
@@ -52,21 +54,21 @@ def run_seed(jobs: Sequence[Job], seed: int, weights_file: Path | None = None) -
     data = jobs[0].data
     split = jobs[0].splits[seed]
     engine = _shared_engine(jobs, seed)
-    _train(engine, data, split)
-    if weights_file:
-        export_weights(weights_file, engine.networks, split.base_classes, len(data.classes))
-    features = _FeaturesByRow(engine.encode(inputs_of(data, split.rows)), split.rows)
-    engine.forget_doubtful_work()
     scorers = [_JobScorer(job, split, engine) for job in jobs]
-    with progress(f"Sessions, seed {seed}", len(split.train)) as advance:
-        for rows in split.train:
-            engine.learn(features.of(rows), split.labels_of(rows))
-            _test_session(engine, features, split, scorers)
-            advance(1)
+    meter = CostMeter(engine)
+    with meter.watching_memory():
+        with meter.stage("train"):
+            _train(engine, data, split)
+        if weights_file:
+            export_weights(weights_file, engine.networks, split.base_classes, len(data.classes))
+        with meter.stage("encode"):
+            features = _FeaturesByRow(_encode(engine, data, split), split.rows)
+        engine.forget_doubtful_work()
+        _run_sessions(engine, features, split, scorers)
     notes = split.notes + _notes_on_leaks(data, split)
     for encoder in engine.encoders:
         notes += encoder.notes
-    return [_seed_run(scorer, engine, data, notes) for scorer in scorers]
+    return [_seed_run(scorer, engine, meter, data, notes) for scorer in scorers]
 
 
 class _FeaturesByRow:
@@ -111,6 +113,19 @@ def _train(engine: Engine, data: Data, split: Split) -> None:
         raise damaged_images_error(problems_of(images_of(data, split.rows))) from error
 
 
+def _encode(engine: Engine, data: Data, split: Split) -> Features:
+    features = engine.encode(inputs_of(data, split.rows))
+    return attrs.evolve(features, parts=data.parts) if isinstance(data, ExportedFeatures) else features
+
+
+def _run_sessions(engine: Engine, features: _FeaturesByRow, split: Split, scorers: Sequence[_JobScorer]) -> None:
+    with progress(f"Sessions, seed {engine.seed}", len(split.train)) as advance:
+        for rows in split.train:
+            engine.learn(features.of(rows), split.labels_of(rows))
+            _test_session(engine, features, split, scorers)
+            advance(1)
+
+
 def _test_session(engine: Engine, features: _FeaturesByRow, split: Split, scorers: Sequence[_JobScorer]) -> None:
     queries = scorers[0].evaluator.queries()
     for start in range(0, len(queries), _QUERIES_AT_ONCE):
@@ -142,10 +157,11 @@ def _contents(data: Data, rows: list[int]) -> Sequence[object]:
     return [hash(vectors[row].tobytes()) for row in rows]
 
 
-def _seed_run(scorer: _JobScorer, engine: Engine, data: Data, notes: list[str]) -> SeedRun:
+def _seed_run(scorer: _JobScorer, engine: Engine, meter: CostMeter, data: Data, notes: list[str]) -> SeedRun:
     evaluator = scorer.evaluator
     split = evaluator.split
-    stored_images = sum(classifier.plugin.stored_images for classifier in scorer.pick(engine.classifiers))
+    classifiers = scorer.pick(engine.classifiers)
+    stored_images = sum(classifier.plugin.stored_images for classifier in classifiers)
     if stored_images:
         notes = [*notes, f"The classifiers keep {stored_images} training images."]
     predictions = [
@@ -153,7 +169,12 @@ def _seed_run(scorer: _JobScorer, engine: Engine, data: Data, notes: list[str]) 
         for row, label, predicted in zip(split.test, evaluator.labels, evaluator.predicted, strict=True)
     ]
     return SeedRun(
-        record={"seed": engine.seed, **evaluator.as_json(), "stored_images": stored_images},
+        record={
+            "seed": engine.seed,
+            **evaluator.as_json(),
+            "stored_images": stored_images,
+            "cost": meter.cost_with(classifiers),
+        },
         notes=notes,
         predictions=predictions,
         encoded_images=sum(encoder.images_encoded for encoder in engine.encoders),

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 from .._common import defaults
 from .._common.cache import keeping_data, new_fresh_token
 from .._common.digests import digest_of
+from .._common.errors import FscilError
 from .._common.settings import Role, Settings
 from .._data.class_lists import read_class_order
+from .._data.features_file import ExportedFeatures
 from .._data.items import Benchmark, Data, check_files_exist, content_digest, without_damaged
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
-from .._plugins.selection import Selection, select_plugins, select_preset
+from .._plugins.selection import GivenClasses, Selection, select_plugins, select_preset
 from .datasets import dataset_member, index_lists_of, is_in_cache, is_installed, load_installed, open_path, protocol_of
 from .split import Split, make_split
 from .validation import validation_split
@@ -23,12 +25,19 @@ T = TypeVar("T")
 _DATA_DIGEST_LENGTH = 16
 
 
-def selection_of(settings: Settings, *, on_images: bool) -> Selection:
+def selection_of(settings: Settings, *, on_images: bool, given: GivenClasses | None = None) -> Selection:
     """Return the plugins that the settings ask for."""
     if settings.preset:
         protocol = protocol_of(settings)
-        return select_preset(settings.preset, on_images=on_images, protocol=protocol, classifiers=settings.classifiers)
-    return select_plugins(defaults.RUN_PLUGINS if settings.plugins is None else settings.plugins, on_images=on_images)
+        selection = select_preset(
+            settings.preset, on_images=on_images, protocol=protocol, classifiers=settings.classifiers, given=given
+        )
+    else:
+        plugins = defaults.RUN_PLUGINS if settings.plugins is None else settings.plugins
+        selection = select_plugins(plugins, on_images=on_images, given=given)
+    if settings.metrics:
+        selection.add_metrics(settings.metrics)
+    return selection
 
 
 class SharedWork(contextlib.ExitStack):
@@ -36,10 +45,12 @@ class SharedWork(contextlib.ExitStack):
 
     Attributes:
         fresh_token: what the command's jobs use under `--fresh`, as `CacheEntry` describes it.
+        given_classes: the plugin classes that a program has handed to a grid.
     """
 
-    def __init__(self, fresh_token: str | None = None) -> None:
+    def __init__(self, fresh_token: str | None = None, given_classes: GivenClasses | None = None) -> None:
         super().__init__()
+        self.given_classes = given_classes or {}
         self.fresh_token = fresh_token or new_fresh_token()
         self._done: dict[Hashable, Any] = {}
 
@@ -50,8 +61,9 @@ class SharedWork(contextlib.ExitStack):
         return self._done[key]
 
     def selection(self, settings: Settings, *, on_images: bool) -> Selection:
-        key = ("selection", repr(settings.plugins), settings.preset, settings.classifiers, protocol_of(settings))
-        return self.once((key, on_images), lambda: selection_of(settings, on_images=on_images))
+        chosen = repr([settings.plugins, settings.preset, settings.classifiers, settings.metrics])
+        key = ("selection", chosen, protocol_of(settings) if settings.preset else None, on_images)
+        return self.once(key, lambda: selection_of(settings, on_images=on_images, given=self.given_classes))
 
     def dataset(self, name: str, options: Mapping[str, object]) -> Member[Dataset] | None:
         """Return the installed data set of this name, if there is one."""
@@ -59,10 +71,12 @@ class SharedWork(contextlib.ExitStack):
             return None
         return self.once(("dataset", name, repr(options)), lambda: dataset_member(name, options))
 
-    def benchmark(self, settings: Settings, installed: Member[Dataset] | None) -> Benchmark | None:
+    def benchmark(self, settings: Settings, installed: Member[Dataset] | None, data: Data) -> Benchmark | None:
         """Return the protocol that a run follows, if it follows one."""
         if protocol := settings.protocol:
             return self.once(("protocol", protocol), lambda: dataset_member(protocol, {}).plugin.benchmark)
+        if isinstance(data, ExportedFeatures):
+            return data.benchmark
         return installed.plugin.benchmark if installed else None
 
     def data(self, settings: Settings, installed: Member[Dataset] | None, given: Data | None = None) -> Data:
@@ -88,9 +102,11 @@ class SharedWork(contextlib.ExitStack):
     def split(self, settings: Settings, installed: Member[Dataset] | None, data: Data, seed: int) -> Split:
         def divide() -> Split:
             lists = index_lists_of(settings, installed, data)
-            split = make_split(data, self.benchmark(settings, installed), lists, settings, seed)
+            split = make_split(data, self.benchmark(settings, installed, data), lists, settings, seed)
             if settings.validate:
                 split = validation_split(data, split, settings, seed)
+            if isinstance(data, ExportedFeatures):
+                _check_unseen_in_training(data, split, settings)
             check_files_exist(data.items[row] for row in split.rows)
             return split
 
@@ -115,3 +131,16 @@ def _rows_of_any_seed(settings: Settings, data: Data, split: Split) -> list[int]
     if is_fixed:
         return sorted(split.base_pool) if settings.validate else split.rows
     return [row for row, item in enumerate(data.items) if not (settings.validate and item.test)]
+
+
+def _check_unseen_in_training(data: ExportedFeatures, split: Split, settings: Settings) -> None:
+    """Refuse features from a network that was trained on what this split takes for novel classes or for test images."""
+    trained_labels = {data.items[row].label for row in data.trained_rows}
+    novel_labels = {data.items[row].label for rows in split.train[1:] for row in rows}
+    if trained_labels.isdisjoint(novel_labels) and data.trained_rows.isdisjoint(split.test):
+        return
+    remedy = "Validate on the images." if settings.validate else "Divide the data as `fscil features` did."
+    raise FscilError(
+        f"The network behind {settings.dataset} was trained on classes or images that this run takes for novel "
+        f"classes or for test images. {remedy}"
+    )

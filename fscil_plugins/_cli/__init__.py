@@ -43,6 +43,7 @@ def _before_any_command(
 app.command()(experiments.run)
 app.command()(experiments.grid)
 app.command()(experiments.report)
+app.command()(experiments.features)
 app.command()(models.fit)
 app.command()(models.add)
 app.command()(models.predict)

@@ -1,4 +1,4 @@
-"""The commands `fscil run`, `fscil grid` and `fscil report`."""
+"""The commands `fscil run`, `fscil grid`, `fscil report` and `fscil features`."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,12 @@ from typing import Annotated, Any
 import typer
 from loguru import logger
 
-from .._common.settings import Role, settings_with
+from .._common.settings import Role, Settings, settings_with
 from . import flags
+
+Baseline = Annotated[
+    str | None, typer.Option(metavar="METHOD", help="The method that the others are compared with, for p-values.")
+]
 
 
 @flags.with_settings(settings_with(*Role))
@@ -43,12 +47,13 @@ def grid(
         str | None, typer.Option(help="The address of a Ray cluster. Without it, Ray starts on this machine.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the cells and show the plan.")] = False,
+    baseline: Baseline = None,
     settings: dict[str, Any],
 ) -> None:
     """Run every combination of a grid's axes, and report on them. Flags override the file's settings and axes."""
     from .._grid.grid_file import read_grid
 
-    checked_grid = read_grid(file, settings)  # This comes before the imports below, which take seconds.
+    checked_grid = read_grid(file, settings, baseline)  # This comes before the imports below, which take seconds.
     if dry_run:
         from .._grid.preview import preview_grid
 
@@ -67,8 +72,24 @@ def grid(
 
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder with the results of runs, or of a grid.")],
+    baseline: Baseline = None,
 ) -> None:
     """Make the page, tables and figures again from a folder's result files."""
     from .._results.report import summary_text, write_report
 
-    print(summary_text(write_report(folder)))
+    print(summary_text(write_report(folder, baseline=baseline)))
+
+
+@flags.with_settings([name for name in settings_with(*Role) if name not in ("classifiers", "metrics", "validate")])
+def features(
+    *,
+    out: Annotated[Path, typer.Option(metavar="FILE.safetensors", help="The file to write.")],
+    settings: dict[str, Any],
+) -> None:
+    """Encode a data set's images once, and write the features file that --dataset reads."""
+    from .._benchmark.features_export import export_features
+
+    data = export_features(Settings(**settings), out)
+    assert data.features is not None
+    images, dimensions = data.features.shape
+    print(f"Wrote {images} images of {len(data.classes)} classes, with {dimensions} features each, to {out}")

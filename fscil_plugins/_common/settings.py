@@ -86,6 +86,9 @@ class Settings:
     )
     validate: bool = _setting(False, Role.DATA, "Run on sessions made of base training data, and use no test image.")
     skip_damaged: bool = _setting(False, Role.DATA, "Leave out and count the images that can't be read.")
+    metrics: Any = _setting(
+        None, Role.OTHER, "Metric plugins, such as top5,ece, whose figures join the results.", metavar="LIST"
+    )
     seeds: tuple[int, ...] = _setting(
         (0,), Role.OTHER, "Run once for each of these seeds, by default 0.", metavar="0,1,2", least=0
     )

@@ -1,16 +1,25 @@
-"""Reads a features file, which holds a data set as labelled feature vectors."""
+"""Reads and writes a features file, which holds a data set as labelled feature vectors."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import attrs
+import safetensors
 import torch
 from torch import Tensor
 
 from .._common.errors import ErrorWithExample, FscilError, listing
-from .._common.tensors import load_tensors
-from .items import Data, Item
+from .._common.tensors import CHECKSUM_KEY, is_damaged, load_tensors, save_tensors
+from .index_lists import IndexLists
+from .items import Benchmark, Data, Item
 
 _TENSOR_NAMES = ("train.features", "train.labels", "test.features", "test.labels")
+
+# The metadata in which `fscil features` keeps what a run on the images would know beyond the features.
+_ORIGIN_KEY = "fscil"
+_ORIGIN_FORMAT = 1
 
 # The formats in which people keep features, and the expression that reads each into a dictionary of arrays.
 OTHER_FORMATS = {
@@ -19,6 +28,88 @@ OTHER_FORMATS = {
     ".pt": "torch.load({path!r})",
     ".pth": "torch.load({path!r})",
 }
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class ExportedFeatures(Data):
+    """The content of a file from `fscil features`, which knows enough for a run on it to equal one on the images.
+
+    Attributes:
+        parts: how many of the columns of `features` come from each backbone.
+        protocol: the name of the data set whose protocol the images were under, if there was one.
+        benchmark: that protocol.
+        lists: the index lists that fixed shots follow, if there were any.
+        trained_rows: the items that a backbone was trained on.
+        made_by: the backbones and trainers, as a result records them.
+    """
+
+    parts: tuple[int, ...]
+    protocol: str | None
+    benchmark: Benchmark | None
+    lists: IndexLists | None
+    trained_rows: frozenset[int]
+    made_by: Mapping[str, Any]
+
+
+def write_features(path: Path, data: ExportedFeatures) -> None:
+    """Write a features file. The training items of `data` must come first, as they do when it is read."""
+    assert data.features is not None
+    training_items = sum(not item.test for item in data.items)
+    labels = torch.tensor([item.label for item in data.items])
+    tensors: dict[str, Tensor] = {}
+    for part, rows in (("train", slice(training_items)), ("test", slice(training_items, None))):
+        tensors |= {f"{part}.features": data.features[rows], f"{part}.labels": labels[rows]}
+    origin = {
+        "format": _ORIGIN_FORMAT,
+        "items": [item.name for item in data.items],
+        "by_file_name": data.by_file_name,
+        "notes": list(data.notes),
+        "parts": data.parts,
+        "protocol": data.protocol,
+        "benchmark": attrs.asdict(attrs.evolve(data.benchmark, transform={})) if data.benchmark else None,
+        "lists": attrs.asdict(data.lists) if data.lists else None,
+        "trained_rows": sorted(data.trained_rows),
+        "made_by": data.made_by,
+    }
+    save_tensors(path, tensors, {"classes": json.dumps(list(data.classes)), _ORIGIN_KEY: json.dumps(origin)})
+
+
+def protocol_in(path: Path) -> str | None:
+    """Return the protocol that a features file names, without reading its tensors."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            protocol: str | None = json.loads(file.metadata()[_ORIGIN_KEY])["protocol"]
+    except (safetensors.SafetensorError, OSError, ValueError, TypeError, KeyError):
+        return None  # It names none, or `read_features` will say what is wrong with it.
+    return protocol
+
+
+def _read_exported(tensors: Mapping[str, Tensor], metadata: Mapping[str, str], path: Path) -> ExportedFeatures:
+    if is_damaged(tensors, metadata):
+        raise FscilError(
+            f"{path} has changed since `fscil features` wrote it. Write it again. If you edited it on purpose, save "
+            f"it without the metadata '{_ORIGIN_KEY}'."
+        )
+    origin = json.loads(metadata[_ORIGIN_KEY])
+    if origin["format"] != _ORIGIN_FORMAT:
+        raise FscilError(
+            f"{path} has the format {origin['format']}, and this fscil reads {_ORIGIN_FORMAT}. Upgrade it."
+        )
+    train_labels: Sequence[int] = tensors["train.labels"].tolist()
+    names_and_labels = zip(origin["items"], [*train_labels, *tensors["test.labels"].tolist()], strict=True)
+    return ExportedFeatures(
+        json.loads(metadata["classes"]),
+        [Item(name, label, None, test=row >= len(train_labels)) for row, (name, label) in enumerate(names_and_labels)],
+        features=torch.cat([tensors["train.features"], tensors["test.features"]]),
+        by_file_name=origin["by_file_name"],
+        notes=origin["notes"],
+        parts=tuple(origin["parts"]),
+        protocol=origin["protocol"],
+        benchmark=Benchmark(**origin["benchmark"]) if origin["benchmark"] else None,
+        lists=IndexLists(**origin["lists"]) if origin["lists"] else None,
+        trained_rows=frozenset(origin["trained_rows"]),
+        made_by=origin["made_by"],
+    )
 
 
 def checked_features(features: Tensor, name: str) -> Tensor:
@@ -40,6 +131,8 @@ def read_features(path: Path) -> Data:
     tensors, metadata = load_tensors(path)
     if missing := [name for name in _TENSOR_NAMES if name not in tensors]:
         raise FscilError(f"{path} is not a features file: it lacks {listing(missing)}.")
+    if _ORIGIN_KEY in metadata and CHECKSUM_KEY in metadata:
+        return _read_exported(tensors, metadata, path)
     train = checked_features(tensors["train.features"], f"train.features in {path}")
     test = checked_features(tensors["test.features"], f"test.features in {path}")
     if train.shape[1] != test.shape[1]:

@@ -44,6 +44,11 @@ class Branch:
     def members(self) -> list[Member[Any]]:
         return [self.backbone, self.trainer] if self.trainer else [self.backbone]
 
+    @property
+    def notes(self) -> list[str]:
+        """What the backbone wants results to say."""
+        return [f"{self.alias}: {note}" for note in self.weights.notes]
+
     def in_composition(self, composition: Composition) -> "Branch":
         """Return this branch with the members of another composition that has the same backbone."""
         backbone = next(member for member in composition.backbones if member.alias == self.alias)
@@ -51,7 +56,7 @@ class Branch:
 
     def checked_notes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> list[str]:
         """Let the trainer refuse a base session, and return what it and the backbone have to say."""
-        notes = [f"{self.alias}: {note}" for note in self.weights.notes]
+        notes = self.notes
         if self.trainer:
             with self.trainer.named_in_errors("check_base_session"):
                 said = self.trainer.plugin.check_base_session(base_classes, all_classes, self.preprocessing)

@@ -188,7 +188,7 @@ class Engine:
             labels=torch.tensor(labels, device=self.hardware.device),
             known=self.classes,
             classes=max(labels) + 1,
-            parts=tuple(tensor.shape[1] for tensor in seen),
+            parts=features.parts or tuple(tensor.shape[1] for tensor in seen),
             exports=exports,
             declared_exports=declared_exports,
             images=self._images_for(classifier, features),

@@ -49,6 +49,7 @@ class FeatureEncoder:
         network: the network.
         precision: the hardware's precision, or fp32 once compiling has failed.
         images_encoded: the number of images that really went through the network.
+        images_from_cache: the number of images that were found in the cache.
         notes: what results should say about the encoding.
     """
 
@@ -56,6 +57,7 @@ class FeatureEncoder:
         self.network = network
         self.precision = network.hardware.precision
         self.images_encoded = 0
+        self.images_from_cache = 0
         self.notes: list[str] = []
         self._runtime: Runtime | None = None
         self._may_compile = network.hardware.device.type == "cpu" and self.precision != "bf16"
@@ -82,6 +84,7 @@ class FeatureEncoder:
         vectors = self._store().read([*by_digest, _PROBE])
         cached_probe = vectors.pop(_PROBE, None)
         if len(vectors) == len(by_digest):
+            self.images_from_cache += len(vectors)
             return vectors
 
         alias = self.network.branch.alias
@@ -94,6 +97,7 @@ class FeatureEncoder:
                 alias,
             )
             vectors = {}
+        self.images_from_cache += len(vectors)
         missing = {digest: image for digest, image in by_digest.items() if digest not in vectors}
         logger.info("Encoding {} images with {}", len(missing), alias)
         return vectors | self._encode_in_chunks(missing, runtime, functools.partial(self._run_and_store, probe))
@@ -131,6 +135,7 @@ class FeatureEncoder:
                 store.clear()
                 stored = {}
             advance(len(stored))
+            self.images_from_cache += len(stored)
             new = self._run(runtime, [image for image in images if image.digest not in stored], advance)
             store.write(new | {_PROBE: probe})
         return stored | new

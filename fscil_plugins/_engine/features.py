@@ -16,13 +16,15 @@ class Features:
     Attributes:
         by_branch: one tensor `[N, D]` per branch. Items that came as features have a single tensor.
         images: the items' images. There are none if the items came as features.
+        parts: for items that came as the joined features of several backbones, the number of columns of each.
     """
 
     by_branch: Sequence[Tensor]
     images: Sequence[LazyImage] = ()
+    parts: tuple[int, ...] = ()
 
     def select(self, rows: Sequence[int]) -> "Features":
         """Return a copy of some rows. A view would lead a classifier from these items to all the others."""
         index = torch.tensor(rows, dtype=torch.long, device=self.by_branch[0].device)
         images = [self.images[row] for row in rows] if self.images else ()
-        return Features([tensor[index] for tensor in self.by_branch], images)
+        return Features([tensor[index] for tensor in self.by_branch], images, self.parts)

@@ -38,7 +38,8 @@ class Cell:
     @functools.cached_property
     def key(self) -> str:
         """A digest of all that its result depends on: the plugins' fingerprints, the data's content and the device."""
-        return digest_of(self.config, self.split.digest)
+        tuning = self.job.tuned.for_run() if self.job.tuned else None
+        return digest_of(self.config, self.split.digest, tuning)
 
     def made_fresh(self, token: str) -> "Cell":
         """Return the cell as it would be under `--fresh`, with this token."""
@@ -56,7 +57,7 @@ class Cell:
     @property
     def file(self) -> str:
         """The path of its result, inside the grid's folder."""
-        return f"cells/{self.key}.json"
+        return f"{'trials' if self.job.is_trial else 'cells'}/{self.key}.json"
 
     @property
     def features_key(self) -> str:
@@ -88,7 +89,7 @@ def make_cells(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> list[Cell
             axes, settings = _without_inapplicable_options(point, grid.settings_at(point), shared)
             identity = json.dumps(axes, default=str)
             if identity not in cells:
-                cells[identity] = _make_cell(axes, prepare(settings, shared), on_cluster)
+                cells[identity] = make_cell(axes, prepare(settings, shared), on_cluster=on_cluster)
         except FscilError as error:
             raise FscilError(f"In the cell {point_text(point)}: {error}") from error
     if not cells:
@@ -103,7 +104,7 @@ def _without_inapplicable_options(point: Point, settings: Settings, shared: Shar
     return axes, attrs.evolve(settings, set=options)
 
 
-def _make_cell(axes: Point, job: Job, on_cluster: bool) -> Cell:
+def make_cell(axes: Point, job: Job, *, on_cluster: bool) -> Cell:
     config = job.as_json()
     if on_cluster:  # Only its nodes know what auto means there.
         config |= job.settings.as_json(Role.COMPUTATION)

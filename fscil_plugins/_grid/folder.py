@@ -5,6 +5,7 @@ import contextlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 from filelock import FileLock, Timeout
@@ -15,7 +16,7 @@ from .._common.files import check_writable, write_text
 from .._common.settings import Role, settings_with
 from .._common.terminal import csv_text
 from .._results.collect import MANIFEST, read_manifest, report_files
-from .._results.metrics import FINAL_METRICS
+from .._results.metrics import directions_of
 from .._results.provenance import changes_between
 from .._results.report import remove_report
 from .._results.result import RESULT_FORMAT, Result, read_result
@@ -39,10 +40,13 @@ class Progress:
     finished: dict[Cell, Result] = attrs.field(factory=dict)
     reasons: dict[Cell, str] = attrs.field(factory=dict)
 
-    def explanations(self) -> list[str]:
+    def explanations(self, noun: str = "cell") -> list[str]:
         """Return one sentence for each reason."""
-        counts = collections.Counter(self.reasons.values())
-        return [f"{count} {'cell runs' if count == 1 else 'cells run'} again: {why}." for why, count in counts.items()]
+        sentences = []
+        for reason, count in collections.Counter(self.reasons.values()).items():
+            subject = f"1 {noun} runs" if count == 1 else f"{count} {noun}s run"
+            sentences.append(f"{subject} again: {reason}.")
+        return sentences
 
 
 @contextlib.contextmanager
@@ -74,9 +78,9 @@ def record_fresh_token(folder: Path, token: str | None) -> None:
         (folder / _UNFINISHED_FRESH).unlink(missing_ok=True)
 
 
-def read_progress(folder: Path, cells: Sequence[Cell]) -> Progress:
+def read_progress(folder: Path, cells: Sequence[Cell], earlier_files: Mapping[str, str]) -> Progress:
+    """Find the cells or trials that are finished. `earlier_files` is what `files_of_earlier_grid` returned."""
     progress = Progress()
-    earlier_files = _files_of_earlier_cells(folder)
     for cell in cells:
         has_own_file = (folder / cell.file).exists()
         file = cell.file if has_own_file else earlier_files.get(_identity(cell.axes))
@@ -91,10 +95,16 @@ def read_progress(folder: Path, cells: Sequence[Cell]) -> Progress:
         if cell.job.settings.fresh:
             progress.reasons[cell] = "fresh results are asked for"
         elif changes or not has_own_file:
-            progress.reasons[cell] = " and ".join(changes) or "the split or the preprocessing has changed"
+            progress.reasons[cell] = " and ".join(changes) or _other_reason(cell)
         else:
             progress.finished[cell] = result
     return progress
+
+
+def _other_reason(cell: Cell) -> str:
+    if cell.job.tuned:
+        return "the trials or the split have changed"
+    return "the split or the preprocessing has changed"
 
 
 def changes_since(result: Result, cell: Cell) -> list[str]:
@@ -103,10 +113,11 @@ def changes_since(result: Result, cell: Cell) -> list[str]:
     return changes_between(result["config"], cell.config | {name: result["config"].get(name) for name in is_unknown})
 
 
-def _files_of_earlier_cells(folder: Path) -> dict[str, str]:
-    """Return the result files of the grid that last ran in this folder, by the cells' axes."""
+def files_of_earlier_grid(folder: Path) -> dict[str, str]:
+    """Return the result files of the grid that last ran in this folder, by the axes of its cells and trials."""
     try:
-        return {_identity(cell["axes"]): cell["file"] for cell in read_manifest(folder / MANIFEST)["cells"]}
+        manifest = read_manifest(folder / MANIFEST)
+        return {_identity(cell["axes"]): cell["file"] for cell in [*manifest["cells"], *manifest.get("trials", [])]}
     except (FscilError, FileNotFoundError, KeyError, TypeError):
         return {}
 
@@ -123,18 +134,32 @@ def discard_outdated(folder: Path, pending: Iterable[Cell]) -> None:
     remove_report(folder)
 
 
+def discard_earlier(folder: Path, cells: Iterable[Cell], earlier_files: Mapping[str, str]) -> None:
+    """Delete the results that an earlier grid had for these cells, whichever options it chose."""
+    own_files = {f"cells/{path.name}": path for path in (folder / "cells").glob("*.json")}
+    for cell in cells:
+        for file in (cell.file, earlier_files.get(_identity(cell.axes))):
+            if file in own_files:
+                own_files[file].unlink(missing_ok=True)
+
+
 def check_folder_is_writable(folder: Path) -> None:
     own_files = [folder / name for name in (MANIFEST, "results.csv", "failures.csv", "cells/cell.json")]
     check_writable(*own_files, *report_files(folder))
 
 
-def write_manifest(folder: Path, grid: Grid, cells: Sequence[Cell]) -> None:
+def write_manifest(
+    folder: Path, grid: Grid, cells: Sequence[Cell], trials: Sequence[Cell], baseline: str | None
+) -> None:
     """List the cells, so that reports know which of the folder's results belong to the grid as it is now."""
     manifest = {
         "format": RESULT_FORMAT,
         "title": grid.title,
         "published": grid.published,
+        "names": grid.names,
+        "baseline": baseline,
         "cells": [{"axes": cell.axes, "file": cell.file} for cell in cells],
+        "trials": [{"axes": trial.axes, "file": trial.file} for trial in trials],
     }
     write_text(folder / MANIFEST, json.dumps(manifest, default=str))
 
@@ -143,18 +168,25 @@ def write_cell(folder: Path, cell: Cell, result: Result) -> None:
     write_text(folder / cell.file, json.dumps(result))
 
 
-def write_outcomes(folder: Path, grid: Grid, outcomes: Mapping[Cell, Result | Failure]) -> None:
-    """Write `results.csv`, and `failures.csv` if any cell failed."""
-    result_rows = []
+def write_outcomes(folder: Path, grid: Grid, outcomes: Mapping[Cell, Result | Failure]) -> list[dict[str, Any]]:
+    """Write `results.csv`, and `failures.csv` if any cell failed. Return the rows of the first, by column."""
+    figures = list(directions_of(*(cell.config for cell in outcomes)))
+    header = [*grid.axes, *figures, *grid.tune.options]
+    if "validate" not in header and any(cell.job.settings.validate for cell in outcomes):
+        header.append("validate")
+    records = []
     failure_rows = []
     for cell, outcome in outcomes.items():
         if isinstance(outcome, Failure):
             failure_rows.append([*cell.axes.values(), outcome.cause])
-        else:
-            final = outcome["runs"][0]["final"]
-            result_rows.append([*cell.axes.values(), *(round(final[metric], 4) for metric in FINAL_METRICS)])
-    write_text(folder / "results.csv", csv_text([[*grid.axes, *FINAL_METRICS], *result_rows]))
+            continue
+        (run,) = outcome["runs"]
+        values = {name: round(value, 4) for name, value in run["final"].items()}
+        values |= run.get("tuned", {}) | {"validate": cell.job.settings.validate} | cell.axes
+        records.append({column: values.get(column) for column in header})
+    write_text(folder / "results.csv", csv_text([header, *(list(record.values()) for record in records)]))
     if failure_rows:
         write_text(folder / "failures.csv", csv_text([[*grid.axes, "cause"], *failure_rows]))
     else:
         (folder / "failures.csv").unlink(missing_ok=True)
+    return records

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any
 
 import attrs
 
@@ -22,11 +22,12 @@ from .._benchmark.config_file import (
 from .._common.conversion import as_json, as_path
 from .._common.errors import FscilError
 from .._common.settings import SETTINGS, Settings
-from .._results.metrics import FINAL_METRICS
+from .._results.published import check_published
+from .extra_tables import Tune, read_report, read_tune
 
 MAX_CELLS = 10_000
 
-_TOP_LEVEL_KEYS = ("title", "run", "axes", "exclude", "published")
+_TOP_LEVEL_KEYS = ("title", "run", "axes", "exclude", "tune", "report", "published")
 
 # Values as the user typed them, by axis. An axis has the name of a setting, the name `seed`, or `ALIAS.OPTION`.
 ValuesByAxis = dict[str, list[Any]]
@@ -44,7 +45,10 @@ class Grid:
         run: the settings that all cells share, with the plugins' options under "set".
         axes: the values of each axis.
         exclusions: rules that leave points out. A rule matches a point that has one of its values on each of its axes.
-        published: published figures, by data set, then by method, then by metric.
+        tune: the options that each cell chooses on validation.
+        baseline: the method that the report compares the others with, as the user named it.
+        names: the report's display names.
+        published: published figures, by data set and then by method.
         folder: the folder that the file's paths start from.
     """
 
@@ -52,13 +56,16 @@ class Grid:
     run: dict[str, Any]
     axes: ValuesByAxis
     exclusions: list[ValuesByAxis]
+    tune: Tune
+    baseline: str | None
+    names: dict[str, str]
     published: dict[str, Any]
     folder: Path
 
     @property
     def option_keys(self) -> list[str]:
-        """Every `ALIAS.OPTION` that the grid sets, for all cells or along an axis."""
-        return [*self.run["set"], *filter(is_option, self.axes)]
+        """Every `ALIAS.OPTION` that the grid sets, for all cells, along an axis or by tuning."""
+        return [*self.run["set"], *filter(is_option, self.axes), *self.tune.options]
 
     def points(self) -> Iterator[Point]:
         """Yield each combination of the axes that isn't excluded."""
@@ -68,9 +75,11 @@ class Grid:
                 yield point
 
     def settings_at(self, point: Point) -> Settings:
+        """Return a point's settings, in which each tuned option has the first value of its list."""
         settings = dict(self.run)
         options = dict(self.run["set"])
-        for axis, typed_value in point.items():
+        first_tried = {key: values[0] for key, values in self.tune.options.items()}
+        for axis, typed_value in (point | first_tried).items():
             value = relative_to_folder(axis, typed_value, self.folder)
             if is_option(axis):
                 options[axis] = value
@@ -80,17 +89,21 @@ class Grid:
         return Settings(**settings)
 
 
-def read_grid(name: str, flags: Mapping[str, Any]) -> Grid:
-    """Read a grid file or a study. `flags` are settings that override the file's settings and its axes."""
+def read_grid(name: str, flags: Mapping[str, Any], baseline: str | None = None) -> Grid:
+    """Read a grid file or a study. `flags` are settings that override the file's, its axes and its tuning."""
     path = _find_file(name)
     document = read_toml(path)
     try:
-        grid = _overridden(_grid_of(document, path), flags)
-        grid = _with_seeds_as_axis(grid)
-        _check_size(grid)
+        return grid_of({"title": path.stem} | document, path.parent, flags, baseline)
     except FscilError as error:
         raise FscilError(f"{path}: {error}") from error
-    return grid
+
+
+def grid_of(document: Mapping[str, Any], folder: Path, flags: Mapping[str, Any], baseline: str | None) -> Grid:
+    """Return the grid of a file's content, whose paths start from `folder`."""
+    grid = _with_seeds_as_axis(_overridden(_read_tables(document, folder), flags))
+    _check_size(grid)
+    return grid if baseline is None else attrs.evolve(grid, baseline=baseline)
 
 
 def _matches(rule: ValuesByAxis, point: Point) -> bool:
@@ -107,19 +120,23 @@ def _find_file(name: str) -> Path:
     return path
 
 
-def _grid_of(document: Mapping[str, Any], path: Path) -> Grid:
+def _read_tables(document: Mapping[str, Any], folder: Path) -> Grid:
     if unknown := [key for key in document if key not in _TOP_LEVEL_KEYS]:
         hint = registry.suggest(unknown[0], _TOP_LEVEL_KEYS)
         raise FscilError(f"'{unknown[0]}' has no meaning at the top. Settings go under [run]. {hint}")
-    run = read_run_table(document.get("run", {}), path.parent)
+    run = read_run_table(document.get("run", {}), folder)
     axes = _read_axes(document.get("axes", {}), run)
+    baseline, names = read_report(document.get("report", {}))
     return Grid(
-        title=str(document.get("title", path.stem)),
+        title=str(document["title"]),
         run=run,
         axes=axes,
         exclusions=[_read_exclusion(rule, axes) for rule in _as_list(document.get("exclude", []))],
-        published=_read_published(document.get("published", {})),
-        folder=path.parent,
+        tune=read_tune(document.get("tune", {}), [*run["set"], *filter(is_option, axes)]),
+        baseline=baseline,
+        names=names,
+        published=check_published(document.get("published", {})),
+        folder=folder,
     )
 
 
@@ -133,7 +150,7 @@ def _overridden(grid: Grid, flags: Mapping[str, Any]) -> Grid:
     if "preset" in settings:  # It takes the place of a list of plugins too.
         run.pop("plugins", None)
         axes.pop("plugins", None)
-    return attrs.evolve(grid, run=run, axes=axes)
+    return attrs.evolve(grid, run=run, axes=axes, tune=grid.tune.without(settings["set"]))
 
 
 def _with_seeds_as_axis(grid: Grid) -> Grid:
@@ -207,21 +224,6 @@ def _without_spaces(plugin_list: object) -> object:
     if not isinstance(plugin_list, str):
         return plugin_list  # Its cell will refuse it.
     return ",".join(item.strip() for item in plugin_list.split(","))
-
-
-def _read_published(table: object) -> dict[str, Any]:
-    if _is_table_of(table, lambda methods: _is_table_of(methods, _are_figures)):
-        return table
-    metrics = ", ".join(FINAL_METRICS)
-    raise FscilError(f"[published.DATASET] takes rows like ln = {{ last = 50.0 }}, with keys among {metrics}.")
-
-
-def _is_table_of(table: object, is_right: Callable[[object], bool]) -> TypeGuard[dict[str, Any]]:
-    return isinstance(table, dict) and all(is_right(value) for value in table.values())
-
-
-def _are_figures(row: object) -> bool:
-    return _is_table_of(row, lambda value: isinstance(value, int | float)) and row.keys() <= set(FINAL_METRICS)
 
 
 def _as_list(value: object) -> list[Any]:

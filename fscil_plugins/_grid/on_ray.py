@@ -9,14 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import torch
 
-from .._benchmark.job import prepare
+from .._benchmark.job import Tuned, prepare
 from .._benchmark.shared_work import SharedWork
 from .._common.environment import cache_folder, environment
 from .._common.errors import FscilError
 from .._common.scratch import scratch_folder
 from .._common.settings import Settings
+from .._plugins.selection import GivenClasses
 from .._results.result import Result
 from .cells import Task
 from .tasks import EndedTasks, Failure, run_together
@@ -24,12 +26,21 @@ from .tasks import EndedTasks, Failure, run_together
 _RETRIES = 3
 
 
+@attrs.frozen
+class _Order:
+    """What a worker needs to prepare a cell's job for itself."""
+
+    settings: Settings
+    tuned: Tuned | None
+    is_trial: bool
+
+
 def check_ray_is_installed() -> None:
     if not importlib.util.find_spec("ray"):
         raise FscilError("--executor ray needs the extra `ray`: pip install ray")
 
 
-def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str) -> EndedTasks:
+def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str, given_classes: GivenClasses) -> EndedTasks:
     """Run tasks on the cluster at `address`, or on a Ray of their own on this machine."""
     variables = _variables_for_workers(on_this_machine=not address)
     with _connected(address) if address else private_ray() as ray:
@@ -38,9 +49,9 @@ def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str) -> 
         remote = ray.remote(max_retries=_RETRIES)(_run_in_worker)
         pending = {}
         for task in tasks:
-            settings = [cell.job.settings for cell in task]
+            orders = [_Order(cell.job.settings, cell.job.tuned, cell.job.is_trial) for cell in task]
             resources = {"num_gpus": 1, "num_cpus": 1} if has_gpus and _can_use_gpu(task) else {"num_cpus": threads}
-            reference = remote.options(**resources).remote(settings, fresh_token, variables, threads)
+            reference = remote.options(**resources).remote(orders, fresh_token, given_classes, variables, threads)
             pending[reference] = task
         yield from _as_they_end(ray, pending)
 
@@ -110,11 +121,16 @@ def _as_they_end(ray: Any, pending: dict[Any, Task]) -> EndedTasks:
 
 
 def _run_in_worker(
-    cells: Sequence[Settings], fresh_token: str, variables: Mapping[str, str], threads: int
+    orders: Sequence[_Order], fresh_token: str, given_classes: GivenClasses, variables: Mapping[str, str], threads: int
 ) -> Sequence[Result | Failure]:
     os.environ.update(variables)
     torch.set_num_threads(threads)
-    return run_together([prepare(settings, _shared_work(fresh_token)) for settings in cells])
+    shared = _shared_work(fresh_token)
+    shared.given_classes = given_classes
+    jobs = [
+        attrs.evolve(prepare(order.settings, shared), tuned=order.tuned, is_trial=order.is_trial) for order in orders
+    ]
+    return run_together(jobs)
 
 
 @functools.lru_cache(maxsize=1)

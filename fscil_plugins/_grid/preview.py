@@ -7,19 +7,25 @@ from .._benchmark.shared_work import SharedWork
 from .._common.terminal import TextTable, render
 from .._data.items import images_of
 from .._engine.feature_encoder import FeatureEncoder
-from .cells import Cell, Task, make_cells, make_tasks
-from .folder import Progress, read_progress
+from .cells import Cell, Task, make_tasks
+from .folder import Progress, files_of_earlier_grid, read_progress
 from .grid_file import Grid
+from .plan import Plan, make_plan
 
 
 def preview_grid(grid: Grid, folder: Path | None, *, on_cluster: bool) -> str:
     """Return a table of the cells, with the task of each and what the cache holds for it."""
     with SharedWork() as shared:
-        cells = make_cells(grid, shared, on_cluster=on_cluster)
-    progress = read_progress(folder, cells) if folder else Progress()
+        plan = make_plan(grid, shared, on_cluster=on_cluster)
+        trial_progress = _progress_of(plan.trials, folder)
+        cells = [_with_known_winner(plan, cell, trial_progress) for cell in plan.cells]
+    progress = _progress_of([cell for cell in cells if cell not in plan.searches], folder)
     finished = progress.finished
     tasks = make_tasks([cell for cell in cells if cell not in finished])
-    task_of = {cell: f"task {number}" for number, task in enumerate(tasks, start=1) for cell in task}
+    states = {cell: f"task {number}" for number, task in enumerate(tasks, start=1) for cell in task}
+    for cell, search in plan.searches.items():
+        if cell in states:
+            states[cell] += f", after {sum(trial not in trial_progress.finished for trial in search.trials)} trials"
 
     cache_texts: dict[str, str] = {}
     rows = []
@@ -27,14 +33,32 @@ def preview_grid(grid: Grid, folder: Path | None, *, on_cluster: bool) -> str:
         if cell.features_key not in cache_texts:
             cache_texts[cell.features_key] = _cache_text(cell)
         values = ["" if value is None else str(value) for value in cell.axes.values()]
-        rows.append([*values, task_of.get(cell, "done"), cache_texts[cell.features_key]])
+        rows.append([*values, states.get(cell, "done"), cache_texts[cell.features_key]])
 
     header = [*grid.axes, "state", "cache"]
-    totals = (
-        f"{len(cells)} cells: {len(finished)} done, {len(task_of)} to run in {len(tasks)} tasks, "
+    lines = []
+    if plan.trials:
+        done = len(trial_progress.finished)
+        lines.append(f"{len(plan.trials)} trials: {done} done, {len(plan.trials) - done} to run")
+        lines += trial_progress.explanations("trial")
+    lines.append(
+        f"{len(cells)} cells: {len(finished)} done, {len(states)} to run in {len(tasks)} tasks, "
         f"with {_count_fits(tasks)} classifier fits"
     )
-    return render(TextTable(header, rows, left_aligned=len(header)), "", totals, *progress.explanations())
+    return render(TextTable(header, rows, left_aligned=len(header)), "", *lines, *progress.explanations())
+
+
+def _progress_of(cells: Sequence[Cell], folder: Path | None) -> Progress:
+    return read_progress(folder, cells, files_of_earlier_grid(folder)) if folder else Progress()
+
+
+def _with_known_winner(plan: Plan, cell: Cell, trial_progress: Progress) -> Cell:
+    """Return a cell with its chosen options if all its trials are done, and else as it is."""
+    search = plan.searches.get(cell)
+    if search is None or not all(trial in trial_progress.finished for trial in search.trials):
+        return cell
+    winner = search.winner(trial_progress.finished)
+    return winner if isinstance(winner, Cell) else cell
 
 
 def _count_fits(tasks: Sequence[Task]) -> int:

@@ -21,6 +21,8 @@ def fit_base_classes(
     """Run one base session on all of `data`, and calibrate the result if that is possible."""
     if composition.observers:
         raise FscilError(f"'{composition.observers[0].alias}' observes benchmark runs, and has no place in a model.")
+    if composition.metrics:
+        raise FscilError(f"'{composition.metrics[0].alias}' measures benchmark runs, and has no place in a model.")
     rows = rows_by_class(data)
     if len(rows) < LEAST_CLASSES:
         raise FscilError(f"A model needs at least two classes, and there is only '{data.classes[0]}'.")

@@ -10,7 +10,7 @@ import fscil_registry as registry
 
 from .._common import defaults
 from .._common.errors import FscilError
-from .kinds import Aggregator, Backbone, Classifier, Method, Observer, Trainer
+from .kinds import Aggregator, Backbone, Classifier, Method, Metric, Observer, Trainer
 from .member import Member
 from .plugin import Plugin
 from .selection import Selection
@@ -39,14 +39,20 @@ class Composition:
         return self._members_of(Aggregator)[0]
 
     @property
+    def metrics(self) -> list[Member[Metric]]:
+        return self._members_of(Metric)
+
+    @property
     def observers(self) -> list[Member[Observer]]:
         return self._members_of(Observer)
 
     @property
     def label(self) -> str:
-        """The composition as `--plugins` would take it."""
+        """The composition as `--plugins` would take it, without its metrics, which are no part of the method."""
         items = []
         for member in self.members:
+            if member.kind == "metric":
+                continue
             name = member.plugin_class.name
             if member.alias != name:
                 items.append(f"{member.alias}={name}")
@@ -79,14 +85,28 @@ def _classifies(plugin: Classifier) -> bool:
 
 def compose(selection: Selection, options: Mapping[str, object], *, on_images: bool) -> Composition:
     """Create and check the members. The user's `options`, by `ALIAS.OPTION`, override the selection's own."""
+    composition = _checked_members(selection, options, on_images)
+    _check_complete(composition)
+    for classifier in composition.classifiers:
+        _check_needs(classifier, composition)
+    return composition
+
+
+def compose_backbones(selection: Selection, options: Mapping[str, object]) -> Composition:
+    """Return the backbones and their trainers alone, which is all that features need."""
+    members = _checked_members(selection, options, on_images=True).members
+    return Composition(tuple(member for member in members if member.kind in ("backbone", "trainer")))
+
+
+def _checked_members(selection: Selection, options: Mapping[str, object], on_images: bool) -> Composition:
     options_by_alias = _options_by_alias(selection, {**selection.options, **options})
     members = [Member[Any](alias, cls, options_by_alias[alias]) for alias, cls in selection.classes.items()]
     composition = Composition(tuple(members))
     for member in composition.members:
         _check_role(member, composition, on_images)
-    _check_complete(composition)
-    for classifier in composition.classifiers:
-        _check_needs(classifier, composition)
+    for backbone in composition.backbones:
+        if backbone.plugin.untrained and not composition.trainer_of(backbone):
+            raise FscilError(f"'{backbone.alias}' has random weights. Name a trainer right after it.")
     return composition
 
 
@@ -112,9 +132,6 @@ def _check_role(member: Member[Any], composition: Composition, on_images: bool) 
 
 
 def _check_complete(composition: Composition) -> None:
-    for backbone in composition.backbones:
-        if backbone.plugin.untrained and not composition.trainer_of(backbone):
-            raise FscilError(f"'{backbone.alias}' has random weights. Name a trainer right after it.")
     if not composition.classifiers:
         names = ", ".join(entry.name for entry in registry.entries(["classifier"]))
         raise FscilError(f"The plugins include no classifier. Add one of: {names}.")

@@ -1,6 +1,6 @@
 """The base class of each kind of plugin. `fscil_registry.KINDS` lists the kinds, which are named as these classes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -169,6 +169,16 @@ class Method(Trainer, Classifier):
 
 class Aggregator(Plugin):
     """An aggregator turns the classifiers' logits into one score per class, in `aggregate`."""
+
+
+class Metric(Plugin):
+    """A metric adds figures of its own to results, tables and tuning, in `measure`. It can't affect learning.
+
+    Attributes:
+        figures: for each figure's name, whether a "higher" or a "lower" value is better.
+    """
+
+    figures: ClassVar[Mapping[str, str]] = {}
 
 
 class Observer(Plugin):

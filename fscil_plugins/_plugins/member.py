@@ -19,7 +19,7 @@ from .._common.errors import FscilError
 from .._common.options import option_values, options_as_json, options_of
 from .discovery import PluginClass
 from .fingerprint import Fingerprint, fingerprint_of
-from .kinds import Aggregator, Classifier, Observer, Trainer
+from .kinds import Aggregator, Classifier, Metric, Observer, Trainer
 from .late_imports import guarding
 from .plugin import Plugin
 
@@ -33,6 +33,7 @@ _REQUIRED_HOOKS = {
     "on_session": Classifier,
     "predict": Classifier,
     "aggregate": Aggregator,
+    "measure": Metric,
     "on_result": Observer,
 }
 

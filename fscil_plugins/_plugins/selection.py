@@ -16,6 +16,9 @@ from .presets import load_preset, plugins_and_options
 # What `run` and `fit` take as plugins: a comma-separated string, or a list of such strings, classes and instances.
 Plugins = str | Sequence[PluginReference]
 
+# Classes that a program hands to a grid, by name.
+GivenClasses = Mapping[str, PluginClass]
+
 
 def alias_of(option_key: str) -> str:
     """Return the ALIAS of `ALIAS.OPTION`, or "" if the key has none."""
@@ -30,10 +33,12 @@ class Selection:
     Attributes:
         classes: the classes by alias.
         options: the options that came with them, from a preset or from instances, by `ALIAS.OPTION`.
+        given: classes from a program, which lists may name as if they were installed.
     """
 
     classes: dict[str, PluginClass] = attrs.field(factory=dict)
     options: dict[str, object] = attrs.field(factory=dict)
+    given: GivenClasses = attrs.field(factory=dict)
 
     def add(self, plugins: Plugins) -> None:
         references = [plugins] if isinstance(plugins, str) else plugins
@@ -42,6 +47,13 @@ class Selection:
                 self._add_listed(reference)
             else:
                 self._add_object(reference)
+
+    def add_metrics(self, metrics: Plugins) -> None:
+        earlier = set(self.classes)
+        self.add(metrics)
+        for alias, plugin_class in self.classes.items():
+            if alias not in earlier and plugin_class.kind != "metric":
+                raise FscilError(f"'{alias}' is no metric, but of the kind {plugin_class.kind}. Name it in plugins.")
 
     def has(self, kind: str) -> bool:
         return any(plugin_class.kind == kind for plugin_class in self.classes.values())
@@ -54,7 +66,7 @@ class Selection:
         for item in text.split(","):
             if item.strip():
                 alias, _, name = item.rpartition("=")
-                plugin_class = find_plugin(name.strip())
+                plugin_class = self.given.get(name.strip()) or find_plugin(name.strip())
                 self._add_class(alias.strip() or plugin_class.name, plugin_class)
 
     def _add_object(self, plugin: Plugin | type[Plugin]) -> None:
@@ -70,20 +82,25 @@ class Selection:
         self.classes[alias] = plugin_class
 
 
-def select_plugins(plugins: Plugins, *, on_images: bool) -> Selection:
+def select_plugins(plugins: Plugins, *, on_images: bool, given: GivenClasses | None = None) -> Selection:
     """Select the listed plugins. `on_images` is false where the data consists of features, and needs no backbone."""
-    selection = Selection()
+    selection = Selection(given=given or {})
     selection.add(plugins)
     _add_defaults(selection, on_images)
     return selection
 
 
 def select_preset(
-    name: str, *, on_images: bool, protocol: str | None = None, classifiers: str | None = None
+    name: str,
+    *,
+    on_images: bool,
+    protocol: str | None = None,
+    classifiers: str | None = None,
+    given: GivenClasses | None = None,
 ) -> Selection:
     """Select a preset's plugins, with its options for a protocol. `classifiers` replace the preset's own."""
     plugins, options = plugins_and_options(load_preset(name), protocol)
-    selection = Selection(options=options)
+    selection = Selection(options=options, given=given or {})
     selection.add(plugins)
     if classifiers:
         _replace_classifiers(selection, classifiers, on_images)

@@ -7,10 +7,37 @@ from typing import Any
 
 import numpy as np
 
-# The figures that describe a whole run. `final_metrics` computes them, and reports show them in this order.
-FINAL_METRICS = ("last", "average", "drop", "base", "novel", "harmonic", "inc_avg", "imb", "session_avg")
+HIGHER = "higher"
+LOWER = "lower"
+_NEARER_ZERO = "nearer zero"
+
+# The figures that describe a whole run, each with which values are better. `final_metrics` computes them, and reports
+# show them in this order.
+FINAL_METRICS = {
+    "last": HIGHER,
+    "average": HIGHER,
+    "drop": LOWER,
+    "base": HIGHER,
+    "novel": HIGHER,
+    "harmonic": HIGHER,
+    "inc_avg": HIGHER,
+    "imb": _NEARER_ZERO,
+    "session_avg": HIGHER,
+    "forgetting": LOWER,
+}
+
+# The figures that `session_metrics` computes.
+SESSION_METRICS = ("accuracy", "base", "novel", "harmonic", "weighted", "novel_only")
 
 _UPPER_QUANTILE = 0.975  # Of a two-sided 95% interval.
+
+
+def directions_of(*configs: Mapping[str, Any]) -> dict[str, str]:
+    """Return the final figures of some results' configs, each with which values are better. Plugins' come last."""
+    directions = dict(FINAL_METRICS)
+    for config in configs:
+        directions |= config.get("metrics", {})
+    return directions
 
 
 def session_metrics(
@@ -51,8 +78,25 @@ def session_accuracy(labels: np.ndarray, predicted: np.ndarray, sizes: Sequence[
     return accuracies
 
 
-def final_metrics(sessions: Sequence[Mapping[str, Any]], by_session: Sequence[float]) -> dict[str, float]:
-    """Return `FINAL_METRICS`, from each session's `session_metrics` and from `session_accuracy` after the last."""
+def class_accuracy(labels: np.ndarray, predicted: np.ndarray) -> list[float]:
+    """Return the accuracy on each class's images, in the order of the labels."""
+    correct = np.bincount(labels, weights=predicted == labels)
+    return (100 * correct / np.bincount(labels)).tolist()
+
+
+def forgetting(matrix: Sequence[Sequence[float]]) -> float:
+    """Return the mean, over all sessions but the last, of a session's best earlier accuracy minus its last."""
+    *earlier_rows, last_row = matrix
+    losses = []
+    for session in range(len(earlier_rows)):
+        best = max(row[session] for row in earlier_rows[session:])
+        losses.append(best - last_row[session])
+    return statistics.fmean(losses)
+
+
+def final_metrics(sessions: Sequence[Mapping[str, Any]], matrix: Sequence[Sequence[float]]) -> dict[str, float]:
+    """Return `FINAL_METRICS`, from the `session_metrics` and the `session_accuracy` after each session."""
+    by_session = matrix[-1]
     first = sessions[0]
     last = sessions[-1]
     incremental_average = statistics.fmean(by_session[1:])
@@ -66,14 +110,15 @@ def final_metrics(sessions: Sequence[Mapping[str, Any]], by_session: Sequence[fl
         "inc_avg": incremental_average,
         "imb": by_session[0] - incremental_average,
         "session_avg": statistics.fmean(by_session),
+        "forgetting": forgetting(matrix),
     }
 
 
-def badness(metric: str, value: float) -> float:
-    """Return a number that is lower the better this value of a final metric is."""
-    if metric == "drop":
+def badness(direction: str, value: float) -> float:
+    """Return a number that is lower the better a value is, for a figure of this direction."""
+    if direction == LOWER:
         return value
-    if metric == "imb":
+    if direction == _NEARER_ZERO:
         return abs(value)
     return -value
 
@@ -107,7 +152,7 @@ def interval_over(runs: Sequence[Mapping[str, Any]], values: Sequence[float]) ->
 
 def summarise(runs: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
     """Return the interval of each final metric over the runs of several seeds."""
-    return {metric: interval_over(runs, [run["final"][metric] for run in runs]) for metric in FINAL_METRICS}
+    return {metric: interval_over(runs, [run["final"][metric] for run in runs]) for metric in runs[0]["final"]}
 
 
 def _percent(is_correct: np.ndarray) -> float:

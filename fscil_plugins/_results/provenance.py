@@ -54,22 +54,48 @@ def fingerprints_of(config: Config) -> dict[str, Any]:
     return fingerprints
 
 
+def details_of_method(config: Config) -> dict[str, Any]:
+    """Return all that the runs of one row must agree in."""
+    return without_tuned(choices_of(config) | fingerprints_of(config), config)
+
+
+def without_tuned(details: Mapping[str, Any], config: Config) -> dict[str, Any]:
+    """Replace the details that follow from tuned options, which may differ by seed, by a digest of the search."""
+    tuned = set()
+    for key in config.get("tune", {}).get("options", ()):
+        alias = key.rpartition(".")[0]
+        tuned |= {key, f"{key}:content", f"{alias}:preprocessing", f"{alias}.sha256"}
+    kept = {name: value for name, value in details.items() if name not in tuned}
+    return kept | {"tune": _short(digest_of(config["tune"])) if "tune" in config else None}
+
+
 def changes_between(old: Config, new: Config) -> list[str]:
     """Say in which ways two results of the same cell were made differently. Each way is a clause."""
     if "data_digest" not in old:
         return ["an earlier fscil recorded neither the code nor the data"]
-    before = data_of(old) | choices_of(old) | fingerprints_of(old) | {"plugins": old["plugins"]}
-    after = data_of(new) | choices_of(new) | fingerprints_of(new) | {"plugins": new["plugins"]}
+    before = _all_details(old)
+    after = _all_details(new)
     changed = [name for name in after if name in before and before[name] != after[name]]
     if not set(changed).isdisjoint(settings_with(Role.DATA)):
         changed = [name for name in changed if name != "content"]  # Other settings take other items.
     return [_change_text(name, before[name], after[name]) for name in changed]
 
 
+def _all_details(config: Config) -> dict[str, Any]:
+    others = {
+        "plugins": config["plugins"],
+        "metrics": ",".join(config.get("metrics", {})) or "none",
+        "tune": config.get("tune"),
+    }
+    return data_of(config) | choices_of(config) | fingerprints_of(config) | others
+
+
 def _change_text(name: str, before: object, after: object) -> str:
     owner, _, detail = name.rpartition(":")
     if name == "content":
         return "the data has changed"
+    if name == "tune":
+        return "[tune] has changed"
     if name == "edited":
         return f"{before} was edited during the run"
     if detail in ("code", "preprocessing"):

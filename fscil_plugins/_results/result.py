@@ -9,12 +9,11 @@ from typing import Any
 from .._common.errors import FscilError
 from .._common.files import read_text
 from .._common.terminal import TextTable, render
-from .metrics import FINAL_METRICS
+from .metrics import SESSION_METRICS
 
 RESULT_FORMAT = 1
 
 _REQUIRED_KEYS = {"config", "notes", "summary", "runs"}
-_SESSION_METRICS = ("accuracy", "base", "novel", "harmonic", "weighted", "novel_only")
 
 
 class Result(dict[str, Any]):
@@ -23,7 +22,7 @@ class Result(dict[str, Any]):
     def __repr__(self) -> str:
         weights = [f"{alias}: {backbone['weights']}" for alias, backbone in self["config"]["backbones"].items()]
         notes = [f"Note: {note}" for note in self["notes"]]
-        return render(_heading(self), *weights, "", _session_table(self["runs"]), "", _final_table(self), *notes)
+        return render(_heading(self), *weights, "", _session_table(self), "", _final_table(self), *notes)
 
 
 def read_result(path: Path) -> Result:
@@ -68,13 +67,15 @@ def _heading(result: Result) -> str:
     return heading
 
 
-def _session_table(runs: Sequence[Mapping[str, Any]]) -> TextTable:
+def _session_table(result: Result) -> TextTable:
+    runs = result["runs"]
+    metrics = [*SESSION_METRICS, *result["config"].get("metrics", {})]
     rows = []
     for index, session in enumerate(runs[0]["sessions"]):
-        means = [_mean_text([run["sessions"][index][metric] for run in runs]) for metric in _SESSION_METRICS]
+        means = [_mean_text([run["sessions"][index][metric] for run in runs]) for metric in metrics]
         at_end = _mean_text([run["session_accuracy"][index] for run in runs])
         rows.append([str(index), str(session["classes"]), *means, at_end])
-    return TextTable(["session", "classes", *_SESSION_METRICS, "at end"], rows, left_aligned=0)
+    return TextTable(["session", "classes", *metrics, "at end"], rows, left_aligned=0)
 
 
 def _mean_text(values: Sequence[float | None]) -> str:
@@ -85,8 +86,7 @@ def _mean_text(values: Sequence[float | None]) -> str:
 def _final_table(result: Result) -> TextTable:
     has_intervals = len(result["runs"]) > 1
     rows = []
-    for metric in FINAL_METRICS:
-        interval = result["summary"][metric]
+    for metric, interval in result["summary"].items():
         row = [metric, format_figure(interval["mean"])]
         if has_intervals:
             row.append(format_spread(interval))

@@ -12,7 +12,7 @@ from helpers import Nearest
 NETWORK = pytest.mark.network
 SLOW = pytest.mark.slow
 
-KINDS = ["classifier", "aggregator", "trainer", "observer"]
+KINDS = ["classifier", "aggregator", "trainer", "metric", "observer"]
 NAMES = [entry.name for entry in registry.entries(KINDS) if entry.package == "fscil-plugins"]
 MARKS = {"adapter": [NETWORK, SLOW], "alice": SLOW, "bidist": SLOW, "cec": SLOW, "savc": SLOW}
 

@@ -12,11 +12,11 @@ from fscil_plugins import (
 )
 from fscil_plugins._benchmark.split import make_split
 from fscil_plugins._common.settings import Settings
-from helpers import Pixels
+from helpers import Pixels, runs_of
 
 
 def runs(dataset, **settings):
-    return run([Pixels, "np"], dataset=dataset, **settings)["runs"]
+    return runs_of(run([Pixels, "np"], dataset=dataset, **settings))
 
 
 @given(

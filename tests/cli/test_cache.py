@@ -1,7 +1,7 @@
 import pytest
 
 from fscil_plugins import Trainer, run
-from helpers import Pixels, copy_of
+from helpers import Pixels, copy_of, runs_of
 
 
 @pytest.mark.parametrize(("parts", "left"), [([], True), (["trained"], False)])
@@ -33,7 +33,7 @@ def test_clearing_in_the_middle_of_a_job_kills_nothing(fscil, lab, cache):
     settings = lab.settings | {"dataset": copy_of(lab.folder / "data", cache / "data/mine")}
     result = run([Pixels, Clears, "np"], **settings)
     assert said[0].count("A running job still needs") == 2  # These are its checkpoint and its data.
-    assert result["runs"] == run([Pixels, "np"], **settings)["runs"]
+    assert runs_of(result) == runs_of(run([Pixels, "np"], **settings))
 
     clear()
     assert set(fscil("cache", "--json").json["bytes"].values()) == {0}

@@ -1,5 +1,7 @@
 """The commands take their flags from the one declaration of the settings."""
 
+from importlib import metadata
+
 import pytest
 
 import public_interface
@@ -31,3 +33,7 @@ def test_a_switch_that_is_not_given_leaves_the_config_its_value(fscil, features,
     assert fscil(*arguments).json["config"]["skip_damaged"] is False
     assert fscil(*arguments, "--skip-damaged").json["config"]["skip_damaged"] is True
     assert fscil(*arguments, "--config", tmp_path / "run.toml").json["config"]["skip_damaged"] is True
+
+
+def test_the_version_is_the_packages(fscil):
+    assert fscil("--version") == (0, f"fscil {metadata.version('fscil-plugins')}\n", "")

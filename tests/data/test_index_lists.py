@@ -3,11 +3,11 @@ import shutil
 import pytest
 
 from fscil_plugins import FscilError, run
-from helpers import Pixels, copy_of, write_digits
+from helpers import Pixels, copy_of, runs_of, write_digits
 
 
 def runs(dataset, **settings):
-    return run([Pixels, "np"], dataset=dataset, **settings)["runs"]
+    return runs_of(run([Pixels, "np"], dataset=dataset, **settings))
 
 
 @pytest.mark.parametrize("part", ["", "train"])

@@ -14,7 +14,7 @@ from fscil_builtin.backbones._weights_files import locate
 from fscil_plugins import fit, learned, run
 from fscil_plugins._data.python_inputs import read_images
 from fscil_plugins._engine.hardware import Hardware
-from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, write_digits
+from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, runs_of, write_digits
 from internals import engine_of
 from lab import FILES, work_of
 
@@ -79,7 +79,7 @@ def test_two_processes_share_the_work_that_a_killed_one_left(cache, tmp_path):
     kept = sqlite3.connect(next(cache.glob("features/*.sqlite"))).execute("SELECT count(*) FROM features").fetchone()[0]
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda _: own_process(*arguments).json, range(2))
-    assert first["runs"] == second["runs"]
+    assert runs_of(first) == runs_of(second)
     encoded_later = sum(result["environment"]["encoded_images"] for result in (first, second))
     assert (kept - 1) + encoded_later == 5 * 120 + 5 + 24  # One row is the probe's.
 
@@ -96,7 +96,7 @@ def test_a_damaged_network_is_trained_again(lab, cache):
     first = run(plugins, **lab.settings)
     (file,) = cache.glob("trained/*.safetensors")
     file.write_bytes(file.read_bytes()[:-100] + bytes(100))
-    assert run(plugins, **lab.settings)["runs"] == first["runs"]
+    assert runs_of(run(plugins, **lab.settings)) == runs_of(first)
 
 
 def test_each_device_has_its_own_features(folder, cache):
@@ -156,7 +156,7 @@ def test_fresh_does_all_the_work_once_and_replaces_what_was_cached(lab, monkeypa
     fresh = run(plugins, fresh=True, **lab.settings)
     later = run(plugins, **lab.settings)
     assert [work_of(fresh), work_of(later)] == [(1, True), (0, False)]
-    assert old["runs"] != fresh["runs"] == later["runs"]
+    assert runs_of(old) != runs_of(fresh) == runs_of(later)
 
     frozen = [run([Pixels, "np"], fresh=True, seeds=[0, 1], **lab.settings) for _ in range(2)]
     assert [result["environment"]["encoded_images"] for result in frozen] == [3 * 4 + 2 + 4 * 4] * 2

@@ -10,7 +10,7 @@ import internals
 from fscil_plugins import fit, run
 from fscil_plugins._engine import feature_encoder, onnx_graphs, runtimes
 from fscil_plugins._engine.network import EncodeHook
-from helpers import PHOTO, THUMBNAIL, Pixels
+from helpers import PHOTO, THUMBNAIL, Pixels, runs_of
 
 IMAGES = 4 * 12 + 2 * 5 + 6 * 6
 
@@ -60,7 +60,7 @@ def test_a_network_that_cannot_be_exported_runs_eagerly_with_a_note(folder, cach
 
     result = run([Branching, "np"], dataset=folder, base=4, ways=2, precision="int8")
     assert "ran eagerly in fp32" in result["notes"][0]
-    assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
+    assert runs_of(result) == runs_of(run([Pixels, "np"], dataset=folder, base=4, ways=2))
 
 
 def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache, monkeypatch):
@@ -75,7 +75,7 @@ def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache, monk
     for _ in range(2):
         result = run([HasAnOutlier, "np"], dataset=folder, base=4, ways=2, precision="int8")
         assert "gives other features in int8" in result["notes"][0]
-        assert result["runs"] == run([Pixels, "np"], dataset=folder, base=4, ways=2)["runs"]
+        assert runs_of(result) == runs_of(run([Pixels, "np"], dataset=folder, base=4, ways=2))
         monkeypatch.setattr(onnx_graphs, "export", None)  # The second run remembers.
 
 
@@ -119,7 +119,7 @@ def test_a_large_graph_has_its_weights_beside_it_and_damage_to_them_is_noticed(p
     (weights,) = cache.glob("graphs/*.onnx.data")
     weights.write_bytes(bytes(weights.stat().st_size))
     next(cache.glob("features/*.sqlite")).unlink()
-    assert run([Linear, "np"], dataset=folder, base=4, ways=2, precision=precision)["runs"] == first["runs"]
+    assert runs_of(run([Linear, "np"], dataset=folder, base=4, ways=2, precision=precision)) == runs_of(first)
 
 
 def test_exporting_does_not_start_cuda(monkeypatch):

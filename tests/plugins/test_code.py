@@ -8,7 +8,7 @@ from torch import nn
 
 from fscil_plugins import run
 from fscil_plugins._plugins.discovery import find_plugin
-from helpers import Pixels, own_process
+from helpers import Pixels, own_process, runs_of
 from lab import FILES, work_of
 
 TRAINED = ("net.py:Net", "shift.py:Shift", "head.py:Head")
@@ -38,7 +38,7 @@ def test_editing_a_classifier_costs_no_training_and_no_backbone_pass(lab, in_one
     lab.set("norms.py", "POWER", 1)
     second = run(plugins, **lab.settings)
     assert [work_of(first), work_of(second)] == [(1, True), (0, False)]
-    assert first["runs"] != second["runs"]
+    assert runs_of(first) != runs_of(second)
 
 
 def test_editing_one_trainer_leaves_the_networks_of_another_cached(lab):
@@ -127,12 +127,12 @@ def test_an_edit_that_python_has_not_loaded_is_named_and_spoils_no_cache(importa
     net = importlib.import_module("net")
     old = run([net.Net, "np"], **lab.settings)
     lab.set("net.py", "WIDTH", 2)
-    assert run([net.Net, "np"], **lab.settings)["runs"] == old["runs"]
+    assert runs_of(run([net.Net, "np"], **lab.settings)) == runs_of(old)
     assert any("net.py has changed since Python imported it" in line for line in log)
 
     old_class = net.Net
     importlib.reload(net)
-    assert run([net.Net, "np"], **lab.settings)["runs"] != old["runs"]
+    assert runs_of(run([net.Net, "np"], **lab.settings)) != runs_of(old)
     assert code_of(old_class) != code_of(net.Net)
 
 
@@ -141,7 +141,7 @@ def test_a_module_that_was_edited_between_its_import_and_its_first_run_spoils_no
     net = importlib.import_module("net")
     lab.set("net.py", "WIDTH", 2)
     stale = run([net.Net, "np"], **lab.settings)
-    assert run(lab.plugins("net.py:Net", "np"), **lab.settings)["runs"] != stale["runs"]
+    assert runs_of(run(lab.plugins("net.py:Net", "np"), **lab.settings)) != runs_of(stale)
 
 
 def test_a_notebook_class_is_cached_until_something_that_it_uses_is_defined_again(lab):

@@ -22,7 +22,7 @@ def test_harmonic_mean_is_of_base_and_all_novel_classes():
     assert metrics_of([0], [0], [1])["harmonic"] is None
     assert metrics_of([0, 1], [1, 0], [1, 1])["harmonic"] == 0
     by_session = metrics.session_accuracy(np.array(labels), np.array(predicted), [1, 1, 1])
-    final = metrics.final_metrics([{"accuracy": 90}, {"accuracy": 70}, row], by_session)
+    final = metrics.final_metrics([{"accuracy": 90}, {"accuracy": 70}, row], [[90], [85, 55], by_session])
     assert by_session == [80, 60, 20]
     expected = {"inc_avg": 40, "imb": 40, "session_avg": 160 / 3, "drop": 90 - 160 / 3, "average": 640 / 9}
     assert {key: final[key] for key in expected} == pytest.approx(expected)
@@ -51,5 +51,10 @@ def test_metrics_are_ordered_and_ignore_the_order_of_images(sizes, random):
 
 @pytest.mark.parametrize(("metric", "best_first"), [("last", [90, 10, 0]), ("drop", [-5, 1, 30]), ("imb", [1, -5, 30])])
 def test_a_high_accuracy_a_low_drop_and_an_imbalance_near_zero_rank_first(metric, best_first):
-    best, middle, worst = (metrics.badness(metric, value) for value in best_first)
+    best, middle, worst = (metrics.badness(metrics.FINAL_METRICS[metric], value) for value in best_first)
     assert best < middle < worst
+
+
+def test_forgetting_is_from_each_sessions_best_accuracy_before_the_last():
+    matrix = [[80], [90, 50], [70, 40, 60], [60, 55, 30, 99]]
+    assert metrics.forgetting(matrix) == pytest.approx(((90 - 60) + (50 - 55) + (60 - 30)) / 3)

@@ -27,10 +27,8 @@ def test_a_run_writes_its_report_and_names_stay_text(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;my_method&amp;50%" in page
     assert not re.search(r'<b>|<script|(src|href)="(?!data:)', page)
-    assert (
-        r"\textless{}b\textgreater{}my\_method\&50\%\$\textbackslash{}x\$=np &" in (tmp_path / "tables.tex").read_text()
-    )
-    assert r"| \<b\>my_method\&50%\$\\x\$=np |" in (tmp_path / "tables.md").read_text()
+    assert r"\textless{}b\textgreater{}my\_method\&50\%\$\textbackslash{}x\$ &" in (tmp_path / "tables.tex").read_text()
+    assert r"| \<b\>my_method\&50%\$\\x\$ |" in (tmp_path / "tables.md").read_text()
     assert (tmp_path / "summary.csv").read_text().splitlines()[1].startswith("\"'@data")
     assert (tmp_path / "predictions.csv").read_text().splitlines()[1].startswith("0,test/0,'=1+1,")
     drawn = {

@@ -1,10 +1,14 @@
-"""The checks of the plugins that compute nothing: data sets and observers."""
+"""The checks of the plugins that take no part in learning: data sets, metrics and observers."""
 
 import contextlib
 import copy
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from ..._benchmark.datasets import default_root
+from ..._benchmark.measuring import declared_figures, measure
 from ..._benchmark.run import run
 from ..._benchmark.split import make_split
 from ..._common import defaults
@@ -13,11 +17,16 @@ from ..._common.options import option_values
 from ..._common.scratch import scratch_folder
 from ..._common.settings import Settings
 from ..._data.items import Data, images_of, inputs_of
-from ..._plugins.kinds import Dataset, Observer
+from ..._plugins.kinds import Dataset, Metric, Observer
 from ..._plugins.member import Member
 from . import samples
 
 _MOST_IMAGES_DECODED = 50
+
+# The answers that a metric is tried on.
+_SESSION_SIZES = (3, 2, 2)
+_IMAGES_PER_CLASS = 4
+_EXTREME_SCALE = 1e4
 
 
 def dataset_shapes(member: Member[Dataset], root: Path | None) -> None:
@@ -41,6 +50,39 @@ def dataset_repeatable(member: Member[Dataset], root: Path | None) -> None:
 
     if listed_items() != listed_items():
         raise FscilError("Two loads list different items, or list them in different orders.")
+
+
+def metric_shapes(member: Member[Metric], root: Path | None) -> None:
+    _figures_of(member, _random_scores())
+
+
+def metric_finite(member: Member[Metric], root: Path | None) -> None:
+    _figures_of(member, torch.zeros_like(_random_scores()))
+    _figures_of(member, _EXTREME_SCALE * _random_scores())
+
+
+def metric_repeatable(member: Member[Metric], root: Path | None) -> None:
+    if _figures_of(member, _random_scores()) != _figures_of(member, _random_scores()):
+        raise FscilError("The same answers gave different figures.")
+
+
+def _random_scores() -> Tensor:
+    classes = sum(_SESSION_SIZES)
+    return torch.randn(_IMAGES_PER_CLASS * classes, classes, generator=torch.Generator().manual_seed(0))
+
+
+def _figures_of(member: Member[Metric], scores: Tensor) -> list[dict[str, float | None]]:
+    """Take a new instance of a metric through all sessions. The last has these scores, and the others parts of them."""
+    declared_figures([member])
+    metric = member.fresh_copy()
+    figures = []
+    for sessions in range(1, len(_SESSION_SIZES) + 1):
+        sizes = _SESSION_SIZES[:sessions]
+        labels = torch.arange(sum(sizes)).repeat_interleave(_IMAGES_PER_CLASS)
+        figures.append(
+            measure(metric, scores[: len(labels), : sum(sizes)], labels, sizes, is_last=sizes == _SESSION_SIZES)
+        )
+    return figures
 
 
 def observer_inputs_unchanged(member: Member[Observer], root: Path | None) -> None:

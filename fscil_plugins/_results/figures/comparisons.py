@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from ..._common.terminal import printable
 from ..collect import Report
 from ..metrics import interval
-from ..sections import MethodRuns, Section, axes_text
-from .drawing import COLOURS, Curve, draw_curves, make_panels
+from ..names import display_name
+from ..sections import MethodRuns, Section
+from .drawing import COLOURS, Curve, draw_curves, make_panels, wrapped
 
 MOST_CURVES = 12
 
-_LONGEST_BAR_NAME = 50
+_BAR_NAME_WIDTH = 24
+_INCHES_PER_CHARACTER = 0.065
+_INCHES_PER_BAR = 0.28
 
 # A sweep gets a logarithmic axis if its largest value is more than this many times its smallest.
 _LOGARITHMIC_RATIO = 50
@@ -21,7 +23,7 @@ _LOGARITHMIC_RATIO = 50
 def accuracy(section: Section) -> Figure:
     methods = _drawn_methods(section)
     curves = {metric: [_by_session(method, metric) for method in methods] for metric in ("base", "novel", "weighted")}
-    return draw_curves([method.label for method in methods], curves, "session")
+    return draw_curves([method.name for method in methods], curves, "session", _accuracy_label(methods))
 
 
 def session_wise(section: Section) -> Figure:
@@ -30,11 +32,16 @@ def session_wise(section: Section) -> Figure:
         "session-wise: a session's own classes, at the end": [_on_own_classes(method) for method in methods],
         "conventional: all classes so far": [_by_session(method, "accuracy") for method in methods],
     }
-    figure = draw_curves([method.label for method in methods], curves, "session")
+    figure = draw_curves([method.name for method in methods], curves, "session", _accuracy_label(methods))
     limits = [limit for panel in figure.axes for limit in panel.get_ylim()]
     for panel in figure.axes:
         panel.set_ylim(min(limits), max(limits))
     return figure
+
+
+def _accuracy_label(methods: Sequence[MethodRuns]) -> str:
+    are_validated = all(method.config.get("validate") for method in methods)
+    return "validation (%)" if are_validated else "accuracy (%)"
 
 
 def _drawn_methods(section: Section) -> list[MethodRuns]:
@@ -63,22 +70,26 @@ def representations(section: Section) -> Figure | None:
     methods = list(section.methods.values())
     if len({tuple(method.config["backbones"]) for method in methods}) < 2:
         return None
-    names = [printable(name)[:_LONGEST_BAR_NAME] for name in _names_by_backbones(methods)]
+    names = [wrapped(name, _BAR_NAME_WIDTH) for name in _names_by_backbones(methods)]
     summaries = [method.summary("session_avg") for method in methods]
     means = [summary["mean"] for summary in summaries]
     errors = [0 if summary["high"] is None else summary["high"] - summary["mean"] for summary in summaries]
 
-    left_margin = 0.3 + 0.07 * max(len(name) for name in names)
-    figure, (panel,) = make_panels(1, 1, 0.3 * len(methods) + 0.3, left_margin=left_margin)
+    longest_line = max(len(line) for name in names for line in name.split("\n"))
+    left_margin = 0.2 + _INCHES_PER_CHARACTER * longest_line
+    figure, (panel,) = make_panels(1, 1, _INCHES_PER_BAR * (len(methods) + 1), left_margin=left_margin)
     bars = panel.barh(range(len(methods)), means, xerr=errors if any(errors) else None, color=COLOURS[0])
     panel.bar_label(bars, fmt="%.1f", padding=3)
     panel.set_yticks(range(len(methods)), names)
-    panel.set(xlabel="session_avg (%)", xlim=(0, 112), xticks=range(0, 101, 20), ylim=(len(methods) - 0.4, -0.6))
+    x_label = "validation session_avg (%)" if section.data["validate"] else "session_avg (%)"
+    panel.set(xlabel=x_label, xlim=(0, 120), xticks=range(0, 101, 20), ylim=(len(methods) - 0.4, -0.6))
     return figure
 
 
 def _names_by_backbones(methods: Sequence[MethodRuns]) -> list[str]:
-    """Name each method by the backbones that not all have. If that leaves two names equal, use the labels."""
+    """Name each method by the backbones that not all have. If that leaves two names equal, use the usual ones."""
+    if any(method.is_renamed for method in methods):
+        return [method.name for method in methods]
     common = set.intersection(*(set(method.config["backbones"]) for method in methods))
     names = []
     for method in methods:
@@ -86,7 +97,7 @@ def _names_by_backbones(methods: Sequence[MethodRuns]) -> list[str]:
         particular = [alias for alias in backbones if alias not in common]
         names.append("+".join(particular) if particular else "+".join(backbones) + " alone")
     if len(set(names)) < len(names):
-        return [method.label for method in methods]
+        return [method.name for method in methods]
     return names
 
 
@@ -97,7 +108,7 @@ def swept_axes(report: Report) -> list[str]:
         for axis, value in method.axes.items():
             if isinstance(value, int | float) and not isinstance(value, bool):
                 numbers.setdefault(axis, set()).add(value)
-    return [axis for axis in numbers if len(numbers[axis]) > 1]
+    return [axis for axis in numbers if len(numbers[axis]) > 1 and axis != "train_seed"]
 
 
 def sweep(report: Report, axis: str) -> Figure:
@@ -106,7 +117,7 @@ def sweep(report: Report, axis: str) -> Figure:
     curves: dict[str, list[Curve]] = {}
     for metric in ("base", "novel", "last"):
         curves[metric] = [{x: methods[x].summary(metric) for x in sorted(methods)} for methods in series.values()]
-    figure = draw_curves(list(series), curves, axis)
+    figure = draw_curves(list(series), curves, axis, _accuracy_label(_all_methods(report)))
 
     xs = sorted({x for methods in series.values() for x in methods})
     if xs[0] > 0 and xs[-1] > _LOGARITHMIC_RATIO * xs[0]:
@@ -120,10 +131,14 @@ def sweep(report: Report, axis: str) -> Figure:
 def _series_along(report: Report, axis: str) -> dict[str, dict[float, MethodRuns]]:
     """Return the methods that have a number on an axis, by the label of their other axes and then by that number."""
     series: dict[str, dict[float, MethodRuns]] = {}
-    for method in _all_methods(report):
+    methods = _all_methods(report)
+    has_test_figures = not all(method.config.get("validate") for method in methods)
+    for method in methods:
         if isinstance(method.axes.get(axis), int | float):
-            other_axes = {name: value for name, value in method.axes.items() if name != axis}
-            label = axes_text(other_axes) or method.config["plugins"]
+            other_axes = {name: value for name, value in method.axes.items() if name not in (axis, "validate")}
+            label = display_name(other_axes, report.names) or method.config["plugins"]
+            if has_test_figures and method.config.get("validate"):
+                label += " (validation)"
             series.setdefault(label, {})[method.axes[axis]] = method
     return series
 

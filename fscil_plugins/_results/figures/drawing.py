@@ -15,12 +15,19 @@ from ..._common.terminal import printable
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
-    "font.size": 9,
-    "axes.titlesize": 10,
+    "font.size": 7.5,
+    "axes.titlesize": 8,
+    "axes.titlepad": 3,
+    "axes.linewidth": 0.6,
     "axes.titley": 1.0,  # A fixed position spares Matplotlib from measuring every tick again.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "legend.borderaxespad": 0.1,
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 1.8,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
     "pdf.fonttype": 42,
 }
 
@@ -28,64 +35,96 @@ STYLE: dict[Any, Any] = {
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9")
 _MARKERS = "osD^v"
 
-# The layout, in inches. It is fixed, since an automatic one would double the time of drawing.
-_RIGHT_MARGIN = 0.15
-_TOP_MARGIN = 0.5
-_BOTTOM_MARGIN = 0.55
-_LEGEND_ROW_HEIGHT = 0.22
-_GAP_BETWEEN_ROWS = 0.6
-_CURVE_PANEL_HEIGHT = 2.4
+# The layout, in inches. It is fixed, since an automatic one would double the time of drawing. Every figure is as wide
+# as one column of a two-column paper, so that its type is printed at the size that it was drawn at.
+FIGURE_WIDTH = 3.4
+_LEFT_MARGIN = 0.48
+_RIGHT_MARGIN = 0.1
+_TOP_MARGIN = 0.22
+_BOTTOM_MARGIN = 0.44
+_LEGEND_LINE_HEIGHT = 0.145
+_GAP_BETWEEN_ROWS = 0.28
+_CURVE_PANEL_HEIGHT = 1.1
 
 # The legend's layout, in characters.
-_LEGEND_WIDTH = 110
-_LEGEND_MARKER_WIDTH = 8
-_MOST_LEGEND_COLUMNS = 6
+_LEGEND_WIDTH = 54
+_LEGEND_MARKER_WIDTH = 6
+_MOST_LEGEND_COLUMNS = 4
 
 # For each x in order, an interval as `metrics.interval` gives it.
 Curve = Mapping[float, Mapping[str, Any]]
 
 
-def wrapped(title: str, width: int = 40) -> str:
-    return textwrap.fill(printable(title), width, max_lines=3)
+def wrapped(text: str, width: int, lines: int = 2) -> str:
+    """Break a name into lines. One that is too long for them loses its middle, since names differ at their ends."""
+    text = printable(text)
+    room = width * lines
+    if len(text) > room:
+        text = f"{text[: room // 2 - 1]}\u2026{text[-(room // 2) :]}"
+    at_spaces = textwrap.wrap(text, width)
+    if len(at_spaces) <= lines:
+        return "\n".join(at_spaces)
+    return "\n".join(text[start : start + width] for start in range(0, len(text), width))
 
 
 def make_panels(
-    rows: int, columns: int, panel_height: float, legend_rows: int = 0, left_margin: float = 0.7, **sharing: Any
+    rows: int,
+    columns: int,
+    panel_height: float,
+    legend_lines: int = 0,
+    left_margin: float = _LEFT_MARGIN,
+    **sharing: Any,
 ) -> tuple[Figure, list[Axes]]:
     """Return a figure with its panels, row by row. `sharing` has Matplotlib's `sharex` and `sharey`."""
-    width = left_margin + min(9.3, 0.3 + 4.4 * columns)
-    bottom_margin = _BOTTOM_MARGIN + _LEGEND_ROW_HEIGHT * legend_rows
+    bottom_margin = _BOTTOM_MARGIN + _LEGEND_LINE_HEIGHT * legend_lines
     height = bottom_margin + rows * panel_height + _GAP_BETWEEN_ROWS * (rows - 1) + _TOP_MARGIN
     layout = {
-        "left": left_margin / width,
-        "right": 1 - _RIGHT_MARGIN / width,
+        "left": left_margin / FIGURE_WIDTH,
+        "right": 1 - _RIGHT_MARGIN / FIGURE_WIDTH,
         "bottom": bottom_margin / height,
         "top": 1 - _TOP_MARGIN / height,
-        "wspace": 0.2,
+        "wspace": 0.3,
         "hspace": _GAP_BETWEEN_ROWS / panel_height,
     }
-    figure = Figure(figsize=(width, height))
+    figure = Figure(figsize=(FIGURE_WIDTH, height))
     panels = figure.subplots(rows, columns, squeeze=False, gridspec_kw=layout, **sharing)
     return figure, list(panels.flat)
 
 
-def draw_curves(names: Sequence[str], curves_by_title: Mapping[str, Sequence[Curve]], x_label: str) -> Figure:
-    """Draw a panel for each title, with one curve of accuracy for each name."""
-    entry_width = max(len(name) for name in names) + _LEGEND_MARKER_WIDTH
-    legend_columns = max(1, min(_MOST_LEGEND_COLUMNS, _LEGEND_WIDTH // entry_width))
-    legend_rows = math.ceil(len(names) / legend_columns)
-    figure, panels = make_panels(1, len(curves_by_title), _CURVE_PANEL_HEIGHT, legend_rows)
+class Legend:
+    """The layout of a legend under a figure's panels.
+
+    Attributes:
+        lines: the number of lines of text that it takes.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._labels = [wrapped(name, _LEGEND_WIDTH - _LEGEND_MARKER_WIDTH) for name in names]
+        entry_width = max(len(label) for label in self._labels) + _LEGEND_MARKER_WIDTH
+        self._columns = max(1, min(_MOST_LEGEND_COLUMNS, _LEGEND_WIDTH // entry_width))
+        self.lines = math.ceil(sum(1 + label.count("\n") for label in self._labels) / self._columns)
+
+    def draw(self, figure: Figure, panel: Axes) -> None:
+        """Name the lines of one of the figure's panels."""
+        figure.legend(panel.lines, self._labels, loc="lower center", ncols=self._columns)
+
+
+def draw_curves(
+    names: Sequence[str], curves_by_title: Mapping[str, Sequence[Curve]], x_label: str, y_label: str
+) -> Figure:
+    """Draw a panel for each title, one below the other, with one curve for each name."""
+    legend = Legend(names)
+    figure, panels = make_panels(len(curves_by_title), 1, _CURVE_PANEL_HEIGHT, legend.lines, sharex=True)
     for panel, (title, curves) in zip(panels, curves_by_title.items(), strict=True):
         for index, curve in enumerate(curves):
             _draw_curve(panel, curve, index)
         has_whole_xs = all(float(x).is_integer() for curve in curves for x in curve)
-        panel.set(title=title, xlabel=printable(x_label))
+        panel.set(title=title, ylabel=y_label)
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=has_whole_xs))
-        panel.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         panel.grid(axis="y", alpha=0.25)
-    panels[0].set_ylabel("accuracy (%)")
-    labels = [printable(name)[:_LEGEND_WIDTH] for name in names]
-    figure.legend(panels[0].lines, labels, loc="lower center", ncols=legend_columns)
+    panels[-1].set_xlabel(printable(x_label))
+    legend.draw(figure, panels[0])
     return figure
 
 
@@ -97,9 +136,9 @@ def _draw_curve(panel: Axes, curve: Curve, index: int) -> None:
         [point["mean"] for point in points],
         color=colour,
         marker=_MARKERS[index % len(_MARKERS)],
-        markersize=3.5,
+        markersize=2.8,
         linestyle="-" if index < len(COLOURS) else "--",
-        linewidth=1.3,
+        linewidth=1.0,
     )
     if all(point["low"] is not None for point in points):
         lows = np.clip([point["low"] for point in points], 0, 100)

@@ -19,8 +19,7 @@ from . import comparisons, diagnostics
 from .drawing import STYLE
 from .fonts import add_fallback_fonts
 
-_DPI = 150
-_PIXELS_PER_INCH_ON_PAGE = 105
+_DPI = 220
 
 # Later sections get tables alone, since a figure takes about half a second.
 _MOST_SECTIONS_DRAWN = 8
@@ -65,17 +64,15 @@ _FIGURE_FILE = re.compile(rf"(\d+-({_NAMES_OF_FIGURES})|sweep-\d+)\.(pdf|png)")
 
 @attrs.frozen
 class SavedFigure:
-    """A figure as the page shows it: `name` is that of its files, `png` is in base 64, and `width` is in pixels."""
+    """A figure as the page shows it: `name` is that of its files, and `png` is in base 64."""
 
     name: str
     caption: str
     png: str
-    width: int
 
 
 def clear_figures(folder: Path) -> None:
     """Delete the figures of an earlier report, which may show results that are gone. Other files stay."""
-    folder.mkdir(exist_ok=True)
     for file in folder.iterdir():
         if _FIGURE_FILE.fullmatch(file.name):
             file.unlink()
@@ -124,4 +121,4 @@ def _save(figure: Figure, folder: Path, name: str, caption: str) -> SavedFigure:
         with replacing(folder / f"{name}.png") as scratch:
             figure.savefig(scratch, dpi=_DPI)
     png = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
-    return SavedFigure(name, caption, png, round(figure.get_figwidth() * _PIXELS_PER_INCH_ON_PAGE))
+    return SavedFigure(name, caption, png)

@@ -26,7 +26,7 @@ def test_closed_forms_match_the_reference_scores(data, name, head):
     expected = references[f"{name}.safetensors"][head]
 
     found = run_benchmark(data, name, head)
-    assert found["final"] == pytest.approx(expected["final"], abs=0.1)
+    assert {metric: found["final"][metric] for metric in expected["final"]} == pytest.approx(expected["final"], abs=0.1)
     assert found["session_accuracy"] == pytest.approx(expected["session_accuracy"], abs=0.1)
     assert [session["accuracy"] for session in found["sessions"]] == pytest.approx(expected["accuracy"], abs=0.1)
 

@@ -17,6 +17,7 @@ from fscil_builtin.trainers._saved_network import SavedNetwork
 from fscil_builtin.trainers.checkpoint import Checkpoint
 from fscil_plugins import FscilError, Preprocessing, Trainer, fit, load, run
 from fscil_plugins.testing import check_plugin
+from helpers import runs_of
 from internals import engine_of
 
 SESSIONS = {"base": 4, "ways": 2}
@@ -215,7 +216,7 @@ def exported(fscil, folder, tmp_path):
 
 def test_exported_weights_give_the_run_that_trained_them(exported, folder, cache):
     trained, file = exported
-    assert run_with(file, folder, options={"np.base": "trained"})["runs"] == trained["runs"]
+    assert runs_of(run_with(file, folder, options={"np.base": "trained"})) == runs_of(trained)
 
 
 def test_exported_weights_load_strictly_as_the_fields_code_loads_them(exported):

@@ -9,7 +9,7 @@ from fscil_builtin.trainers import _loop
 from fscil_builtin.trainers.ce import CrossEntropy
 from fscil_plugins import FscilError
 from fscil_plugins._data import images
-from helpers import kill_when
+from helpers import kill_when, runs_of
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_a_killed_training_resumes_to_the_same_result(fscil, folder, cache, monk
     assert not list(cache.glob("trained/*.checkpoints"))
 
     switch_to_an_empty_cache(monkeypatch, tmp_path)
-    assert resumed.json["runs"] == fscil(*arguments).json["runs"]
+    assert runs_of(resumed.json) == runs_of(fscil(*arguments).json)
 
 
 # CEC has two stages of two epochs, so both methods fail in their last epoch.
@@ -99,7 +99,7 @@ def test_a_nan_loss_is_named_and_loses_no_checkpoint(name, total_epochs, folder,
     assert len(started_epochs) == total_epochs + 1
 
     switch_to_an_empty_cache(monkeypatch, tmp_path)
-    assert resumed["runs"] == short_run(name, dataset=folder, device="cpu")["runs"]
+    assert runs_of(resumed) == runs_of(short_run(name, dataset=folder, device="cpu"))
 
 
 def test_images_that_are_too_many_for_memory_train_the_same_from_disk(folder, cache, monkeypatch, tmp_path):
@@ -107,4 +107,4 @@ def test_images_that_are_too_many_for_memory_train_the_same_from_disk(folder, ca
 
     monkeypatch.setattr(images, "_MOST_BYTES_ON_DEVICE", 0)
     switch_to_an_empty_cache(monkeypatch, tmp_path)
-    assert short_run("ce", "np", folder, device="cpu")["runs"] == in_memory["runs"]
+    assert runs_of(short_run("ce", "np", folder, device="cpu")) == runs_of(in_memory)

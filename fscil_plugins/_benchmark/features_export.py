@@ -1,0 +1,128 @@
+"""Encodes a data set's images and writes them as a features file, for `fscil features`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import attrs
+
+from .._common import defaults
+from .._common.errors import FscilError
+from .._common.files import check_writable
+from .._common.settings import Settings
+from .._data.features_file import ExportedFeatures, write_features
+from .._data.index_lists import IndexLists
+from .._data.items import Data, Item, check_files_exist, inputs_of
+from .._engine.branch import Branch
+from .._engine.engine import Engine
+from .._engine.hardware import Hardware
+from .._plugins.composition import compose_backbones
+from .datasets import has_images, index_lists_of, protocol_of
+from .job import branches_of, checked_branch_notes, notes_on_pretraining, options_for_dataset
+from .shared_work import SharedWork
+from .split import Split
+
+
+def export_features(settings: Settings, path: Path) -> Data:
+    """Write and return the features of the settings' backbones, after training those that have trainers."""
+    _check_request(settings, path)
+    if settings.plugins is None and not settings.preset:
+        settings = attrs.evolve(settings, plugins=defaults.BACKBONE)
+    with SharedWork() as shared:
+        data = _encode(settings, shared)
+    write_features(path, data)
+    return data
+
+
+def _check_request(settings: Settings, path: Path) -> None:
+    if path.suffix != ".safetensors":
+        raise FscilError(f"A features file must end in .safetensors, and {path} doesn't.")
+    if not has_images(settings.dataset):
+        raise FscilError(f"{settings.dataset} holds features already. Give a data set of images.")
+    if len(settings.seeds) > 1:
+        raise FscilError("A features file holds the features of one network. Give one seed.")
+    check_writable(path)
+
+
+def _encode(settings: Settings, shared: SharedWork) -> ExportedFeatures:
+    selection = shared.selection(settings, on_images=True)
+    for_dataset = options_for_dataset(settings, selection)
+    composition = compose_backbones(
+        selection, {key: settings.set[key] for key in settings.set if key not in for_dataset}
+    )
+    hardware = Hardware.choose(settings.device, settings.precision)
+    installed = shared.dataset(settings.dataset, for_dataset)
+    data = shared.data(settings, installed)
+    benchmark = shared.benchmark(settings, installed, data)
+    if data.features is not None:
+        raise FscilError(f"{settings.dataset} holds features already. Give a data set of images.")
+    lists = index_lists_of(attrs.evolve(settings, draw="fixed"), installed, data)
+    branches = branches_of(composition, benchmark, shared)
+
+    # Frozen backbones encode every image, and so need to know nothing of the sessions.
+    (seed,) = settings.seeds
+    is_trained = any(branch.trainer for branch in branches)
+    split = shared.split(settings, installed, data, seed) if is_trained or settings.base_shots else None
+    notes = [*data.notes, *checked_branch_notes(branches, data, [split] if split else [], settings)]
+    notes += notes_on_pretraining(branches, benchmark)
+    items = _items_to_write(data, split, settings)
+    check_files_exist(items.values())
+
+    fresh_token = shared.fresh_token if settings.fresh else None
+    engine = Engine(composition, branches, hardware, seed, fresh_token, train_seed=settings.train_seed)
+    trained_rows = split.train[0] if split and is_trained else []
+    if split and is_trained:
+        engine.train(inputs_of(data, trained_rows), split.labels_of(trained_rows))
+    features = engine.encode(inputs_of(data, list(items)))
+    engine.forget_doubtful_work()
+    notes += [note for encoder in engine.encoders for note in encoder.notes]
+
+    new_row = {row: index for index, row in enumerate(items)}
+    return ExportedFeatures(
+        data.classes,
+        list(items.values()),
+        features=engine.joined(features).cpu(),
+        by_file_name=data.by_file_name,
+        notes=[_note_on_origin(branches, hardware, settings), *notes],
+        parts=tuple(tensor.shape[1] for tensor in features.by_branch),
+        protocol=protocol_of(settings),
+        benchmark=benchmark,
+        lists=_renumbered(lists, new_row) if lists else None,
+        trained_rows=frozenset(new_row[row] for row in trained_rows),
+        made_by={
+            "members": [member.as_json() for member in composition.members],
+            "backbones": {branch.alias: branch.as_json() for branch in branches},
+            "device": hardware.device.type,
+            "precision": hardware.precision,
+            "seed": settings.base_seed(seed),
+        },
+    )
+
+
+def _items_to_write(data: Data, split: Split | None, settings: Settings) -> dict[int, Item]:
+    """Return the file's items by their rows in `data`. The training items come first, and both keep their order."""
+    items = dict(enumerate(data.items))
+    if split and not any(item.test for item in data.items):  # The file is for this split's test items alone.
+        items |= {row: attrs.evolve(items[row], test=True) for row in split.test}
+    if split and settings.base_shots:
+        base_labels = {data.items[row].label for row in split.train[0]}
+        used_rows = set(split.rows)
+        items = {row: item for row, item in items.items() if row in used_rows or item.label not in base_labels}
+    return dict(sorted(items.items(), key=lambda entry: entry[1].test))
+
+
+def _renumbered(lists: IndexLists, new_row: Mapping[int, int]) -> IndexLists:
+    def kept(rows: Sequence[int]) -> list[int]:
+        return [new_row[row] for row in rows if row in new_row]
+
+    return IndexLists([kept(rows) for rows in lists.sessions], kept(lists.test) if lists.test else None)
+
+
+def _note_on_origin(branches: Sequence[Branch], hardware: Hardware, settings: Settings) -> str:
+    sources = []
+    for branch in branches:
+        trained = f", trained by {branch.trainer.alias}" if branch.trainer else ""
+        sources.append(f"{branch.alias} ({branch.weights.source}{trained}) at {branch.preprocessing.size} px")
+    note = f"The features are from {' and '.join(sources)}, in {hardware.precision}."
+    if settings.base_shots:
+        note += f" They have at most {settings.base_shots} training images of each base class."
+    return note
