@@ -18,6 +18,8 @@ _LONGEST_ENTRY_SHOWN = 80
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _NUMPY_INTEGER = re.compile(r"np\.u?int\d+\((\d+)\)")  # NumPy 2 prints the items of a list like this.
+# What stands before the first bracket must lead up to it, so that a bracket in a class's name starts no list.
+_LIST_IN_CODE = re.compile(r"(?:[^\[]*[=(:]\s*)?\[(.*)\]", re.DOTALL)
 _ENTRY = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[^,;\[\]\s][^,;\[\]\t]*""")
 
 
@@ -56,8 +58,8 @@ def _entries_of(text: str, names: Collection[str]) -> list[str]:
 def _without_surrounding_code(lines: list[str]) -> list[str]:
     """Drop what stands around a list in Python, JSON or YAML, such as `order = np.array(` and `)`."""
     text = "\n".join(line for line in lines if not line.startswith("#"))
-    if "[" in text and "]" in text:
-        return text[text.index("[") + 1 : text.rindex("]")].splitlines()
+    if match := _LIST_IN_CODE.match(text):
+        return match[1].splitlines()
     return re.sub(r"\A[\w-]+:\s", "", text).splitlines()
 
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import secrets
 import site
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,10 @@ from .cells import Task
 from .tasks import EndedTasks, Failure, run_together
 
 _RETRIES = 3
+
+# Ray remembers its first token for the rest of a process. One that it made itself would be lost with the scratch home
+# of `private_ray`, and a second start would fail.
+_TOKEN = secrets.token_hex()
 
 
 @attrs.frozen
@@ -69,6 +74,7 @@ def private_ray() -> Iterator[Any]:
             "HOME": str(home),
             "USERPROFILE": str(home),
             "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps Ray on loopback on Linux too.
         }
