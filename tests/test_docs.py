@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import fscil_plugins
-from helpers import REPOSITORY, write_digits
+from helpers import REPOSITORY, read_csv, write_digits
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
@@ -39,6 +39,17 @@ def test_examples_run(page, fscil, tmp_path, monkeypatch):
                 program, *arguments = shlex.split(line, comments=True)
                 ran = fscil(*arguments)
                 assert (program, ran.code) == ("fscil", 0), ran.err
+    if page.name == "paper.md":
+        check_papers_tables(tmp_path / "results/paper")
+
+
+def check_papers_tables(folder):
+    methods = ["NoNPC", "NCM", "TEEN", "Ours", "Ours, not centred", "Ours, not pulled"]
+    assert [row["method"] for row in read_csv(folder / "sessions.csv")] == methods
+    assert {row["method"] for row in read_csv(folder / "tuning.csv")} == {"TEEN", "Ours", "Ours, not centred"}
+    differences = read_csv(folder / "differences.csv")
+    assert [row["method"] for row in differences] == [method for method in methods if method != "TEEN"]
+    assert all(0 < float(row["harmonic_p_holm"]) <= 1 for row in differences)
 
 
 def test_generated_pages_are_current():

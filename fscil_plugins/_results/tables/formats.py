@@ -1,5 +1,6 @@
 """Tables as Markdown and LaTeX. Users' names are escaped in each."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -22,12 +23,13 @@ _LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 _NEGATIVE_FIGURE = re.compile(r"-[\d.]+")
 
-# About this many characters of small type fit in one column of a two-column page, with some scaling down.
+# About this many characters of small type fit in one column of a two-column page, and across both.
 _CHARACTERS_PER_COLUMN = 66
+_CHARACTERS_PER_PAGE = 150
 _CHARACTERS_BETWEEN_CELLS = 2
 
 # A float can't break across pages, so a longer table is written as several.
-_MOST_LATEX_ROWS = 40
+_MOST_LATEX_ROWS = 22
 
 
 def markdown(tables: Sequence[ResultTable], notes: Sequence[str] = ()) -> str:
@@ -70,25 +72,42 @@ def latex(tables: Sequence[ResultTable]) -> str:
 
 
 def _latex_float(table: ResultTable, start: int) -> list[str]:
-    """Return the lines of a float with the table's rows from `start` on. A wide one spans both columns of a page."""
-    environment = "table*" if _width_of(table) > _CHARACTERS_PER_COLUMN else "table"
+    """Return the lines of a float with the table's rows from `start` on.
+
+    A wide table spans both columns of a page. One that is too wide even for that has its columns in several blocks.
+    """
+    width = _width_of(table)
+    environment = "table*" if width > _CHARACTERS_PER_COLUMN else "table"
     caption = f"{table.title}, continued." if start else f"{table.title}. {table.caption}"
-    alignments = "l" + "r" * (len(table.header) - 1)
     lines = [
         rf"\begin{{{environment}}}[tp]",
         r"\centering",
         rf"\caption{{{_escape_latex(caption)}}}",
-        r"\smallskip\small\setlength{\tabcolsep}{4pt}",
+        r"\small\setlength{\tabcolsep}{4pt}",
+    ]
+    columns = len(table.header) - 1
+    columns_per_block = math.ceil(columns / math.ceil(width / _CHARACTERS_PER_PAGE))
+    for first in range(0, columns, columns_per_block):
+        lines += _latex_block(table, start, slice(first, first + columns_per_block))
+    return [*lines, rf"\end{{{environment}}}", ""]
+
+
+def _latex_block(table: ResultTable, start: int, columns: slice) -> list[str]:
+    """Return a `tabular` with the rows' names and some of the columns. It is scaled down if it doesn't fit."""
+    name_header, *cell_headers = table.header
+    alignments = "l" + "r" * len(cell_headers[columns])
+    lines = [
+        r"\par\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
-        _latex_row(map(_escape_latex, table.header)),
+        _latex_row(map(_escape_latex, [name_header, *cell_headers[columns]])),
     ]
     for index, (name, cells) in enumerate(table.all_rows[start : start + _MOST_LATEX_ROWS], start):
         if index in (start, len(table.rows)):  # Published rows get a rule above them too.
             lines.append(r"\midrule")
-        lines.append(_latex_row([_escape_latex(name), *map(_latex_cell, cells)]))
-    return [*lines, r"\bottomrule", r"\end{tabular}}", rf"\end{{{environment}}}", ""]
+        lines.append(_latex_row([_escape_latex(name), *map(_latex_cell, cells[columns])]))
+    return [*lines, r"\bottomrule", r"\end{tabular}}"]
 
 
 def _width_of(table: ResultTable) -> int:
