@@ -15,6 +15,7 @@ from .._common.settings import setting_name
 # These settings hold a comma-separated list of plugins.
 PLUGIN_LISTS = ("plugins", "classifiers", "metrics")
 
+_TABLES_OF_GRIDS = ("axes", "tune", "report", "published")
 _MAX_TOML_BYTES = 2**20
 
 
@@ -22,8 +23,9 @@ def read_config(path: Path) -> dict[str, Any]:
     """Return the settings of a `--config` file. They stand under `[run]`, or at the top."""
     document = read_toml(path)
     try:
-        if "axes" in document:
-            raise FscilError("It has [axes], so it is for `fscil grid`.")
+        for table in _TABLES_OF_GRIDS:
+            if table in document:
+                raise FscilError(f"It has [{table}], so it is for `fscil grid`.")
         if "run" in document and len(document) > 1:
             raise FscilError(f"Move {', '.join(sorted(document.keys() - {'run'}))} under [run].")
         return read_run_table(document.get("run", document), as_path(path).parent)

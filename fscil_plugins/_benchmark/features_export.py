@@ -9,7 +9,7 @@ from .._common import defaults
 from .._common.errors import FscilError
 from .._common.files import check_writable
 from .._common.settings import Settings
-from .._data.features_file import ExportedFeatures, write_features
+from .._data.features_file import ExportedFeatures, is_features_file, write_features
 from .._data.index_lists import IndexLists
 from .._data.items import Data, Item, check_files_exist, inputs_of
 from .._engine.branch import Branch
@@ -41,6 +41,8 @@ def _check_request(settings: Settings, path: Path) -> None:
     if len(settings.seeds) > 1:
         raise FscilError("A features file holds the features of one network. Give one seed.")
     check_writable(path)
+    if path.exists() and not is_features_file(path):
+        raise FscilError(f"{path} exists, and is no whole features file. Choose another name, or delete it.")
 
 
 def _encode(settings: Settings, shared: SharedWork) -> ExportedFeatures:

@@ -16,6 +16,7 @@ from .names import normal_name
 _MAX_BYTES = 2**20
 _LONGEST_ENTRY_SHOWN = 80
 
+_START_OF_YAML = "---"
 _COMMENT = re.compile(r"(^|\s)#.*")
 _NUMPY_INTEGER = re.compile(r"np\.u?int\d+\((\d+)\)")  # NumPy 2 prints the items of a list like this.
 # What stands before the first bracket must lead up to it, so that a bracket in a class's name starts no list.
@@ -29,7 +30,7 @@ def read_class_order(path: Path, classes: Sequence[str]) -> list[int]:
         raise FscilError(f"The class order must be fixed, random or a file, and there is no file {path}.")
     if path.stat().st_size > _MAX_BYTES:
         raise FscilError(f"{path} is past the limit of 1 MiB for a list of classes.")
-    label_of = {normal_name(name): label for label, name in enumerate(classes)}
+    label_of = {_comparable(name): label for label, name in enumerate(classes)}
     text = read_text(path)
     try:
         entries = _entries_of(text, label_of)
@@ -42,9 +43,14 @@ def read_class_order(path: Path, classes: Sequence[str]) -> list[int]:
     return labels
 
 
+def _comparable(name: str) -> str:
+    """Names that are copied from a page often have no-break spaces."""
+    return normal_name(name).replace("\xa0", " ").strip()
+
+
 def _entries_of(text: str, names: Collection[str]) -> list[str]:
     """Split a text into entries. A line that is a class's name is one entry, whatever characters it has."""
-    lines = [normal_name(line.strip()) for line in text.splitlines() if line.strip()]
+    lines = [_comparable(line) for line in text.splitlines() if line.strip() not in ("", _START_OF_YAML)]
     if not any(line in names and not line.isdecimal() for line in lines):
         lines = _without_surrounding_code(lines)
     entries = []
@@ -86,7 +92,7 @@ def _unquoted(entry: str) -> str:
     if entry.startswith("'"):
         return entry[1:-1]
     try:
-        return normal_name(json.loads(entry))
+        return _comparable(json.loads(entry))
     except ValueError:
         raise FscilError(f"{entry[:_LONGEST_ENTRY_SHOWN]} is not properly quoted.") from None
 

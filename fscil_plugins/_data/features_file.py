@@ -74,6 +74,14 @@ def write_features(path: Path, data: ExportedFeatures) -> None:
     save_tensors(path, tensors, {"classes": json.dumps(list(data.classes)), _ORIGIN_KEY: json.dumps(origin)})
 
 
+def is_features_file(path: Path) -> bool:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return set(_TENSOR_NAMES) <= set(file.keys())
+    except safetensors.SafetensorError:
+        return False
+
+
 def protocol_in(path: Path) -> str | None:
     """Return the protocol that a features file names, without reading its tensors."""
     try:

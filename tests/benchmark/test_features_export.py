@@ -1,5 +1,7 @@
 """A run on the file from `fscil features` equals the run on the images."""
 
+import shutil
+
 import pytest
 
 from fscil_plugins import FscilError, run
@@ -74,6 +76,8 @@ def test_what_cannot_be_exported_is_named(fscil, features, folder, tmp_path):
     assert fscil("features", "--dataset", folder, "--seeds", "0,1", *out).refused("one seed")
     assert fscil("features", "--dataset", folder, "--plugins", "resnet20", *out).refused("random weights")
     assert fscil("features", "--dataset", folder, "--out", tmp_path / "out.npz").refused("must end in .safetensors")
+    shutil.copyfile(REPOSITORY / "tests/files/format-2.safetensors", out[1])
+    assert fscil("features", "--dataset", folder, *out).refused("is no whole features file")
 
 
 @pytest.mark.network
@@ -84,3 +88,10 @@ def test_real_weights_on_real_photos(export, data):
     assert runs_of(run("ln,ncm", dataset=file, **settings)) == runs_of(
         run("resnet18,ln,ncm", dataset=data / "flowers-mini", **settings)
     )
+
+
+def test_a_file_of_the_first_format_opens_with_its_lists():
+    """Never make this file again: every later release must open it as it is."""
+    (record,) = run("np", dataset=REPOSITORY / "tests/files/features-1.safetensors")["runs"]
+    assert record["class_names"] == ["digit 0", "digit 2", "digit 1", "digit 3"]
+    assert (record["split"], record["final"]["last"]) == ("fe78267488a6", pytest.approx(100.00, abs=0.01))

@@ -17,7 +17,7 @@ def order_in(text, tmp_path, classes=CLASSES):
     "text",
     [
         "kite, black\ncat\n[x]\ncafé #2\nsea lion\n",
-        "\ufeffkite, black \r\n\r\ncat\r\n[x]\r\ncafe\u0301 #2\r\n sea lion",
+        "\ufeffkite, black \r\n\r\ncat\r\n[x]\r\ncafe\u0301 #2\r\n sea\xa0lion",
         "# The order of a paper\nkite, black\ncat  # a pet\n[x]\ncafé #2\nsea lion",
         json.dumps(["kite, black", "cat", "[x]", "café #2", "sea lion"], indent=1),
         "ORDER = ['kite, black', 'cat', '[x]', 'café #2', 'sea lion']",
@@ -31,7 +31,7 @@ def order_in(text, tmp_path, classes=CLASSES):
         '{"class_order": [[2, 0, 4], [3, 1]]}',
         "[np.int64(2), np.int64(0), np.int64(4), np.int64(3), np.int64(1)]",
         "2.000e+00\n0.000e+00\n4.000e+00\n3.000e+00\n1.000e+00",
-        "class_order:\n- 2\n- 0\n- 4\n- 3\n- 1",
+        "---\nclass_order:\n- 2\n- 0\n- 4\n- 3\n- 1",
     ],
 )
 def test_an_order_is_read_as_people_and_programs_write_it(text, tmp_path):
