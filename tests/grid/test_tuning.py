@@ -12,12 +12,15 @@ TEEN = f'[axes]\nplugins = ["teen", "np"]\nseed = [0, 1, 2]\n[tune]\n"teen.alpha
 
 # Its scores are right for `good` alone, so that the winner is known.
 DIAL = """
+import os
 from helpers import Nearest
 from fscil_plugins import option
 class Dial(Nearest):
     value: float = option(1, "The value.", least=0)
     good: tuple[float, ...] = option((1,), "The values that work.")
     def predict(self, queries):
+        if "STOP" in os.environ:
+            raise KeyboardInterrupt
         if self.value == 13:
             raise RuntimeError("unlucky")
         return super().predict(queries) * (1 if self.value in self.good else -1)
@@ -66,7 +69,7 @@ def test_seeds_that_choose_differently_stay_in_one_row(fscil, grid, tmp_path):
 def test_only_the_winner_is_tested_or_observed(fscil, grid, tmp_path):
     (tmp_path / "spy.py").write_text(
         "from fscil_plugins import Observer\nclass Spy(Observer):\n"
-        "    def on_result(self, result): print('SAW', result['config']['validate'], *result['runs'][0]['tuned'])"
+        "    def on_result(self, result): print('SAW', result['config']['validate'], *result['runs'][0].get('tuned', ''))"
     )
     ran = fscil("grid", grid(f'plugins = "teen,spy.py:Spy"\n[tune]\nteen.alpha = {ALPHAS}'), "--out", tmp_path)
     assert [line for line in ran.out.splitlines() if "SAW" in line] == ["SAW False teen.alpha"]
@@ -139,6 +142,16 @@ def test_a_grid_that_is_killed_among_its_trials_resumes(fscil, grid, tmp_path):
     assert "9 trials: 3 done, 6 to run" in fscil("grid", grid(DYING), "--out", tmp_path / "killed").err
     fscil("grid", grid(DYING), "--out", tmp_path / "unbroken")
     assert (tmp_path / "killed/results.csv").read_text() == (tmp_path / "unbroken/results.csv").read_text()
+
+
+def test_a_fresh_grid_that_is_stopped_among_its_trials_keeps_no_old_cell(fscil, dial, tmp_path, monkeypatch):
+    arguments = ["grid", dial([1, 2], [1]), "--out", tmp_path / "out"]
+    fscil(*arguments)
+    monkeypatch.setenv("STOP", "1")
+    assert fscil(*arguments, "--fresh").code != 0
+    monkeypatch.delenv("STOP")
+    log = fscil(*arguments).err
+    assert "2 trials: 0 done" in log and "1 cells: 0 done" in log
 
 
 @pytest.mark.slow
