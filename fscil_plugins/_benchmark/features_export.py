@@ -16,8 +16,9 @@ from .._engine.branch import Branch
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._plugins.composition import compose_backbones
+from .branches import branches_of, checked_branch_notes, notes_on_pretraining
 from .datasets import has_images, index_lists_of, protocol_of
-from .job import branches_of, checked_branch_notes, notes_on_pretraining, options_for_dataset
+from .job import options_for_dataset
 from .shared_work import SharedWork
 from .split import Split
 

@@ -1,17 +1,13 @@
 """Turns settings into a checked job. Whatever can be refused is refused here, before any heavy work."""
 
-import functools
-import itertools
-from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
-from .._common.errors import FscilError
 from .._common.settings import Role, Settings
 from .._data.features_file import ExportedFeatures
 from .._data.items import Benchmark, Data
-from .._engine.branch import Branch, make_branch
+from .._engine.branch import Branch
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
@@ -19,35 +15,12 @@ from .._plugins.composition import Composition, compose
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.selection import Selection, alias_of
+from .branches import branches_of, checked_branch_notes, notes_on_pretraining
 from .datasets import has_images, is_installed
 from .measuring import declared_figures
 from .shared_work import SharedWork
 from .split import Split
-
-
-@attrs.frozen(kw_only=True)
-class Tuned:
-    """How a grid's `[tune]` chose some of a job's options. The values are JSON, and the keys are `ALIAS.OPTION`.
-
-    Attributes:
-        by: the figure that it chose by.
-        options: each option's list.
-        chosen: the winning values. It is empty while the trials haven't run.
-        trials: for each combination, its `options` and its `score` on validation, which is None if it failed.
-        at_edge: the options whose winner lies at the edge of its list.
-        notes: what the result should say about the choice.
-    """
-
-    by: str
-    options: dict[str, list[Any]]
-    chosen: dict[str, Any] = attrs.field(factory=dict)
-    trials: list[dict[str, Any]] = attrs.field(factory=list)
-    at_edge: list[str] = attrs.field(factory=list)
-    notes: list[str] = attrs.field(factory=list)
-
-    def for_run(self) -> dict[str, Any]:
-        """Return what a run of the result holds of it."""
-        return {"tuned": self.chosen, "tuned_at_edge": self.at_edge, "trials": self.trials}
+from .tuned import Tuned
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -134,7 +107,7 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     for_dataset = options_for_dataset(settings, selection)
     for_plugins = {key: value for key, value in settings.set.items() if key not in for_dataset}
     composition = compose(selection, for_plugins, on_images=on_images)
-    declared_figures(composition.metrics)
+    declared_figures(composition.metrics)  # It refuses faulty ones.
     hardware = Hardware.choose(settings.device, settings.precision)
 
     installed = shared.dataset(settings.dataset, for_dataset)
@@ -165,31 +138,6 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     )
 
 
-def notes_on_pretraining(branches: list[Branch], benchmark: Benchmark | None) -> list[str]:
-    superset = benchmark.contained_in if benchmark else ""
-    return [
-        f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
-        for branch in branches
-        if superset and superset in branch.weights.pretraining
-    ]
-
-
-def checked_branch_notes(branches: list[Branch], data: Data, splits: Iterable[Split], settings: Settings) -> list[str]:
-    """Let the trainers refuse any split's base session, and return what they and the backbones have to say."""
-    notes = [note for branch in branches for note in branch.notes]
-    for branch, split in itertools.product(branches, splits):
-        try:
-            notes += branch.checked_notes(split.base_classes, data.classes)
-        except FscilError as error:
-            if not settings.validate:
-                raise
-            raise FscilError(
-                f"{error} Note that validation keeps only some base classes, and must train a network of its own: one "
-                "that was trained on all of them has seen validation's novel classes and test images."
-            ) from error
-    return list(dict.fromkeys(notes))
-
-
 def options_for_dataset(settings: Settings, selection: Selection) -> dict[str, Any]:
     """Return the options whose alias is the name of the installed data set. A plugin of that alias comes first."""
     if not is_installed(settings.dataset) or settings.dataset in selection.classes:
@@ -200,12 +148,3 @@ def options_for_dataset(settings: Settings, selection: Selection) -> dict[str, A
 def applicable_options(settings: Settings, selection: Selection) -> dict[str, Any]:
     """Return the options that are for the selected plugins or for the data set."""
     return selection.applicable(settings.set) | options_for_dataset(settings, selection)
-
-
-def branches_of(composition: Composition, benchmark: Benchmark | None, shared: SharedWork) -> list[Branch]:
-    branches = []
-    for backbone in composition.backbones:
-        key = ("branch", backbone.learning_key, repr(benchmark))
-        branch = shared.once(key, functools.partial(make_branch, backbone, composition, benchmark))
-        branches.append(branch.in_composition(composition))
-    return branches

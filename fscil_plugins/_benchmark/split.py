@@ -4,26 +4,20 @@ Unless it says otherwise, a label in this module is an index into `Data.classes`
 """
 
 import itertools
-from pathlib import Path
 
 import attrs
-import numpy as np
 
 from .._common.digests import digest_of
 from .._common.errors import FscilError, listing
 from .._common.settings import Settings
-from .._data.class_lists import read_class_order
 from .._data.index_lists import IndexLists
 from .._data.items import Benchmark, Data
+from .session_classes import follows_sessions_of, listed_sessions, sessions_by_size
+from .shuffling import SHOTS_STREAM, TEST_STREAM, shuffled
 
 _DEFAULT_SHOTS = 5
 _TEST_SHARE = 0.2  # Of each class, where the data has no test items.
 _DIGEST_LENGTH = 12
-
-# One seed gives an independent stream of randomness for each of these purposes.
-_TEST_STREAM = 0
-_ORDER_STREAM = 1
-_SHOTS_STREAM = 2
 
 
 @attrs.frozen
@@ -84,11 +78,11 @@ def make_split(
     """Decide which classes each session has, and which items train and test each class."""
     base_seed = settings.base_seed(seed)
     pools, tests = _pools_and_tests(data, lists, base_seed)
-    if lists and _follows_sessions_of(lists, data, settings):
-        sessions = _listed_sessions(data, lists, settings.sessions)
+    if lists and follows_sessions_of(lists, data, settings):
+        sessions = listed_sessions(data, lists, settings.sessions)
         listed_rows = set(lists.training_rows)
     else:
-        sessions = _sessions_by_size(data, benchmark, settings, seed)
+        sessions = sessions_by_size(data, benchmark, settings, seed)
         listed_rows = set()
     default_shots = benchmark.shots if benchmark else _DEFAULT_SHOTS
 
@@ -155,7 +149,7 @@ def _noting_forced_shots(split: Split, novel_draws: list[Draw]) -> Split:
 def _take(draw: Draw, settings: Settings, seed: int, label: int) -> list[int]:
     pool = draw.pool
     if settings.draw == "random":
-        pool = _shuffled(sorted(pool), seed, _SHOTS_STREAM, label)
+        pool = shuffled(sorted(pool), seed, SHOTS_STREAM, label)
     return sorted(pool[: draw.wanted])
 
 
@@ -207,78 +201,5 @@ def _hold_out(rows_by_class: list[list[int]], listed_rows: set[int], seed: int) 
         count = max(1, round(_TEST_SHARE * len(rows)))
         count = min(count, len(rows) - 1)
         candidates = [row for row in rows if row not in listed_rows]
-        held_out.update(_shuffled(candidates, seed, _TEST_STREAM, label)[:count])
+        held_out.update(shuffled(candidates, seed, TEST_STREAM, label)[:count])
     return held_out
-
-
-def _listed_sessions(data: Data, lists: IndexLists, later_sessions: int | None = None) -> list[list[int]]:
-    """Return the labels of each session as the lists have them, up to a number of later sessions."""
-    sessions = [sorted({data.items[row].label for row in rows}) for rows in lists.sessions]
-    return sessions if later_sessions is None else sessions[: 1 + later_sessions]
-
-
-def _follows_sessions_of(lists: IndexLists, data: Data, settings: Settings) -> bool:
-    """Say whether the settings agree with the lists. They may override standard lists, but not the user's own."""
-    base, *later = _listed_sessions(data, lists)
-    agrees = (
-        settings.base in (None, len(base))
-        and settings.ways in (None, len(later[0]))
-        and (settings.sessions is None or settings.sessions <= len(later))
-        and settings.class_order == "fixed"
-    )
-    if not agrees and settings.index_list:
-        raise FscilError(
-            f"The index lists fix the sessions: {len(base)} base classes, then {len(later)} sessions of "
-            f"{len(later[0])}. Leave out --base, --ways, --sessions and --class-order, or the lists."
-        )
-    return agrees
-
-
-def _sessions_by_size(data: Data, benchmark: Benchmark | None, settings: Settings, seed: int) -> list[list[int]]:
-    """Return the labels of each session, by the numbers of base classes and of ways."""
-    is_listed = isinstance(settings.class_order, Path)
-    labels = list(range(len(data.classes)))
-    if isinstance(settings.class_order, Path):
-        labels = read_class_order(settings.class_order, data.classes)
-    base, ways, later_sessions = _sizes([data.classes[label] for label in labels], benchmark, settings)
-    labels = labels[: base + later_sessions * ways]
-    if settings.class_order == "random":
-        labels = _shuffled(labels, settings.base_seed(seed), _ORDER_STREAM)
-        if settings.base_seed(seed) != seed:
-            labels[base:] = _shuffled(labels[base:], seed, _ORDER_STREAM)
-    sessions = [labels[:base]] + [labels[start : start + ways] for start in range(base, len(labels), ways)]
-    return sessions if is_listed else [sorted(session) for session in sessions]
-
-
-def _sizes(classes: list[str], benchmark: Benchmark | None, settings: Settings) -> tuple[int, int, int]:
-    """Return the number of base classes, of ways and of later sessions. The settings override the benchmark."""
-    base = settings.base
-    ways = settings.ways
-    stated_sessions = settings.sessions
-    if benchmark:
-        base = base or benchmark.base
-        ways = ways or benchmark.ways
-        if (base, ways) == (benchmark.base, benchmark.ways):
-            stated_sessions = stated_sessions or benchmark.sessions
-    available = len(classes)
-    if not base or not ways:
-        raise FscilError(f"Say how to divide the {available} classes: give --base and --ways, or --protocol.")
-
-    sessions = stated_sessions or max(1, (available - base) // ways)
-    needed = base + sessions * ways
-    if needed > available:
-        source = settings.class_order if isinstance(settings.class_order, Path) else "the data"
-        raise FscilError(
-            f"{base} base classes and {sessions} sessions of {ways} need {needed} classes, and {source} has "
-            f"{available}. Lower --base, --ways or --sessions."
-        )
-    if needed < available and not stated_sessions:
-        raise FscilError(
-            f"After {base} base classes and {sessions} sessions of {ways}, these classes are left over: "
-            f"{listing(classes[needed:])}. Change --base or --ways, or leave them out with --sessions {sessions}."
-        )
-    return base, ways, sessions
-
-
-def _shuffled(values: list[int], *seed: int) -> list[int]:
-    return [values[index] for index in np.random.default_rng(seed).permutation(len(values))]

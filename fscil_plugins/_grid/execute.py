@@ -129,8 +129,7 @@ class _GridRun:
             logger.info("{}", explanation)
         if pending:
             discard_outdated(self._folder, pending)
-        if pending or noun == "cell":
-            write_manifest(self._folder, self._plan.grid, listed_cells, self._plan.trials, self._plan.baseline)
+        write_manifest(self._folder, self._plan.grid, listed_cells, self._plan.trials, self._plan.baseline)
         return {**so_far.finished, **self._run(pending, noun)}
 
     def _run(self, cells: Sequence[Cell], noun: str) -> Outcomes:

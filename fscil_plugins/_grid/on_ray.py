@@ -13,8 +13,9 @@ from typing import Any
 import attrs
 import torch
 
-from .._benchmark.job import Tuned, prepare
+from .._benchmark.job import prepare
 from .._benchmark.shared_work import SharedWork
+from .._benchmark.tuned import Tuned
 from .._common.environment import cache_folder, environment
 from .._common.errors import FscilError
 from .._common.scratch import scratch_folder

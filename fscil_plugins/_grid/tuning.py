@@ -11,8 +11,9 @@ import attrs
 import fscil_registry as registry
 
 from .._benchmark.config_file import relative_to_folder
-from .._benchmark.job import Job, Tuned, prepare
+from .._benchmark.job import Job, prepare
 from .._benchmark.shared_work import SharedWork
+from .._benchmark.tuned import Tuned
 from .._common.conversion import as_json, as_typed
 from .._common.errors import FscilError, listing
 from .._common.options import Option, options_of

@@ -69,7 +69,8 @@ def test_seeds_that_choose_differently_stay_in_one_row(fscil, grid, tmp_path):
 def test_only_the_winner_is_tested_or_observed(fscil, grid, tmp_path):
     (tmp_path / "spy.py").write_text(
         "from fscil_plugins import Observer\nclass Spy(Observer):\n"
-        "    def on_result(self, result): print('SAW', result['config']['validate'], *result['runs'][0].get('tuned', ''))"
+        "    def on_result(self, result):\n"
+        "        print('SAW', result['config']['validate'], *result['runs'][0].get('tuned', ''))"
     )
     ran = fscil("grid", grid(f'plugins = "teen,spy.py:Spy"\n[tune]\nteen.alpha = {ALPHAS}'), "--out", tmp_path)
     assert [line for line in ran.out.splitlines() if "SAW" in line] == ["SAW False teen.alpha"]

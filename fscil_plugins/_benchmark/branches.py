@@ -1,0 +1,47 @@
+"""Finds the branches of a benchmark run, and what its result should say about them."""
+
+import functools
+import itertools
+from collections.abc import Iterable
+
+from .._common.errors import FscilError
+from .._common.settings import Settings
+from .._data.items import Benchmark, Data
+from .._engine.branch import Branch, make_branch
+from .._plugins.composition import Composition
+from .shared_work import SharedWork
+from .split import Split
+
+
+def branches_of(composition: Composition, benchmark: Benchmark | None, shared: SharedWork) -> list[Branch]:
+    branches = []
+    for backbone in composition.backbones:
+        key = ("branch", backbone.learning_key, repr(benchmark))
+        branch = shared.once(key, functools.partial(make_branch, backbone, composition, benchmark))
+        branches.append(branch.in_composition(composition))
+    return branches
+
+
+def notes_on_pretraining(branches: list[Branch], benchmark: Benchmark | None) -> list[str]:
+    superset = benchmark.contained_in if benchmark else ""
+    return [
+        f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
+        for branch in branches
+        if superset and superset in branch.weights.pretraining
+    ]
+
+
+def checked_branch_notes(branches: list[Branch], data: Data, splits: Iterable[Split], settings: Settings) -> list[str]:
+    """Let the trainers refuse any split's base session, and return what they and the backbones have to say."""
+    notes = [note for branch in branches for note in branch.notes]
+    for branch, split in itertools.product(branches, splits):
+        try:
+            notes += branch.checked_notes(split.base_classes, data.classes)
+        except FscilError as error:
+            if not settings.validate:
+                raise
+            raise FscilError(
+                f"{error} Note that validation keeps only some base classes, and must train a network of its own: one "
+                "that was trained on all of them has seen validation's novel classes and test images."
+            ) from error
+    return list(dict.fromkeys(notes))
