@@ -32,7 +32,7 @@ class GraphAttention(MeanClassifier):
     episodes: int = option(300, "The number of meta-training episodes, each of which is one step.", least=0)
     ways: int = option(30, "The number of classes per episode.", least=2)
     shots: int = option(5, "The number of images in a pseudo-novel prototype.", least=1)
-    lr: float = option(1e-5, "Adam's learning rate.", above=0)
+    lr: float = option(3e-5, "Adam's learning rate.", above=0)
 
     attention: dict[str, Tensor] = learned()
     scale: Tensor = learned()

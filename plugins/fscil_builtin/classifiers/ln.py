@@ -28,14 +28,14 @@ class LightweightNetwork(Classifier):
     paper = "Ahmad et al., 2022 (FeSSSS); section 3.3 of the base-bias paper"
     quick_options: ClassVar = {"steps": 30, "session_steps": 20}
 
-    temperature: float = 0.5
+    temperature: float = 2.0
     hidden: int | None = option(
         None, "The hidden layer's width. The default is half the features' width, but at least 32.", least=1
     )
     steps: int = option(500, "The number of steps in the base session, which lasts at least ten epochs.", least=1)
-    lr: float = option(3e-3, "Adam's learning rate in the base session.", above=0)
+    lr: float = option(0.03, "Adam's learning rate in the base session.", above=0)
     session_steps: int = option(200, "The number of steps in each later session.", least=1)
-    session_lr: float = option(1e-3, "Adam's learning rate in later sessions.", above=0)
+    session_lr: float = option(3e-3, "Adam's learning rate in later sessions.", above=0)
 
     layers: dict[str, Tensor] = learned()
     means: Tensor = learned()

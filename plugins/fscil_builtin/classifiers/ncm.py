@@ -23,7 +23,7 @@ class NearestClassMean(MeanClassifier):
 
     paper = "Peng et al., 2022 (ALICE); section 3.3 of the base-bias paper"
 
-    temperature: float = 0.01
+    temperature: float = 0.02
     shots: int = option(5, "The number of images in a base prototype. 0 uses all images of the class.", least=0)
 
     @hookimpl

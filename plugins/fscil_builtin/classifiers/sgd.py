@@ -39,7 +39,7 @@ class LinearHead(Classifier):
         "or all rows and the backbone (M5).",
     )
     steps: int = option(100, "The number of steps in each later session.", least=1)
-    lr: float = option(0.1, "The head's learning rate in later sessions.", above=0)
+    lr: float = option(0.2, "The head's learning rate in later sessions.", above=0)
     backbone_lr: float = option(1e-3, "The backbone's learning rate when update=backbone.", above=0)
     base_steps: int = option(1000, "The number of steps in the base session, if there is no trained head.", least=1)
     base_lr: float = option(10.0, "The learning rate in the base session, if there is no trained head.", above=0)
