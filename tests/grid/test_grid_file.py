@@ -36,7 +36,9 @@ def test_every_cell_of_a_shipped_study_composes(study):
         aliases |= {member.alias for member in internals.composition_of(grid.settings_at(point)).members}
     assert {key.rpartition(".")[0] for key in grid.option_keys} <= aliases
     labels = {*grid.axes.get("preset", ()), *grid.axes.get("classifiers", ())}
-    assert all(methods.keys() <= labels for methods in grid.published.values())
+    for rows in grid.published.values():
+        assert rows["source"]
+        assert rows.keys() - {"source"} <= labels
 
 
 def test_a_study_runs_on_features_with_its_published_figures_apart(fscil, features, tmp_path, no_figures):
