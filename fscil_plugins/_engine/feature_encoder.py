@@ -37,6 +37,9 @@ _PROBE = "probe"
 
 _LEAST_COSINE_IN_INT8 = 0.9
 
+# This is part of the cache's keys. Change it with the method of quantising, so that no older feature is reused.
+_INT8_METHOD = "int8, scaled by token"
+
 
 class _SpoiltByInt8Error(Exception):
     """The quantised graph's features are far from the network's."""
@@ -64,7 +67,8 @@ class FeatureEncoder:
 
     def _cache_entry(self, part: str) -> CacheEntry:
         network = self.network
-        key = digest_of(network.identity, network.hardware.device.type, self.precision)
+        arithmetic = _INT8_METHOD if self.precision == "int8" else self.precision
+        key = digest_of(network.identity, network.hardware.device.type, arithmetic)
         return CacheEntry(part, key, network.fresh_token)
 
     def _store(self) -> FeatureStore:
@@ -189,14 +193,18 @@ class FeatureEncoder:
                 example = torch.zeros(2, 3, preprocessing.size, preprocessing.size, device="cpu")
                 with self.network.encoding():
                     graph = onnx_graphs.export(EncodeHook(self.network), [example], ["images"], ["features"])
-                onnx_graphs.save(graph, file, int8=int8)
+                if int8:
+                    from .quantising import quantise_products
+
+                    quantise_products(graph.model.graph)
+                onnx_graphs.save(graph, file)
                 if int8:
                     self._check_int8(OnnxRuntime(file, preprocessing, int8=True))
                 write_text(entry.path(".checksum"), _checksum_of_graph(entry))
             return OnnxRuntime(file, preprocessing, int8=int8)
 
     def _check_int8(self, runtime: OnnxRuntime) -> None:
-        """Quantising turns the features of some networks, such as DINOv2-B, into noise."""
+        """Quantising turns features into noise if a few channels of a token dwarf those that matter."""
         quantised, exact = (torch.tensor(self._probe(one)) for one in (runtime, self._eager_runtime()))
         cosine = float(torch.cosine_similarity(quantised, exact, dim=0))
         if exact.any() and cosine < _LEAST_COSINE_IN_INT8:

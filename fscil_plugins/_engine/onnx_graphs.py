@@ -19,7 +19,7 @@ _MOST_BYTES_WITHIN_A_GRAPH = 1536 * 2**20
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """Silence the exporter and the quantiser, which print much that users can't act on, also on standard output."""
+    """Silence the exporter, which prints much that users can't act on, also on standard output."""
     disabled = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
@@ -64,28 +64,11 @@ def weights_file_of(graph_file: Path) -> Path:
     return graph_file.with_name(f"{graph_file.name}.data")
 
 
-def save(graph: "torch.onnx.ONNXProgram", path: Path, *, int8: bool = False) -> None:
-    """Write a graph atomically. `int8` quantises its matrix products: weights by channel, and activations per call."""
+def save(graph: "torch.onnx.ONNXProgram", path: Path) -> None:
+    """Write a graph atomically."""
     weights = [value.const_value for value in graph.model.graph.initializers.values()]
     is_large = sum(tensor.nbytes for tensor in weights if tensor is not None) > _MOST_BYTES_WITHIN_A_GRAPH
     with replacing(path) as scratch, _quiet():
-        if int8:
-            _save_quantised(graph, scratch, is_large)
-        else:
-            graph.save(scratch, external_data=is_large)
+        graph.save(scratch, external_data=is_large)
         if weights_file_of(scratch).exists():
             weights_file_of(scratch).replace(weights_file_of(path.resolve()))
-
-
-def _save_quantised(graph: "torch.onnx.ONNXProgram", scratch: Path, is_large: bool) -> None:
-    from onnxruntime.quantization import quantize_dynamic
-
-    # The quantiser transposes weights, and then trips over their recorded shapes.
-    for value in graph.model.graph.initializers.values():
-        value.shape = None
-        value.type = None
-    unquantised = scratch.with_name(f"fp32-{scratch.name}")
-    graph.save(unquantised, external_data=is_large)
-    quantize_dynamic(
-        unquantised, scratch, per_channel=True, op_types_to_quantize=["MatMul"], use_external_data_format=is_large
-    )
