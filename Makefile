@@ -8,9 +8,9 @@ READY := $(VENV)/.ready
 
 setup: $(READY)
 
-$(READY): pyproject.toml plugins/example/pyproject.toml
+$(READY): pyproject.toml plugins/example/pyproject.toml plugins/closer/pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable '.[dev]' --editable plugins/example
+	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable '.[dev]' --editable plugins/example --editable plugins/closer
 	touch $@
 
 run: $(READY)

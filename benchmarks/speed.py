@@ -165,7 +165,7 @@ def training(arguments: argparse.Namespace) -> Iterator[Comparison]:
     arrays = [np.asarray(image.load(32)) for image in images]
     # The peer goes first, since fscil's training changes the process's allocator.
     their_time = peers.train(ResNet20().build(None, 32), arrays, labels, epochs, job.hardware.device)
-    our_time = median_seconds(lambda: make_engine(job).train(images, labels))
+    our_time = median_seconds(lambda: make_engine(job).train(images, labels, job.splits[0].base_classes))
     work = f"ResNet-20 training, {epochs} epochs of {len(rows):,} images"
     yield compare_rates(work, epochs * len(rows) / our_time, epochs * len(rows) / their_time, decimals=0)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import fscil_plugins
 import fscil_registry as registry
-from fscil_plugins import hookspecs, testing
+from fscil_plugins import hookspecs, testing, training
 from fscil_plugins._authoring.catalogue import describe_entry
 from fscil_plugins._common.conversion import as_typed
 from fscil_plugins._common.settings import SETTINGS
@@ -112,6 +112,9 @@ def reference() -> Blocks:
     yield "## Records and helpers"
     yield "`hookimpl` is pluggy's marker for the hooks above."
     yield from entries(fscil_plugins, others)
+    yield "## `fscil_plugins.training`"
+    yield prose(training)
+    yield from entries(training, training.__all__)
     yield "## `fscil_plugins.testing`"
     yield from entries(testing, ["checks_for", "check_plugin"])
     yield table(["Check", "Rule", "Remedy"], rules)

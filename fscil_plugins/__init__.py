@@ -1,7 +1,8 @@
 """Few-shot class-incremental learning from plugins.
 
-The public interface consists of the names in `__all__` and of the modules `fscil_plugins.hookspecs` and
-`fscil_plugins.testing`. Each name is imported when it is first used, so that importing the package imports no torch.
+The public interface consists of the names in `__all__` and of the modules `fscil_plugins.hookspecs`,
+`fscil_plugins.training` and `fscil_plugins.testing`. Each name is imported when it is first used, so that importing the
+package imports no torch.
 """
 
 import importlib
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
         Pin,
         Trainer,
         Weights,
+        Wrapper,
     )
     from ._plugins.plugin import learned
     from ._plugins.presets import Preset
@@ -64,6 +66,7 @@ _NAMES_BY_MODULE = {
         "Pin",
         "Trainer",
         "Weights",
+        "Wrapper",
     ],
     "._plugins.plugin": ["learned"],
     "._plugins.presets": ["Preset"],
@@ -77,8 +80,8 @@ __all__ = [
     "Aggregator", "Answers", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset",
     "FscilError", "Images", "Item", "Method", "Metric", "Model", "Observer", "Pin", "Prediction", "Preprocessing",
     "Preset", "PseudoSession", "Queries", "Result", "Review", "Session", "Trainer", "Training", "Weights",
-    "draw_pseudo_session", "find_images", "fit", "grid", "hookimpl", "learned", "load", "option", "progress", "report",
-    "run",
+    "Wrapper", "draw_pseudo_session", "find_images", "fit", "grid", "hookimpl", "learned", "load", "option", "progress",
+    "report", "run",
 ]  # fmt: skip
 
 

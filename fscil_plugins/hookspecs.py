@@ -5,7 +5,8 @@ it doesn't need. In shapes, N is the number of images, D the number of feature d
 seen so far.
 """
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,10 @@ __all__ = [
     "predict",
     "prepare_network",
     "remove_class",
+    "rename_class",
     "save_state",
     "train_base",
+    "wrap_encode",
 ]
 
 hookimpl = pluggy.HookimplMarker("fscil")
@@ -48,6 +51,8 @@ class Session:
         labels: `[N]`, from `known` to `classes - 1`. Each of these labels occurs at least once.
         known: the number of classes before this session.
         classes: the number of classes with this session's.
+        class_names: the names of all these classes, by label.
+        total_classes: the number of classes after the benchmark's last session. It is None for a saved model.
         parts: how many of the columns of `features` come from each backbone.
         exports: the learned state of the backbone's trainer, where there is one backbone.
         declared_exports: the names in `exports` that the trainer vouches for. The rest may be only for its own use.
@@ -60,6 +65,8 @@ class Session:
     labels: Tensor
     known: int
     classes: int
+    class_names: Sequence[str] = ()
+    total_classes: int | None = None
     parts: tuple[int, ...]
     exports: Mapping[str, Tensor]
     declared_exports: Collection[str] = ()
@@ -138,6 +145,9 @@ class Training:
         images: the base training images.
         labels: `[N]`, from 0 to `classes - 1`.
         classes: the number of base classes.
+        class_names: their names, by label.
+        total_classes: the number of classes after the benchmark's last session. It is None for a saved model.
+        exports: what the trainer before this one exports, if the backbone has several.
         checkpoints: a store that survives a kill.
         bf16: whether to compute in bfloat16.
         device: where the tensors are, and where new ones belong.
@@ -149,10 +159,35 @@ class Training:
     images: Images
     labels: Tensor
     classes: int
+    class_names: Sequence[str] = ()
+    total_classes: int | None = None
+    exports: Mapping[str, Tensor] = attrs.field(factory=dict)
     checkpoints: Checkpoints
+    _curve: list[dict[str, Any]] = attrs.field(factory=list)
     bf16: bool
     device: torch.device
     generator: torch.Generator
+
+    def record_epoch(
+        self,
+        epoch: int,
+        loss: float,
+        *,
+        accuracy: float | None = None,
+        learning_rate: float | None = None,
+        stage: str = "base",
+    ) -> None:
+        """Add an epoch, counted from 1, to the result's training curve. The accuracy is in percent.
+
+        The loop of `fscil_plugins.training` does this by itself.
+        """
+        figures = {"loss": loss, "accuracy": accuracy, "learning_rate": learning_rate}
+        finite = {name: _finite_or_none(value) for name, value in figures.items()}
+        self._curve.append({"stage": stage, "epoch": int(epoch), **finite})
+
+
+def _finite_or_none(value: float | None) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
 
 
 @_hookspec
@@ -185,6 +220,16 @@ def encode(network: nn.Module, images: Tensor) -> Tensor:
 
 
 @_hookspec
+def wrap_encode(encode: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    """A wrapper returns the features `[N, D]` of normalised images, by calling `encode` as often as it likes.
+
+    `encode` is the backbone with its trainers and with the wrappers before this one. The result is cached.
+
+    Example: `return (encode(images) + encode(images.flip(3))) / 2`
+    """
+
+
+@_hookspec
 def after_base(session: Session) -> None:
     """A classifier learns the base classes. It runs as soon as the base session's features exist.
 
@@ -202,7 +247,9 @@ def on_session(session: Session) -> None:
 
 @_hookspec
 def predict(queries: Queries) -> Tensor:
-    """A classifier returns finite logits `[N, C]`. Each row depends on its own image alone, and no state changes.
+    """A classifier returns finite logits `[N, C]`. No state changes.
+
+    Each row depends on its own image alone, unless the classifier declares itself `transductive`.
 
     Example: `return queries.features @ self.prototypes.T`
     """
@@ -244,6 +291,14 @@ def remove_class(label: int) -> str | None:
     It returns None if its state is now as if the class had never come, or else a sentence that says how it differs.
 
     Example: `self.sums = torch.cat([self.sums[:label], self.sums[label + 1 :]])`
+    """
+
+
+@_hookspec
+def rename_class(label: int, name: str) -> None:
+    """A classifier that uses class names learns that a class of a saved model has got another.
+
+    Example: `self.text_features[label] = embed(name)`
     """
 
 

@@ -58,7 +58,7 @@ _RULES = {
         learning.inputs_unchanged,
     ),
     "batch_independent": _Rule(
-        "An image's scores depend on that image alone.",
+        "An image's scores depend on that image alone, unless a classifier declares itself transductive.",
         "Take no statistics over the queries, and keep batch norm and dropout in evaluation mode.",
         learning.batch_independent,
     ),

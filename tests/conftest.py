@@ -55,6 +55,11 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def generator():
+    return torch.Generator().manual_seed(0)
+
+
+@pytest.fixture
 def lab(tmp_path, cache):
     """A folder of plugin files to edit, with an empty cache."""
     return Lab(tmp_path / "lab")

@@ -7,7 +7,7 @@ import typer.main
 
 import fscil_plugins
 import fscil_registry as registry
-from fscil_plugins import hookspecs, testing
+from fscil_plugins import hookspecs, testing, training
 from fscil_plugins._cli import app
 
 
@@ -37,7 +37,7 @@ def members_of(cls):
 
 def python_names():
     names = {}
-    for module in (fscil_plugins, hookspecs, testing):
+    for module in (fscil_plugins, hookspecs, testing, training):
         for name in module.__all__:
             value = getattr(module, name)
             full_name = f"{module.__name__}.{name}"

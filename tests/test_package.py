@@ -27,5 +27,5 @@ def test_no_private_module_lies_flat_in_the_core():
 
 
 def test_each_package_of_the_core_has_its_folder_of_tests():
-    for package in (REPOSITORY / "fscil_plugins").glob("_*/__init__.py"):
+    for package in (REPOSITORY / "fscil_plugins").glob("*/__init__.py"):
         assert list((REPOSITORY / "tests" / package.parent.name.removeprefix("_")).glob("test_*.py")), package

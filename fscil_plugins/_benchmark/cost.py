@@ -104,7 +104,7 @@ class CostMeter:
 
     def _state_bytes(self, classifiers: Sequence[Member[Classifier]]) -> int | None:
         """Return the size of all that was learned, or None if a classifier can't save it, as a benchmark allows."""
-        states = [network.trained_state for network in self._engine.networks]
+        states = [network.save_state() for network in self._engine.networks]
         try:
             states += [classifier.call("save_state") for classifier in classifiers]
             return sum(tensor.nbytes for state in states for tensor in state.values())

@@ -71,10 +71,13 @@ def _encode(settings: Settings, shared: SharedWork) -> ExportedFeatures:
     check_files_exist(items.values())
 
     fresh_token = shared.fresh_token if settings.fresh else None
-    engine = Engine(composition, branches, hardware, seed, fresh_token, train_seed=settings.train_seed)
+    total_classes = len(split.classes) if split else None
+    engine = Engine(
+        composition, branches, hardware, seed, fresh_token, train_seed=settings.train_seed, total_classes=total_classes
+    )
     trained_rows = split.train[0] if split and is_trained else []
     if split and is_trained:
-        engine.train(inputs_of(data, trained_rows), split.labels_of(trained_rows))
+        engine.train(inputs_of(data, trained_rows), split.labels_of(trained_rows), split.base_classes)
     features = engine.encode(inputs_of(data, list(items)))
     engine.forget_doubtful_work()
     notes += [note for encoder in engine.encoders for note in encoder.notes]
@@ -123,8 +126,9 @@ def _renumbered(lists: IndexLists, new_row: Mapping[int, int]) -> IndexLists:
 def _note_on_origin(branches: Sequence[Branch], hardware: Hardware, settings: Settings) -> str:
     sources = []
     for branch in branches:
-        trained = f", trained by {branch.trainer.alias}" if branch.trainer else ""
-        sources.append(f"{branch.alias} ({branch.weights.source}{trained}) at {branch.preprocessing.size} px")
+        trained = "".join(f", trained by {trainer.alias}" for trainer in branch.trainers)
+        wrapped = "".join(f", with {wrapper.alias}" for wrapper in branch.wrappers)
+        sources.append(f"{branch.alias} ({branch.weights.source}{trained}{wrapped}) at {branch.preprocessing.size} px")
     note = f"The features are from {' and '.join(sources)}, in {hardware.precision}."
     if settings.base_shots:
         note += f" They have at most {settings.base_shots} training images of each base class."

@@ -86,6 +86,11 @@ class Job:
         notes = [*self.data.notes, *self.branch_notes, *notes_on_pretraining(self.branches, self.benchmark)]
         if self.settings.train_seed is not None and any(branch.trainer for branch in self.branches):
             notes.append("All seeds share one trained network, so intervals leave out the variation of training.")
+        notes += [
+            f"'{classifier.alias}' is transductive: it sees all of a session's test images together."
+            for classifier in self.composition.classifiers
+            if classifier.plugin.transductive
+        ]
         return notes + (self.tuned.notes if self.tuned else [])
 
     def engine(self, seed: int, composition: Composition | None = None) -> Engine:
@@ -97,6 +102,7 @@ class Job:
             seed,
             self.fresh_token,
             train_seed=self.settings.train_seed,
+            total_classes=len(self.splits[seed].classes),
         )
 
 

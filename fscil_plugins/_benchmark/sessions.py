@@ -107,7 +107,7 @@ def _shared_engine(jobs: Sequence[Job], seed: int) -> Engine:
 def _train(engine: Engine, data: Data, split: Split) -> None:
     base_rows = split.train[0]
     try:
-        engine.train(inputs_of(data, base_rows), split.labels_of(base_rows))
+        engine.train(inputs_of(data, base_rows), split.labels_of(base_rows), split.base_classes)
     except DamagedImagesError as error:
         # Training saw only the base images. The user should learn of all the damaged ones at once.
         raise damaged_images_error(problems_of(images_of(data, split.rows))) from error
@@ -121,15 +121,16 @@ def _encode(engine: Engine, data: Data, split: Split) -> Features:
 def _run_sessions(engine: Engine, features: _FeaturesByRow, split: Split, scorers: Sequence[_JobScorer]) -> None:
     with progress(f"Sessions, seed {engine.seed}", len(split.train)) as advance:
         for rows in split.train:
-            engine.learn(features.of(rows), split.labels_of(rows))
+            engine.learn(features.of(rows), split.labels_of(rows), split.classes)
             _test_session(engine, features, split, scorers)
             advance(1)
 
 
 def _test_session(engine: Engine, features: _FeaturesByRow, split: Split, scorers: Sequence[_JobScorer]) -> None:
     queries = scorers[0].evaluator.queries()
-    for start in range(0, len(queries), _QUERIES_AT_ONCE):
-        positions = queries[start : start + _QUERIES_AT_ONCE]
+    at_once = len(queries) if engine.is_transductive else _QUERIES_AT_ONCE
+    for start in range(0, len(queries), at_once):
+        positions = queries[start : start + at_once]
         logits = engine.logits(features.of([split.test[position] for position in positions]))
         for scorer in scorers:
             scorer.evaluator.add(positions, scorer.pick(logits))
@@ -173,6 +174,8 @@ def _seed_run(scorer: _JobScorer, engine: Engine, meter: CostMeter, data: Data, 
             "seed": engine.seed,
             **evaluator.as_json(),
             "stored_images": stored_images,
+            "transductive": any(classifier.plugin.transductive for classifier in classifiers),
+            "training": {alias: curve for network in engine.networks for alias, curve in network.curves.items()},
             "cost": meter.cost_with(classifiers),
         },
         notes=notes,

@@ -1,4 +1,4 @@
-"""A backbone with its trainer, weights and preprocessing. All this is known before any network is built."""
+"""A backbone with its trainers, wrappers, weights and preprocessing. All this is known before any network is built."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from .._common.errors import FscilError
 from .._data.items import Benchmark
 from .._data.preprocessing import Preprocessing
 from .._plugins.composition import Composition
-from .._plugins.kinds import Backbone, Trainer, Weights
+from .._plugins.kinds import Backbone, Trainer, Weights, Wrapper
 from .._plugins.member import Member
 
 
@@ -21,7 +21,8 @@ class Branch:
 
     Attributes:
         backbone: the member that builds the network.
-        trainer: the member that trains it, or None if it stays frozen.
+        trainers: the members that train it, one after the other. There are none if it stays frozen.
+        wrappers: the members that wrap its encoding, the innermost first.
         weights: what the backbone says about its pretrained weights.
         weights_digest: the SHA-256 of their file, a digest of all if they have several, or None if they have none.
         preprocessing: the test transform.
@@ -30,7 +31,8 @@ class Branch:
     """
 
     backbone: Member[Backbone]
-    trainer: Member[Trainer] | None
+    trainers: Sequence[Member[Trainer]]
+    wrappers: Sequence[Member[Wrapper]]
     weights: Weights
     weights_digest: str | None
     preprocessing: Preprocessing
@@ -42,7 +44,22 @@ class Branch:
 
     @property
     def members(self) -> list[Member[Any]]:
-        return [self.backbone, self.trainer] if self.trainer else [self.backbone]
+        return [self.backbone, *self.trainers, *self.wrappers]
+
+    @property
+    def trainer(self) -> Member[Trainer] | None:
+        """The last trainer, whose network gives the features."""
+        return self.trainers[-1] if self.trainers else None
+
+    @property
+    def before_last_trainer(self) -> "Branch | None":
+        """The branch that the last trainer starts from, or None if that is the backbone itself."""
+        return attrs.evolve(self, trainers=self.trainers[:-1], wrappers=()) if len(self.trainers) > 1 else None
+
+    @property
+    def recipe(self) -> list[object]:
+        """All that its features depend on, except for data, seeds and hardware."""
+        return [[member.recipe for member in self.members], self.weights_digest, attrs.asdict(self.preprocessing)]
 
     @property
     def notes(self) -> list[str]:
@@ -52,15 +69,16 @@ class Branch:
     def in_composition(self, composition: Composition) -> "Branch":
         """Return this branch with the members of another composition that has the same backbone."""
         backbone = next(member for member in composition.backbones if member.alias == self.alias)
-        return attrs.evolve(self, backbone=backbone, trainer=composition.trainer_of(backbone))
+        trainers, wrappers = composition.trainers_of(backbone), composition.wrappers_of(backbone)
+        return attrs.evolve(self, backbone=backbone, trainers=trainers, wrappers=wrappers)
 
     def checked_notes(self, base_classes: Sequence[str], all_classes: Sequence[str]) -> list[str]:
-        """Let the trainer refuse a base session, and return what it and the backbone have to say."""
+        """Let the trainers refuse a base session, and return what they and the backbone have to say."""
         notes = self.notes
-        if self.trainer:
-            with self.trainer.named_in_errors("check_base_session"):
-                said = self.trainer.plugin.check_base_session(base_classes, all_classes, self.preprocessing)
-            notes += [f"{self.trainer.alias}: {note}" for note in said]
+        for trainer in self.trainers:
+            with trainer.named_in_errors("check_base_session"):
+                said = trainer.plugin.check_base_session(base_classes, all_classes, self.preprocessing)
+            notes += [f"{trainer.alias}: {note}" for note in said]
         return notes
 
     def as_json(self) -> dict[str, Any]:
@@ -91,7 +109,8 @@ def make_branch(backbone: Member[Backbone], composition: Composition, benchmark:
     _check_preprocessing(preprocessing, weights, backbone.alias)
     digest = _weights_digest(backbone, weights)
     frozen_seed = (0, backbone.plugin_class.name)
-    return Branch(backbone, composition.trainer_of(backbone), weights, digest, preprocessing, frozen_seed)
+    trainers, wrappers = composition.trainers_of(backbone), composition.wrappers_of(backbone)
+    return Branch(backbone, trainers, wrappers, weights, digest, preprocessing, frozen_seed)
 
 
 def _weights_digest(backbone: Member[Backbone], weights: Weights) -> str | None:

@@ -16,6 +16,7 @@ from .._plugins.composition import Composition
 from .._plugins.kinds import Classifier
 from .._plugins.member import Member
 from ..hookspecs import Queries, Session
+from .base_session import BaseSession
 from .branch import Branch
 from .feature_encoder import FeatureEncoder
 from .features import Features
@@ -32,6 +33,7 @@ class Engine:
 
     Attributes:
         encoders: one per branch, each with its network.
+        total_classes: the number of classes after the last session, or None if more may come at any time.
         classes: the number of classes learned so far.
         sessions: the number of sessions learned so far, the base session included.
     """
@@ -45,12 +47,14 @@ class Engine:
         fresh_token: str | None = None,
         *,
         train_seed: int | None = None,
+        total_classes: int | None = None,
     ) -> None:
         """`train_seed`, if it is given, stands for `seed` in the building and training of networks."""
         self.composition = composition.fresh_copy()
         self.classifiers = self.composition.classifiers
         self.hardware = hardware
         self.seed = seed
+        self.total_classes = total_classes
         own_branches = [branch.in_composition(self.composition) for branch in branches]
         network_seed = seed if train_seed is None else train_seed
         networks = [Network(branch, hardware, network_seed, fresh_token) for branch in own_branches]
@@ -66,16 +70,22 @@ class Engine:
     def branches(self) -> list[Branch]:
         return [network.branch for network in self.networks]
 
+    @property
+    def is_transductive(self) -> bool:
+        """Whether a classifier must get all the queries at once."""
+        return any(classifier.plugin.transductive for classifier in self.classifiers)
+
     def fresh_copy(self, hardware: Hardware | None = None) -> "Engine":
         """Return an engine of the same composition that has learned nothing yet."""
-        return Engine(self.composition, self.branches, hardware or self.hardware, self.seed)
+        hardware = hardware or self.hardware
+        return Engine(self.composition, self.branches, hardware, self.seed, total_classes=self.total_classes)
 
-    def train(self, inputs: Inputs, labels: Sequence[int]) -> None:
+    def train(self, inputs: Inputs, labels: Sequence[int], class_names: Sequence[str]) -> None:
         """Train the backbones that have trainers on the base session, or take them from the cache."""
         if isinstance(inputs, Tensor):
             return
         for network in self.networks:
-            network.train(inputs, labels)
+            network.train(BaseSession(inputs, labels, class_names, self.total_classes))
         for classifier in self.classifiers:
             self._check_exports_for(classifier)
 
@@ -121,14 +131,17 @@ class Engine:
                 encoder.forget_features()
                 encoder.network.forget_training()
 
-    def learn(self, features: Features, labels: Sequence[int]) -> None:
-        """Run the next session. Its labels continue from the classes that are known so far."""
+    def learn(self, features: Features, labels: Sequence[int], class_names: Sequence[str]) -> None:
+        """Run the next session. Its labels continue from the classes that are known so far.
+
+        `class_names` are by label. Those of later sessions may be among them, and reach no plugin.
+        """
         classes = max(labels) + 1
         check_memory(self.composition, classes, sum(tensor.shape[1] for tensor in features.by_branch))
         hook = "after_base" if self.sessions == 0 else "on_session"
         for classifier in self.classifiers:
             with self.hardware.seeded(self.seed, classifier.alias, self.sessions) as generator, torch.enable_grad():
-                session = self._session_for(classifier, features, labels, generator)
+                session = self._session_for(classifier, features, labels, class_names[:classes], generator)
                 with self.hardware.true_fp32():
                     classifier.call(hook, session=session)
         self.classes = classes
@@ -177,7 +190,12 @@ class Engine:
         return self.networks[index].with_images(features.images)
 
     def _session_for(
-        self, classifier: Member[Classifier], features: Features, labels: Sequence[int], generator: torch.Generator
+        self,
+        classifier: Member[Classifier],
+        features: Features,
+        labels: Sequence[int],
+        class_names: Sequence[str],
+        generator: torch.Generator,
     ) -> Session:
         index = self._sole_branch_of(classifier)
         seen = features.by_branch if index is None else [features.by_branch[index]]
@@ -188,6 +206,8 @@ class Engine:
             labels=torch.tensor(labels, device=self.hardware.device),
             known=self.classes,
             classes=max(labels) + 1,
+            class_names=tuple(class_names),
+            total_classes=self.total_classes,
             parts=features.parts or tuple(tensor.shape[1] for tensor in seen),
             exports=exports,
             declared_exports=declared_exports,
@@ -200,7 +220,7 @@ class Engine:
         """Return all that was learned, by the classifiers and by the trainers, under the names of a model file."""
         state = self.save_classifiers()
         for index, network in enumerate(self.networks):
-            state |= add_prefix(f"backbone{index}", network.trained_state)
+            state |= add_prefix(f"backbone{index}", network.save_state())
         return state
 
     def save_classifiers(self) -> dict[str, Tensor]:
@@ -211,7 +231,7 @@ class Engine:
 
     def load_state(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> None:
         for index, network in enumerate(self.networks):
-            network.load_trained_state(select_prefix(f"backbone{index}", state))
+            network.load_state(select_prefix(f"backbone{index}", state))
         self.load_classifiers(state, classes, sessions)
 
     def load_classifiers(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> None:

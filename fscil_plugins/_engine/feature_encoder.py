@@ -15,8 +15,9 @@ from .._common.progress import progress
 from .._common.streams import chunks
 from .._data.lazy_image import LazyImage
 from . import onnx_graphs
+from .encode_hook import EncodeHook
 from .feature_store import FeatureStore
-from .network import EncodeHook, Network
+from .network import Network
 from .probe_image import probe_batch, probes_agree
 from .runtimes import EagerRuntime, OnnxRuntime, Runtime
 

@@ -5,6 +5,7 @@ import copy
 import functools
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import attrs
 import torch
@@ -13,22 +14,25 @@ from torch import Tensor, nn
 
 from .._common.cache import CacheEntry
 from .._common.digests import digest_of
-from .._common.errors import FscilError
-from .._common.tensors import add_prefix, checksum, load_if_whole, save_tensors, select_prefix
+from .._common.errors import FscilError, listing
+from .._common.tensors import add_prefix, checksum, select_prefix
 from .._data.images import Images
 from .._data.lazy_image import LazyImage
 from ..hookspecs import Checkpoints, Training
+from .base_session import BaseSession
 from .branch import Branch
 from .hardware import Hardware, keep_freed_memory
 from .old_checkpoints import take_over_old_checkpoints
+from .trained_file import TrainingResult
 
 
 class Network:
     """The torch module of one branch, with the result of its training if it has a trainer.
 
     Attributes:
-        trained_state: the module's weights under "network.", and the trainer's learned state under "trainer.". It is
-            empty for a frozen backbone, and before training.
+        earlier: if the branch has several trainers, the network as the last but one leaves it.
+        trained_state: the weights that training changed under "network.", and the trainer's learned state under
+            "trainer.". It is empty for a frozen backbone, and before training.
         trained_here: whether this object did the training, and didn't find it in the cache or in a model file.
         fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
     """
@@ -38,8 +42,13 @@ class Network:
         self.hardware = hardware
         self.seed = seed
         self.fresh_token = fresh_token
+        earlier_branch = branch.before_last_trainer
+        self.earlier: Network | None = None
+        if earlier_branch:
+            self.earlier = Network(earlier_branch, hardware, seed, fresh_token)
         self.trained_state: dict[str, Tensor] = {}
         self.trained_here = False
+        self._curve: list[dict[str, Any]] = []
         self._trained_digest = ""
         self._trained_entry: CacheEntry | None = None
 
@@ -47,18 +56,23 @@ class Network:
     def module(self) -> nn.Module:
         """The module in evaluation mode. A run whose features are all cached never builds it."""
         module = self.build()
-        if self.trained_state:
+        if trained_weights := select_prefix("network", self.trained_state):
             with self.branch.backbone.named_in_errors("loading its trained weights"):
-                module.load_state_dict(select_prefix("network", self.trained_state))
+                if unknown := module.load_state_dict(trained_weights, strict=False).unexpected_keys:
+                    raise FscilError(f"Its network has no place for the trained weights {listing(unknown)}.")
         return module.eval()
 
     @property
     def identity(self) -> list[object]:
         """All that the features depend on, except for the image and the hardware."""
-        branch = self.branch
-        recipes = [member.recipe for member in branch.members]
-        random_weights = self._trained_digest if branch.trainer else branch.frozen_seed
-        return [recipes, branch.weights_digest, attrs.asdict(branch.preprocessing), random_weights]
+        random_weights = self._trained_digest if self.branch.trainer else self.branch.frozen_seed
+        return [*self.branch.recipe, random_weights]
+
+    @property
+    def curves(self) -> dict[str, list[dict[str, Any]]]:
+        """A row for each epoch, by the alias of each trainer."""
+        curves = self.earlier.curves if self.earlier else {}
+        return curves | {self.branch.trainer.alias: self._curve} if self.branch.trainer else curves
 
     @contextlib.contextmanager
     def encoding(self) -> Iterator[None]:
@@ -83,110 +97,138 @@ class Network:
         """Return the record through which a classifier reaches some images, and its own copy of this network."""
         return Images(images, self.branch.preprocessing, self.hardware.device, lambda: copy.deepcopy(self.module))
 
-    def build(self) -> nn.Module:
-        """Return a new module as it is before training, on the device."""
+    def build(self, seed: int | None = None) -> nn.Module:
+        """Return a new module as it is before its last trainer works on it, on the device."""
         backbone = self.branch.backbone
-        randomness = (self.seed, backbone.alias) if self.branch.trainer else self.branch.frozen_seed
+        seed = self.seed if seed is None else seed
+        randomness = (seed, backbone.alias) if self.branch.trainer else self.branch.frozen_seed
         with self.hardware.seeded(*randomness), torch.device("cpu"):
-            with backbone.named_in_errors("build"):
-                module = backbone.plugin.build(self.branch.weights, self.branch.preprocessing.size)
+            if self.earlier:
+                module = copy.deepcopy(self.earlier.module).cpu().train()
+            else:
+                with backbone.named_in_errors("build"):
+                    module = backbone.plugin.build(self.branch.weights, self.branch.preprocessing.size)
             if self.branch.trainer:
                 self.branch.trainer.call("prepare_network", network=module)
         return module.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def train(self, images: Sequence[LazyImage], labels: Sequence[int]) -> None:
+    def train(self, session: BaseSession) -> None:
         """Train on the base session, unless the cache has the result. A frozen backbone stays as it is."""
         if not self.branch.trainer:
             return
-        entry = self._trained_entry = self._cache_entry(images, labels)
+        if self.earlier:
+            self.earlier.train(session)
+        entry = self._trained_entry = self._cache_entry(session)
         file = entry.path(".safetensors")
         checkpoint_folder = entry.path(".checkpoints")
         with entry.locked():
-            state = load_if_whole(file)
-            if state is None:
-                if not self.fresh_token:
-                    take_over_old_checkpoints(self.branch, self._circumstances(images, labels), checkpoint_folder)
-                save_tensors(file, self._run_trainer(images, labels, Checkpoints(checkpoint_folder)))
+            result = TrainingResult.read(file)
+            if result is None:
+                if not self.fresh_token and not self.earlier:
+                    take_over_old_checkpoints(self.branch, self._circumstances(session), checkpoint_folder)
+                self._run_trainer(session, Checkpoints(checkpoint_folder)).write(file)
                 self.trained_here = True
-                state = load_if_whole(file)
+                result = TrainingResult.read(file)
             shutil.rmtree(checkpoint_folder, ignore_errors=True)
-        assert state is not None
-        self.load_trained_state(state)
+        assert result is not None
+        self._take(result)
 
     def forget_training(self) -> None:
         """Remove the result of training from the cache."""
+        if self.earlier:
+            self.earlier.forget_training()
         if self._trained_entry:
             self._trained_entry.remove()
 
-    def load_cached_training(self, images: Sequence[LazyImage], labels: Sequence[int]) -> bool:
+    def load_cached_training(self, session: BaseSession) -> bool:
         """Take the result of training from the cache, without ever training. Return whether the cache had it."""
-        state = load_if_whole(self._cache_entry(images, labels).path(".safetensors"))
-        if state is not None:
-            self.load_trained_state(state)
-        return state is not None
+        if self.earlier and not self.earlier.load_cached_training(session):
+            return False
+        result = TrainingResult.read(self._cache_entry(session).path(".safetensors"))
+        if result is not None:
+            self._take(result)
+        return result is not None
 
-    def load_trained_state(self, state: Mapping[str, Tensor]) -> None:
-        """Take the trained weights and the trainer's state, from the cache or from a model file."""
-        if not self.branch.trainer:
-            return
-        self.trained_state = dict(state)
-        self._trained_digest = checksum({name: tensor.cpu() for name, tensor in state.items()}, {})
+    def save_state(self) -> dict[str, Tensor]:
+        """Return what all the branch's trainers left, for a model file."""
+        return self.trained_state | add_prefix("earlier", self.earlier.save_state() if self.earlier else {})
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        if self.earlier:
+            self.earlier.load_state(select_prefix("earlier", state))
+        if self.branch.trainer:
+            own_state = {name: tensor for name, tensor in state.items() if not name.startswith("earlier.")}
+            self._take(TrainingResult(own_state, curve=[]))
+
+    def _take(self, result: TrainingResult) -> None:
+        assert self.branch.trainer
+        self.trained_state = result.state
+        self._curve = result.curve
+        self._trained_digest = checksum({name: tensor.cpu() for name, tensor in self.save_state().items()}, {})
         self.branch.trainer.call("load_state", state=self.exports())
 
-    def _cache_entry(self, images: Sequence[LazyImage], labels: Sequence[int]) -> CacheEntry:
-        """Return where the cache keeps the result of training on these images."""
-        return CacheEntry("trained", digest_of(self.identity, *self._circumstances(images, labels)), self.fresh_token)
+    def _cache_entry(self, session: BaseSession) -> CacheEntry:
+        """Return where the cache keeps the result of training on this session. Wrappers don't affect it."""
+        recipe = attrs.evolve(self.branch, wrappers=()).recipe
+        start = self.earlier._trained_digest if self.earlier else ""
+        return CacheEntry("trained", digest_of([*recipe, start], *self._circumstances(session)), self.fresh_token)
 
-    def _circumstances(self, images: Sequence[LazyImage], labels: Sequence[int]) -> list[object]:
+    def _circumstances(self, session: BaseSession) -> list[object]:
         """Return all that a training depends on, beside the branch."""
-        assert self.branch.trainer
-        randomness = [self.seed, self.branch.backbone.alias, self.branch.trainer.alias]
+        trainer = self.branch.trainer
+        assert trainer
+        randomness = [self.seed, self.branch.backbone.alias, trainer.alias]
         arithmetic = [self.hardware.device.type, self.hardware.precision == "bf16"]
-        data = [[image.digest for image in images], list(labels)]
-        return [randomness, arithmetic, data]
+        return [randomness, arithmetic, session.content(trainer.plugin_class.code)]
 
-    def _run_trainer(
-        self, images: Sequence[LazyImage], labels: Sequence[int], checkpoints: Checkpoints
-    ) -> dict[str, Tensor]:
+    def _run_trainer(self, session: BaseSession, checkpoints: Checkpoints) -> TrainingResult:
         trainer = self.branch.trainer
         assert trainer
         device = self.hardware.device
-        logger.info("Training {} with {} on {} images", self.branch.alias, trainer.alias, len(images))
+        logger.info("Running {} on {} with {} images", trainer.alias, self.branch.alias, len(session.images))
         module = self.build()
         keep_freed_memory()
+        curve: list[dict[str, Any]] = []
         with self.hardware.seeded(self.seed, trainer.alias, "train_base") as generator, torch.enable_grad():
             training = Training(
                 network=module,
                 dimensions=self.branch.weights.dimensions,
-                images=Images(images, self.branch.preprocessing, device, lambda: copy.deepcopy(module).eval()),
-                labels=torch.tensor(labels, device=device),
-                classes=max(labels) + 1,
+                images=Images(session.images, self.branch.preprocessing, device, lambda: copy.deepcopy(module).eval()),
+                labels=torch.tensor(session.labels, device=device),
+                classes=max(session.labels) + 1,
+                class_names=tuple(session.class_names),
+                total_classes=session.total_classes,
+                exports=self._exports_of_earlier(),
                 checkpoints=checkpoints,
+                curve=curve,
                 bf16=self.hardware.precision == "bf16",
                 device=device,
                 generator=generator,
             )
             with self.hardware.true_fp32():
                 trainer.call("train_base", training=training)
-        state = add_prefix("network", module.state_dict()) | add_prefix("trainer", trainer.call("save_state"))
+        state = add_prefix("network", self._weights_to_keep(module)) | add_prefix("trainer", trainer.call("save_state"))
         if not all(tensor.isfinite().all() for tensor in state.values()):
             raise FscilError(f"'{trainer.alias}' left NaN or infinite weights. Lower its learning rate.")
-        return state
+        return TrainingResult(state, curve)
 
+    def _exports_of_earlier(self) -> dict[str, Tensor]:
+        if not self.earlier:
+            return {}
+        declared = {name.partition(".")[0] for name in self.earlier.declared_exports}
+        return {name: tensor for name, tensor in self.earlier.exports().items() if name.partition(".")[0] in declared}
 
-class EncodeHook(nn.Module):
-    """A network as a module that goes through the `encode` hook: its trainer's, or else its backbone's."""
+    def _weights_to_keep(self, module: nn.Module) -> dict[str, Tensor]:
+        """Leave out the pretrained weights that training didn't change, since building gives them again.
 
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network.module
-        trainer = network.branch.trainer
-        self.member = trainer if trainer and trainer.implements("encode") else network.branch.backbone
-
-    def forward(self, inputs: list[Tensor]) -> Tensor:
-        """Return the features of one batch. It comes in a list, as the inputs of every exported module do."""
-        (images,) = inputs
-        features: Tensor = self.member.call("encode", network=self.network, images=images)
-        if not isinstance(features, Tensor) or features.ndim != 2 or features.shape[0] != images.shape[0]:
-            raise FscilError(f"'{self.member.alias}' must return features [images, dimensions] from encode.")
-        return features
+        They are compared with a build from another seed, so that a random layer is kept even if it was never trained.
+        """
+        weights = module.state_dict()
+        if not (self.branch.weights.file or self.earlier):
+            return weights
+        untrained = self.build(self.seed + 1).state_dict()
+        return {
+            name: tensor
+            for name, tensor in weights.items()
+            if name not in untrained or not torch.equal(tensor, untrained[name])
+        }

@@ -17,10 +17,13 @@ _OLD_VERSION = "0.1.0"
 _VERSION_LENGTH = 12
 _OLD_PREPROCESSING_FIELDS = ("size", "resize", "squash", "interpolation", "mean", "std")
 
+# Built-in trainers have gained these options since. At its default, each trains as version 0.1 did.
+_NEWER_OPTIONS = ("optimiser", "warmup_steps", "stop_after")
+
 
 def take_over_old_checkpoints(branch: Branch, circumstances: Sequence[object], folder: Path) -> None:
     """Move to `folder` the checkpoints that version 0.1 would have resumed from, if there are any."""
-    recipes = [_old_recipe(member) for member in branch.members]
+    recipes = [_old_recipe(member) for member in [branch.backbone, *branch.trainers]]
     preprocessing = {name: getattr(branch.preprocessing, name) for name in _OLD_PREPROCESSING_FIELDS}
     identity = [recipes, branch.weights_digest, preprocessing, ""]
     old_folder = folder.with_stem(digest_of(identity, *circumstances))
@@ -37,6 +40,10 @@ def _old_recipe(member: Member[Any]) -> list[object]:
     plugin_class = member.plugin_class
     declared = options_of(plugin_class.cls)
     options = {name: value for name, value in member.fingerprint.options.items() if declared[name].recipe}
+    if plugin_class.package == _OWN_PACKAGE:
+        for name in _NEWER_OPTIONS:
+            if name in options and options[name] == declared[name].default:
+                del options[name]
     version = _OLD_VERSION if plugin_class.package == _OWN_PACKAGE else plugin_class.version
     file = getattr(inspect.getmodule(plugin_class.cls), "__file__", None)
     if not plugin_class.package and file and Path(file).is_file():

@@ -10,7 +10,6 @@ from loguru import logger
 
 from .._common.errors import FscilError
 from .._common.files import check_writable, replacing
-from .._common.tensors import select_prefix
 from .branch import Branch
 from .hardware import Hardware
 from .network import Network
@@ -31,8 +30,10 @@ def export_weights(path: Path, networks: Sequence[Network], base_classes: Sequen
     """Write the one trained network. Its head gets a row of zeros for each later class, as CEC's code expects."""
     (network,) = [network for network in networks if network.branch.trainer]
     backbone = network.branch.backbone.plugin
-    state = select_prefix("network", network.trained_state)
-    tensors = {f"module.encoder.{backbone.checkpoint_key(key)}": value.cpu() for key, value in state.items()}
+    state = network.module.state_dict()
+    tensors = {
+        f"module.encoder.{backbone.checkpoint_key(key)}": value.cpu().contiguous() for key, value in state.items()
+    }
 
     head = network.exports().get("head") if "head" in network.declared_exports else None
     if head is not None:
@@ -55,11 +56,12 @@ def _require_plain_network(branch: Branch) -> None:
     assert trainer
     hardware = Hardware.choose("cpu")
     prepared = Network(branch, hardware, seed=0).build()
-    plain = Network(attrs.evolve(branch, trainer=None), hardware, seed=0).build()
+    plain = Network(attrs.evolve(branch, trainers=()), hardware, seed=0).build()
     if prepared.state_dict().keys() != plain.state_dict().keys():
         raise FscilError(
             f"'{trainer.alias}' changes the layers of '{branch.alias}', so `checkpoint` couldn't load these weights. "
             "Share a model file from `fscil fit` instead."
         )
-    if trainer.implements("encode"):
-        logger.warning("'{}' encodes in its own way. The exported network gives plain features.", trainer.alias)
+    for member in branch.members[1:]:
+        if member.implements("encode") or member.implements("wrap_encode"):
+            logger.warning("'{}' encodes in its own way. The exported network gives plain features.", member.alias)

@@ -6,6 +6,7 @@ from pathlib import Path
 from .._benchmark.shared_work import SharedWork
 from .._common.terminal import TextTable, render
 from .._data.items import images_of
+from .._engine.base_session import BaseSession
 from .._engine.feature_encoder import FeatureEncoder
 from .cells import Cell, Task, make_tasks
 from .folder import Progress, files_of_earlier_grid, read_progress
@@ -81,8 +82,10 @@ def _branch_text(cell: Cell, encoder: FeatureEncoder) -> str:
     data = cell.job.data
     has_trainer = encoder.network.branch.trainer is not None
     if has_trainer:
-        base_rows = cell.split.train[0]
-        if not encoder.network.load_cached_training(images_of(data, base_rows), cell.split.labels_of(base_rows)):
+        split = cell.split
+        rows = split.train[0]
+        session = BaseSession(images_of(data, rows), split.labels_of(rows), split.base_classes, len(split.classes))
+        if not encoder.network.load_cached_training(session):
             return "to train"
     images = images_of(data, cell.split.rows)
     cached = f"{encoder.count_cached(images)} of {len(images)} images cached"

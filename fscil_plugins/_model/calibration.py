@@ -74,7 +74,7 @@ def familiarity(unit_vectors: Tensor, centroids: Tensor, chosen_labels: Tensor) 
 
 def obstacle_to_calibration(composition: Composition, labels: Sequence[int]) -> str | None:
     """Return the reason why cross-validation can't calibrate this model, or None if it can."""
-    if any(composition.trainer_of(backbone) for backbone in composition.backbones):
+    if any(composition.trainers_of(backbone) for backbone in composition.backbones):
         return "its backbone is trained on all the base images, so that none can be held out"
     counts = np.bincount(labels)
     usable_counts = counts[counts >= FOLDS]
@@ -92,7 +92,7 @@ class _Fold:
     base: int
 
 
-def calibrate(engine: Engine, features: Features, labels: Sequence[int]) -> Calibration:
+def calibrate(engine: Engine, features: Features, labels: Sequence[int], class_names: Sequence[str]) -> Calibration:
     """Cross-validate the engine's composition on the base session. The engine itself stays as it is."""
     random = np.random.default_rng(engine.seed)
     rows_by_class = [random.permutation(np.flatnonzero(np.equal(labels, label))) for label in range(engine.classes)]
@@ -103,9 +103,10 @@ def calibrate(engine: Engine, features: Features, labels: Sequence[int]) -> Cali
     true_labels = []
     with progress("Calibrating", FOLDS) as advance:
         for number in range(FOLDS):
-            shuffled_classes = [rows_by_class[label] for label in random.permutation(engine.classes)]
-            fold = _make_fold(number, shuffled_classes, base)
-            fold_scores = _learn_fold(engine, features, fold).scores(features.select(_all_rows(fold.held_out)))
+            order = random.permutation(engine.classes)
+            fold = _make_fold(number, [rows_by_class[label] for label in order], base)
+            fold_engine = _learn_fold(engine, features, fold, [class_names[label] for label in order])
+            fold_scores = fold_engine.scores(features.select(_all_rows(fold.held_out)))
             centroids = torch.stack([unit_vectors[rows.tolist()].mean(0) for rows in fold.train])
             scores.append(fold_scores)
             familiarities.append(familiarity(unit_vectors[_all_rows(fold.held_out)], centroids, fold_scores.argmax(1)))
@@ -125,12 +126,13 @@ def _make_fold(number: int, rows_by_class: list[np.ndarray], base: int) -> _Fold
     return fold
 
 
-def _learn_fold(engine: Engine, features: Features, fold: _Fold) -> Engine:
+def _learn_fold(engine: Engine, features: Features, fold: _Fold, class_names: Sequence[str]) -> Engine:
     """Return a new engine that has learned the fold's base classes, and then its added classes."""
     fold_engine = engine.fresh_copy()
     for session in (fold.train[: fold.base], fold.train[fold.base :]):
         if session:
-            fold_engine.learn(features.select(_all_rows(session)), _labels(session, first=fold_engine.classes))
+            labels = _labels(session, first=fold_engine.classes)
+            fold_engine.learn(features.select(_all_rows(session)), labels, class_names)
     return fold_engine
 
 

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from .._common.errors import FscilError
 from .._data.preprocessing import Preprocessing
 from .._engine import onnx_graphs
+from .._engine.encode_hook import EncodeHook
 from .._engine.engine import Engine
 from .._engine.features import Features
 from .._engine.hardware import Hardware
-from .._engine.network import EncodeHook
 from .state import ModelState
 
 _EXAMPLE_BATCH = 2  # The exporter would take a batch of one for a constant size.

@@ -37,10 +37,10 @@ def fit_base_classes(
     )
     inputs = inputs_of(data)
     labels = [item.label for item in data.items]
-    engine.train(inputs, labels)
+    engine.train(inputs, labels, list(rows))
     features = engine.encode(inputs)
     engine.forget_doubtful_work()
-    engine.learn(features, labels)
+    engine.learn(features, labels, list(rows))
 
     obstacle = obstacle_to_calibration(composition, labels)
     if obstacle:
@@ -53,6 +53,6 @@ def fit_base_classes(
         centroids=centroids_of(unit_features(engine, features), rows),
         probes=[probe_features(network) for network in engine.networks],
         precision=precision,
-        calibration=None if obstacle else calibrate(engine, features, labels),
+        calibration=None if obstacle else calibrate(engine, features, labels, list(rows)),
         why_uncalibrated=obstacle,
     )

@@ -16,6 +16,7 @@ from .state import ModelState
 
 _IMAGES_AT_ONCE = {"cpu": 64, "cuda": 1024}
 _FEATURES_AT_ONCE = 1024
+_ALL_AT_ONCE = 2**31
 
 # The names of some inputs, with their features.
 _Chunk = tuple[list[str], Features]
@@ -69,15 +70,17 @@ def _thresholds_by_class(state: ModelState, rate: float) -> Tensor:
 
 def _chunks_of_features(state: ModelState, features: Tensor) -> Iterator[_Chunk]:
     state.check_inputs(features)
-    for start in range(0, len(features), _FEATURES_AT_ONCE):
-        chunk = features[start : start + _FEATURES_AT_ONCE]
+    at_once = _ALL_AT_ONCE if state.engine.is_transductive else _FEATURES_AT_ONCE
+    for start in range(0, len(features), at_once):
+        chunk = features[start : start + at_once]
         yield [f"row {start + offset}" for offset in range(len(chunk))], state.engine.encode(chunk)
 
 
 def _chunks_of_images(state: ModelState, images: Iterable[LazyImage], skip_damaged: bool) -> Iterator[_Chunk]:
     """Damaged images are named together at the end, so that they cost no other image its prediction."""
     problems = []
-    for chunk in chunks(images, _IMAGES_AT_ONCE[state.engine.hardware.device.type]):
+    at_once = _ALL_AT_ONCE if state.engine.is_transductive else _IMAGES_AT_ONCE[state.engine.hardware.device.type]
+    for chunk in chunks(images, at_once):
         state.check_inputs(chunk)
         features, damaged = state.engine.encode_readable(chunk, cache=False)
         problems += problems_of(damaged)

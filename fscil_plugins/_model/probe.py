@@ -9,9 +9,10 @@ from loguru import logger
 from torch import Tensor
 
 from .._common.errors import FscilError
+from .._engine.encode_hook import EncodeHook
 from .._engine.engine import Engine
 from .._engine.features import Features
-from .._engine.network import EncodeHook, Network
+from .._engine.network import Network
 from .._engine.probe_image import probe_batch, probes_agree
 from .._engine.runtimes import EagerRuntime
 from .state import ModelState

@@ -119,7 +119,10 @@ class ModelState:
             raise FscilError(f"A class needs a name of its own, and '{new}' is empty.")
         if new in self.classes:
             raise FscilError(f"A class needs a name of its own, and '{new}' is taken.")
-        self.classes[label] = new
+        with self._all_or_nothing():
+            for classifier in self.engine.classifiers:
+                classifier.call("rename_class", label=label, name=new)
+            self.classes[label] = new
 
     def remove(self, name: str) -> None:
         label = label_of(self.classes, name)
@@ -155,7 +158,7 @@ class ModelState:
             labels += [len(self.classes)] * len(class_rows)
             self.classes.append(name)
             self.counts.append(len(class_rows))
-        self.engine.learn(features.select(session_rows), labels)
+        self.engine.learn(features.select(session_rows), labels, self.classes)
         self.centroids = torch.cat([self.centroids, centroids_of(unit_vectors, rows)])
 
     def _edit_classifiers(self, hook: str, action: str, label: int, features: Features | None = None) -> None:

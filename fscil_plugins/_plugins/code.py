@@ -30,13 +30,17 @@ class Code:
 
     Attributes:
         digest: it changes whenever the code does.
-        mentions_temperature: whether the code may read the option `temperature` itself.
+        attributes: the attributes that it mentions, or None if its text isn't known.
         late_imports: those of its modules that aren't imported yet.
     """
 
     digest: str
-    mentions_temperature: bool
+    attributes: frozenset[str] | None = attrs.field(repr=False)
     late_imports: LateImports = attrs.field(repr=False)
+
+    def may_read(self, attribute: str) -> bool:
+        """Say whether the code may read an attribute of this name, of any object."""
+        return self.attributes is None or attribute in self.attributes
 
 
 @attrs.frozen
@@ -59,11 +63,10 @@ def code_of(cls: type[Plugin], loading: Loading | None = None) -> Code:
     walk = _Walk(ancestry, loading or Loading(cls.__module__))
     reach = Reach(cls, walk.own_modules())
     digest = digest_of(CORE_REVISION, cls.__qualname__, walk.texts(), reach.values)
-    mentions_temperature = any("temperature" in piece.attributes for piece in walk.pieces.values())
     if loading is None and not all(map(_is_defined_by_a_file, ancestry)):
-        digest = digest_of(digest, live_version(cls, reach))
-        mentions_temperature = True
-    return Code(digest, mentions_temperature, walk.late_imports)
+        return Code(digest_of(digest, live_version(cls, reach)), None, walk.late_imports)
+    attributes = frozenset(name for piece in walk.pieces.values() for name in piece.attributes)
+    return Code(digest, attributes, walk.late_imports)
 
 
 def _is_in_core(cls: type) -> bool:

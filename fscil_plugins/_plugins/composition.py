@@ -1,7 +1,7 @@
 """Instantiates the selected plugins with their options, and refuses a composition that can't work."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import attrs
@@ -10,10 +10,10 @@ import fscil_registry as registry
 
 from .._common import defaults
 from .._common.errors import FscilError
-from .kinds import Aggregator, Backbone, Classifier, Method, Metric, Observer, Trainer
+from .kinds import Aggregator, Backbone, Classifier, Method, Metric, Observer, Trainer, Wrapper
 from .member import Member
 from .plugin import Plugin
-from .selection import Selection
+from .selection import BRANCH_KINDS, Selection
 
 
 @attrs.frozen
@@ -60,17 +60,22 @@ class Composition:
                 items.append(name)
         return ",".join(items)
 
-    def trainer_of(self, backbone: Member[Backbone]) -> Member[Trainer] | None:
-        """Return the trainer that is listed right after a backbone, if there is one."""
-        for member, following in itertools.pairwise(self.members):
-            if member is backbone and isinstance(following.plugin, Trainer):
-                return following
-        return None
+    def trainers_of(self, backbone: Member[Backbone]) -> list[Member[Trainer]]:
+        """Return the trainers that are listed right after a backbone."""
+        return list(itertools.takewhile(lambda member: member.kind == "trainer", self._members_after(backbone)))
+
+    def wrappers_of(self, backbone: Member[Backbone]) -> list[Member[Wrapper]]:
+        """Return the wrappers that are listed right after a backbone and its trainers."""
+        after_trainers = self._members_after(backbone)[len(self.trainers_of(backbone)) :]
+        return list(itertools.takewhile(lambda member: member.kind == "wrapper", after_trainers))
+
+    def _members_after(self, member: Member[Any]) -> tuple[Member[Any], ...]:
+        return self.members[self.members.index(member) + 1 :]
 
     def backbone_trained_by(self, member: Member[Any]) -> int | None:
         """Return the index among `backbones` of the one that a member trains, or None if it trains none."""
         for index, backbone in enumerate(self.backbones):
-            if self.trainer_of(backbone) is member:
+            if member in self.trainers_of(backbone):
                 return index
         return None
 
@@ -93,9 +98,9 @@ def compose(selection: Selection, options: Mapping[str, object], *, on_images: b
 
 
 def compose_backbones(selection: Selection, options: Mapping[str, object]) -> Composition:
-    """Return the backbones and their trainers alone, which is all that features need."""
+    """Return the backbones with their trainers and wrappers alone, which is all that features need."""
     members = _checked_members(selection, options, on_images=True).members
-    return Composition(tuple(member for member in members if member.kind in ("backbone", "trainer")))
+    return Composition(tuple(member for member in members if member.kind in BRANCH_KINDS))
 
 
 def _checked_members(selection: Selection, options: Mapping[str, object], on_images: bool) -> Composition:
@@ -105,7 +110,7 @@ def _checked_members(selection: Selection, options: Mapping[str, object], on_ima
     for member in composition.members:
         _check_role(member, composition, on_images)
     for backbone in composition.backbones:
-        if backbone.plugin.untrained and not composition.trainer_of(backbone):
+        if backbone.plugin.untrained and not composition.trainers_of(backbone):
             raise FscilError(f"'{backbone.alias}' has random weights. Name a trainer right after it.")
     return composition
 
@@ -125,10 +130,14 @@ def _options_by_alias(selection: Selection, options: Mapping[str, object]) -> di
 def _check_role(member: Member[Any], composition: Composition, on_images: bool) -> None:
     if member.kind == "dataset":
         raise FscilError(f"'{member.alias}' is a data set. Give it as the dataset, not among the plugins.")
-    if member.kind in ("backbone", "trainer") and not on_images:
+    if member.kind in BRANCH_KINDS and not on_images:
         raise FscilError(f"The data is features already, so it takes no {member.kind}. Leave out '{member.alias}'.")
     if member.kind == "trainer" and composition.backbone_trained_by(member) is None:
         raise FscilError(f"The trainer '{member.alias}' must come right after the backbone that it trains.")
+    if member.kind == "wrapper" and not any(member in composition.wrappers_of(one) for one in composition.backbones):
+        raise FscilError(
+            f"The wrapper '{member.alias}' must come right after its backbone, or after that one's trainers."
+        )
 
 
 def _check_complete(composition: Composition) -> None:
@@ -141,11 +150,17 @@ def _check_complete(composition: Composition) -> None:
 
 
 def _check_needs(classifier: Member[Classifier], composition: Composition) -> None:
-    if composition.backbone_trained_by(classifier) is not None:
-        return  # A method has its own backbone, and is its own trainer.
     backbones = composition.backbones
-    trainer = composition.trainer_of(backbones[0]) if len(backbones) == 1 else None
-    exports = trainer.plugin.exports if trainer else ()
+    own_index = composition.backbone_trained_by(classifier)
+    if own_index is not None:  # A method has its own backbone, and is its own trainer.
+        _check_is_last_trainer(classifier, composition.trainers_of(backbones[own_index]))
+        _check_unwrapped(classifier, composition.wrappers_of(backbones[own_index]))
+        return
+    exports: Collection[str] = ()
+    if len(backbones) == 1:
+        _check_unwrapped(classifier, composition.wrappers_of(backbones[0]))
+        if trainers := composition.trainers_of(backbones[0]):
+            exports = trainers[-1].plugin.exports
     for need in classifier.plugin.needs:
         if need == "images" and len(backbones) != 1:
             raise FscilError(f"With these options '{classifier.alias}' needs images and exactly one backbone.")
@@ -154,3 +169,19 @@ def _check_needs(classifier: Member[Classifier], composition: Composition) -> No
                 f"With these options '{classifier.alias}' needs a trained {need}: use exactly one backbone, followed "
                 "by a trainer that exports one."
             )
+
+
+def _check_is_last_trainer(method: Member[Any], trainers: list[Member[Trainer]]) -> None:
+    if method is not trainers[-1]:
+        raise FscilError(
+            f"'{method.alias}' can't classify features that '{trainers[-1].alias}' changes after it. Name it last, or "
+            f"set {method.alias}.classify=false."
+        )
+
+
+def _check_unwrapped(classifier: Member[Classifier], wrappers: list[Member[Wrapper]]) -> None:
+    if wrappers and "images" in classifier.plugin.needs:
+        raise FscilError(
+            f"With these options '{classifier.alias}' runs the network itself, which would bypass "
+            f"'{wrappers[0].alias}'. Leave one of them out."
+        )

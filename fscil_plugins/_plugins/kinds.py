@@ -120,7 +120,9 @@ class Backbone(Plugin):
 
 
 class Trainer(Plugin):
-    """A trainer trains the backbone that is named just before it, in `train_base`.
+    """A trainer trains the backbone that is named before it, in `train_base`.
+
+    It may follow another trainer, and then starts from the network that this one leaves.
 
     Attributes:
         exports: the names of the learned fields that classifiers may count on. "head" is `[base classes, D]`.
@@ -141,6 +143,13 @@ class Trainer(Plugin):
         return ()
 
 
+class Wrapper(Plugin):
+    """A wrapper changes how the backbone that is named before it encodes, in `wrap_encode`. It learns nothing.
+
+    It follows the backbone's trainers, if there are any. A frozen backbone stays frozen, so its models are calibrated.
+    """
+
+
 class Classifier(Plugin):
     """A classifier learns classes from features in `after_base` and `on_session`, and gives logits in `predict`."""
 
@@ -150,6 +159,14 @@ class Classifier(Plugin):
     def needs(self) -> Collection[str]:
         """What the classifier needs beyond features: "images", and names among the trainer's `exports`."""
         return ()
+
+    @property
+    def transductive(self) -> bool:
+        """Whether an image's logits depend on the other queries. If so, `predict` gets all of them at once.
+
+        These are a session's test images, or the images of one call to a saved model. Results say so.
+        """
+        return False
 
     @property
     def stored_images(self) -> int:
@@ -200,8 +217,8 @@ def kind_of(cls: object, name: str) -> str:
 
 
 def _check_interface(cls: type[Plugin], name: str) -> None:
-    if cls.interface != INTERFACE:
+    if cls.interface not in range(1, INTERFACE + 1):
         raise FscilError(
             f"The plugin '{name}' was made for interface version {cls.interface}, and this fscil has version "
-            f"{INTERFACE}. Upgrade whichever is older."
+            f"{INTERFACE}. Upgrade fscil."
         )

@@ -19,7 +19,7 @@ from .._common.errors import FscilError
 from .._common.options import option_values, options_as_json, options_of
 from .discovery import PluginClass
 from .fingerprint import Fingerprint, fingerprint_of
-from .kinds import Aggregator, Classifier, Metric, Observer, Trainer
+from .kinds import Aggregator, Classifier, Metric, Observer, Trainer, Wrapper
 from .late_imports import guarding
 from .plugin import Plugin
 
@@ -29,6 +29,7 @@ HOOKS = tuple(name for name in hookspecs.__all__ if name != "hookimpl")
 
 _REQUIRED_HOOKS = {
     "train_base": Trainer,
+    "wrap_encode": Wrapper,
     "after_base": Classifier,
     "on_session": Classifier,
     "predict": Classifier,
@@ -109,7 +110,7 @@ class Member(Generic[P]):
     def recipe(self) -> str:
         """A key of all that trained networks and their features depend on in this member."""
         unrelated = {name for name, declared in options_of(self.plugin_class.cls).items() if not declared.recipe}
-        if self.plugin_class.code.mentions_temperature:
+        if self.plugin_class.code.may_read("temperature"):
             unrelated.discard("temperature")
         return self.fingerprint.digest(without=unrelated)
 
@@ -117,7 +118,8 @@ class Member(Generic[P]):
     def learning_key(self) -> str:
         """A key that is equal for members that learn the same from the same data."""
         # The engine applies a classifier's temperature after learning, but the classifier's code may read it too.
-        acts_after_learning = isinstance(self.plugin, Classifier) and not self.plugin_class.code.mentions_temperature
+        reads_temperature = self.plugin_class.code.may_read("temperature")
+        acts_after_learning = isinstance(self.plugin, Classifier) and not reads_temperature
         return digest_of(self.alias, self.fingerprint.digest(without=["temperature"] if acts_after_learning else []))
 
     def edited_files(self) -> list[Path]:
@@ -171,7 +173,7 @@ class Member(Generic[P]):
         except FscilError as error:
             raise type(error)(f"{self.alias}: {error}") from error
         except Exception as error:
-            if isinstance(error, torch.OutOfMemoryError) and step == "encode":
+            if isinstance(error, torch.OutOfMemoryError) and step in ("encode", "wrap_encode"):
                 raise  # The runtime tries again with a smaller batch.
             raise FscilError(
                 f"'{self.alias}' failed in {step}: {type(error).__name__}: {error} (FSCIL_DEBUG=1 shows where)"

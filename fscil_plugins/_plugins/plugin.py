@@ -2,29 +2,37 @@
 
 import time
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 
 import attrs
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from .._common.errors import FscilError
 from .._common.options import annotate_changed_defaults, option, parse_options
 from .._common.tensors import add_prefix, select_prefix
 from ..hookspecs import hookimpl
 
-INTERFACE = 1
+# Each version only adds to the one before, so plugins for all of them load.
+INTERFACE = 2
 
 # No plugin can be defined before this time, so a file that is older was imported as it is now.
 FIRST_IMPORTED_AT = time.time()
 
 
-def learned(*, init: Literal[False] = False) -> Any:
-    """Declare learned state, which is a tensor or a dict of tensors.
+def learned(
+    *, build: Callable[[Any, Mapping[str, Tensor]], nn.Module] | None = None, init: Literal[False] = False
+) -> Any:
+    """Declare learned state, which is a tensor, a dict of tensors or an `nn.Module`.
 
-    The field is None until the plugin sets it, and it is saved and loaded for you.
+    The field is None until the plugin sets it, and it is saved and loaded for you. Files hold no code, so a module
+    needs `build`. That takes the plugin and the module's saved state dict, and returns a module of the same shape.
+    The state is then loaded into it, and it is put on the device in evaluation mode.
+
+    Example: `head: nn.Linear = learned(build=lambda self, state: nn.Linear(*state["weight"].T.shape))`
     """
-    return attrs.field(default=None, init=init, repr=False, metadata={"learned": True})
+    return attrs.field(default=None, init=init, repr=False, metadata={"learned": True, "build": build})
 
 
 @typing.dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(option, learned))
@@ -35,7 +43,7 @@ class Plugin:
     The first line of a plugin's docstring is its summary in `fscil plugins`.
 
     Attributes:
-        interface: the version of the plugin interface that the class was written for.
+        interface: the version of the plugin interface that the class was written for. Older ones keep loading.
         paper: where the method was published.
         quick_options: options with which `fscil plugins check` takes only seconds.
     """
@@ -62,27 +70,42 @@ class Plugin:
     def check_options(self) -> None:
         """Raise `FscilError` if the options don't go together. This runs before any heavy work."""
 
-    def _learned_names(self) -> list[str]:
+    def _learned_fields(self) -> dict[str, Any]:
+        """Return each learned field's `build`, by the field's name."""
         fields = attrs.fields(typing.cast(Any, type(self)))
-        return [field.name for field in fields if field.metadata.get("learned")]
+        return {field.name: field.metadata["build"] for field in fields if field.metadata.get("learned")}
 
     @hookimpl
     def save_state(self) -> Mapping[str, Tensor]:
         state: dict[str, Tensor] = {}
-        for name in self._learned_names():
+        for name, build in self._learned_fields().items():
             value = getattr(self, name)
             if isinstance(value, Tensor):
                 state[name] = value
             elif isinstance(value, Mapping):
                 state |= add_prefix(name, value)
+            elif isinstance(value, nn.Module):
+                if build is None:
+                    raise FscilError(f"The field '{name}' holds a module. Declare it with learned(build=...).")
+                state |= add_prefix(name, value.state_dict())
             elif value is not None:
-                raise TypeError(f"the learned field '{name}' must hold a tensor or a dict of tensors")
+                raise TypeError(f"the learned field '{name}' must hold a tensor, a dict of tensors or a module")
         return state
 
     @hookimpl
     def load_state(self, state: Mapping[str, Tensor]) -> None:
-        for name in self._learned_names():
+        for name, build in self._learned_fields().items():
+            parts = select_prefix(name, state)
             if name in state:
                 setattr(self, name, state[name])
+            elif parts and build:
+                setattr(self, name, self._restore_module(build, parts))
             else:
-                setattr(self, name, select_prefix(name, state) or None)
+                setattr(self, name, parts or None)
+
+    def _restore_module(self, build: Any, state: Mapping[str, Tensor]) -> nn.Module:
+        # The module's initial weights mustn't use up anybody's random numbers.
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            module: nn.Module = build(self, state)
+        module.to(next(iter(state.values())).device).load_state_dict(state)
+        return module.eval()

@@ -19,6 +19,9 @@ Plugins = str | Sequence[PluginReference]
 # Classes that a program hands to a grid, by name.
 GivenClasses = Mapping[str, PluginClass]
 
+# The kinds of plugin that lead from images to features.
+BRANCH_KINDS = ("backbone", "trainer", "wrapper")
+
 
 def alias_of(option_key: str) -> str:
     """Return the ALIAS of `ALIAS.OPTION`, or "" if the key has none."""
@@ -112,7 +115,7 @@ def select_preset(
 def _replace_classifiers(selection: Selection, classifiers: str, on_images: bool) -> None:
     dropped_kinds = ["classifier"]
     if not on_images:  # The features stand for the preset's backbones.
-        dropped_kinds += ["backbone", "trainer"]
+        dropped_kinds += BRANCH_KINDS
     for alias, plugin_class in list(selection.classes.items()):
         if plugin_class.kind in dropped_kinds:
             del selection.classes[alias]

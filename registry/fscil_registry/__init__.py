@@ -13,7 +13,7 @@ import attrs
 __all__ = ["GROUPS", "KINDS", "Entry", "RegistryError", "entries", "find", "is_installed", "suggest"]
 
 # The kinds of plugin. Each has a base class of the same name in `fscil_plugins`.
-KINDS = ("dataset", "backbone", "trainer", "classifier", "aggregator", "metric", "observer")
+KINDS = ("dataset", "backbone", "trainer", "wrapper", "classifier", "aggregator", "metric", "observer")
 
 # The entry-point group of each kind of plugin, and those of presets and studies, which aren't plugins.
 GROUPS = {kind: f"fscil.{kind}s" for kind in KINDS} | {"preset": "fscil.presets", "study": "fscil.studies"}

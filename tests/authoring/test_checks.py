@@ -12,11 +12,12 @@ from helpers import Nearest
 NETWORK = pytest.mark.network
 SLOW = pytest.mark.slow
 
-KINDS = ["classifier", "aggregator", "trainer", "metric", "observer"]
+KINDS = ["classifier", "aggregator", "trainer", "wrapper", "metric", "observer"]
 NAMES = [entry.name for entry in registry.entries(KINDS) if entry.package == "fscil-plugins"]
-MARKS = {"adapter": [NETWORK, SLOW], "alice": SLOW, "bidist": SLOW, "cec": SLOW, "savc": SLOW}
+MARKS = dict.fromkeys(["alice", "bidist", "cec", "cfscil", "f2m", "nc-fscil", "savc"], SLOW)
+MARKS |= dict.fromkeys(["adapter", "asp"], (NETWORK, SLOW))
 
-# The other backbones share their code with these five. The plugins that need files are in tests/builtin.
+# The other backbones share their code with these six. The plugins that need files are in tests/builtin.
 BUILT_INS = [
     *(pytest.param(name, {}, marks=MARKS.get(name, [])) for name in NAMES if name != "checkpoint"),
     pytest.param("fecam", {"calibrated": True}),
@@ -28,6 +29,7 @@ BUILT_INS = [
     pytest.param("resnet18", {"size": 32}, marks=NETWORK),
     pytest.param("timm", {"size": 32}, marks=NETWORK),
     pytest.param("hf", {"size": 28}, marks=[NETWORK, SLOW]),
+    pytest.param("resnet12", {"size": 16}, marks=SLOW),
     pytest.param("resnet20", {}),
 ]
 

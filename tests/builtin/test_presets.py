@@ -7,7 +7,7 @@ from internals import composition_of
 PRESETS = [entry.name for entry in registry.entries(["preset"]) if entry.package == "fscil-plugins"]
 
 
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ("checkpoint", "frozen")])
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ("asp", "checkpoint", "frozen")])
 @pytest.mark.parametrize(
     ("dataset", "from_scratch"), [("cifar100", True), ("miniimagenet", True), ("cub200", False), ("flowers102", False)]
 )

@@ -9,7 +9,7 @@ import torch
 import internals
 from fscil_plugins import fit, run
 from fscil_plugins._engine import feature_encoder, onnx_graphs, runtimes
-from fscil_plugins._engine.network import EncodeHook
+from fscil_plugins._engine.encode_hook import EncodeHook
 from helpers import PHOTO, THUMBNAIL, Pixels, runs_of
 
 IMAGES = 4 * 12 + 2 * 5 + 6 * 6

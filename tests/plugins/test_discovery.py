@@ -12,7 +12,7 @@ def test_broken_doubled_and_newer_plugins_harm_no_others(tmp_path, features):
     (tmp_path / "rival-1.0.dist-info/entry_points.txt").write_text(points)
     (tmp_path / "needs_more.py").write_text("import something_absent")
     (tmp_path / "newer.py").write_text(
-        "from fscil_plugins import Classifier\nclass Head(Classifier):\n    interface = 2"
+        "from fscil_plugins import Classifier\nclass Head(Classifier):\n    interface = 3"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     errors = {
@@ -22,7 +22,7 @@ def test_broken_doubled_and_newer_plugins_harm_no_others(tmp_path, features):
     }
     assert errors.keys() == {"broken", "proto", "newer"}
     assert all(name in errors["proto"] for name in ("rival", "fscil-plugins"))
-    assert "interface version 2" in errors["newer"]
+    assert "interface version 3" in errors["newer"]
     arguments = ["run", "--dataset", features, "--base", 6, "--ways", 2, "--plugins"]
     assert own_process(*arguments, "np", env=environment).code == 0
     assert own_process(*arguments, "broken", env=environment).refused("something_absent", "rival")

@@ -1,4 +1,4 @@
-"""The checks of the plugins that compute: backbones, trainers, classifiers and aggregators."""
+"""The checks of the plugins that compute: backbones, trainers, wrappers, classifiers and aggregators."""
 
 from collections.abc import Iterator, Mapping
 
@@ -65,6 +65,8 @@ def inputs_unchanged(trial: Trial) -> None:
 
 def batch_independent(trial: Trial) -> None:
     engine = trial.new_engine()
+    if engine.is_transductive:
+        return
     trial.learn_all(engine, trial.sample)
     together = trial.output(engine, trial.sample.queries)
     for rows in _OTHER_BATCHES:

@@ -8,6 +8,7 @@ from ..._data.items import Inputs
 from ..._data.lazy_image import LazyImage
 
 _SESSION_SIZES = (5, 2, 1)
+CLASS_NAMES = ("rose", "tulip", "daisy", "lily", "iris", "poppy", "lotus", "orchid")
 _IMAGE_SHAPE = (16, 16, 3)
 
 # An image's values are drawn as those of features are, and then mapped to bytes.

@@ -19,7 +19,7 @@ from ..._engine.engine import Engine
 from ..._engine.hardware import Hardware
 from ..._plugins.composition import Composition
 from ..._plugins.discovery import from_name
-from ..._plugins.kinds import Aggregator, Backbone, Classifier, Trainer
+from ..._plugins.kinds import Aggregator, Backbone, Classifier, Trainer, Wrapper
 from ..._plugins.member import Member
 from . import samples
 from .samples import Sample
@@ -29,7 +29,7 @@ _LARGE_LOGIT_SCALE = 100
 
 
 class Trial:
-    """The setting in which a backbone, a trainer, a classifier or an aggregator is checked.
+    """The setting in which a backbone, a trainer, a wrapper, a classifier or an aggregator is checked.
 
     Attributes:
         composition: any helpers that the plugin needs, followed by the plugin itself.
@@ -45,14 +45,14 @@ class Trial:
         self.sample = samples.ordinary(images=bool(self.branches))
 
     def new_engine(self) -> Engine:
-        return Engine(self.composition, self.branches, self.hardware, seed=0)
+        return Engine(self.composition, self.branches, self.hardware, seed=0, total_classes=len(samples.CLASS_NAMES))
 
     def learn_session(self, engine: Engine, inputs: Inputs, labels: list[int]) -> None:
         if engine.sessions == 0:
             with _empty_cache():
-                engine.train(inputs, labels)
+                engine.train(inputs, labels, samples.CLASS_NAMES[: max(labels) + 1])
         if engine.classifiers:
-            engine.learn(engine.encode(inputs, cache=False), labels)
+            engine.learn(engine.encode(inputs, cache=False), labels, samples.CLASS_NAMES)
         else:
             engine.sessions += 1
 
@@ -102,6 +102,8 @@ def _helpers_of(member: Member[Any]) -> list[Member[Any]]:
     plugin = member.plugin
     if isinstance(plugin, Trainer):
         return [_helper(plugin.check_backbone)]
+    if isinstance(plugin, Wrapper):
+        return [_helper(defaults.CHECK_BACKBONE)]
     if isinstance(plugin, Classifier) and plugin.needs:
         return [_helper(defaults.CHECK_BACKBONE), _helper(defaults.CHECK_TRAINER)]
     return []

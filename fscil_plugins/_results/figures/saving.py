@@ -15,7 +15,7 @@ from ..._common.errors import listing
 from ..._common.files import replacing
 from ..collect import Report
 from ..sections import Section
-from . import comparisons, diagnostics
+from . import comparisons, diagnostics, training
 from .drawing import STYLE
 from .fonts import add_fallback_fonts
 
@@ -43,6 +43,11 @@ _SECTION_FIGURES = (
         comparisons.session_wise,
         "The accuracy on each session's own classes after the last session, beside the conventional metric.",
         once_per_dataset=True,
+    ),
+    _SectionFigure(
+        "training",
+        training.curves,
+        "Each epoch's loss, accuracy on its own batches and first learning rate, in each method's first run.",
     ),
     _SectionFigure(
         "logits",

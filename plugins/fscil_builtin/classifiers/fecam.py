@@ -26,6 +26,9 @@ class FeCam(Classifier):
     This is the few-shot form of Goswami et al. (2024), which takes the covariances of raw features, applies no Tukey
     transform and fixes the shrinkage. `calibrated=true` gives their C-FeCAM. Their released code takes correlations
     between the covariance's rows, whereas this head normalises the covariance as the FeCAM paper describes.
+
+    The defaults are theirs for ViT-B features, and may need tuning for others. On CIFAR-100 they set `alpha` to 0.75.
+    Their harmonic mean is of all older classes and the newest session, and so isn't our `harmonic`.
     """
 
     paper = "Goswami et al., 2023 (FeCAM); Goswami et al., 2024 (calibration)"

@@ -5,11 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fscil_plugins import Queries, Session, hookimpl, learned, option
+from fscil_plugins.training import ClassSampler
 
 from .._attention import attention_logits, initial_weights
 from .._maths import SMALLEST_DIVISOR
 from .._mean_classifier import MeanClassifier
-from .._random import ClassSampler, permutation
+from .._random import permutation
 
 _QUERIES_PER_CLASS = 5
 

@@ -6,9 +6,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
+from fscil_plugins.training import ClassSampler
 
 from .._maths import append, unit, without
-from .._random import ClassSampler, integers, linear_weights, normal
+from .._random import integers, linear_weights, normal
 
 _BATCH_SIZE = 256
 _MIN_BASE_EPOCHS = 10

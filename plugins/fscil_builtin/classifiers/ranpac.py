@@ -59,8 +59,10 @@ class RanPac(Classifier):
     `calibrated=true` gives the C-RanPAC of Goswami et al. (2024), which learns novel classes from vectors drawn from
     calibrated Gaussians, and scores by cosine.
 
-    It departs from the released code in two ways. The ridge is chosen once, on at most 4,000 base training images.
-    Calibration weights the base classes by cosine, as TEEN does, instead of by raw dot product.
+    It departs from the released code in three ways. The ridge is chosen once, on at most 4,000 base training images.
+    Calibration weights the base classes by cosine, as TEEN does, instead of by raw dot product. Without calibration
+    it scores by dot product, as RanPAC does, whereas the calibration paper's "RanPAC" rows score by cosine. So the gain
+    from `calibrated=true` includes that of the cosine.
     """
 
     paper = "McDonnell et al., 2023 (RanPAC); Goswami et al., 2024 (calibration)"

@@ -11,7 +11,8 @@ from ._calibration import calibrated_means
 class Teen(MeanClassifier):
     """Cosine nearest class mean, with novel prototypes moved towards the base prototypes that they resemble.
 
-    This is the paper's training-free head. The paper trains its backbone with the loss of the `cosine` trainer.
+    This is the paper's training-free head. The preset `teen` adds the authors' training, and their `alpha` for each
+    data set. The default is the one for CIFAR-100.
     """
 
     paper = "Wang et al., 2023 (TEEN)"

@@ -11,7 +11,11 @@ MD5 = "97eceeb196236b17998738112f37df78"
 
 
 class Cub200(Dataset):
-    """CUB-200-2011's birds, as 100 base classes and ten sessions of ten, by the standard lists."""
+    """CUB-200-2011's birds, as 100 base classes and ten sessions of ten, by the standard lists.
+
+    Test images are resized with the bicubic filter, which the pretrained backbones expect. The code of CEC, FACT, SAVC
+    and ALICE uses the bilinear one.
+    """
 
     paper = "Wah et al., 2011; the lists of Tao et al., 2020"
     source = f"It belongs in ROOT/CUB_200_2011, unpacked from {URL}."

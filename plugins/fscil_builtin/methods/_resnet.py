@@ -25,3 +25,15 @@ def split_before_last_stage(network: nn.Module) -> tuple[nn.Sequential, nn.Seque
 
 def _stage_names(network: nn.Module) -> list[str]:
     return [name for name, _ in network.named_children() if name.startswith("layer")]
+
+
+def freeze_first_stages(network: nn.Module, stages: int) -> nn.Module:
+    """Stop the gradients of a ResNet's stem and first stages, and return these layers.
+
+    Their batch-norm statistics stay as they are only while the caller keeps them in evaluation mode.
+    """
+    if stages == 0:
+        return nn.Sequential()
+    require_resnet(network)
+    frozen = network if stages >= len(_stage_names(network)) else split_before_stage(network, stages)[0]
+    return frozen.requires_grad_(False)

@@ -51,8 +51,8 @@ class Contrast(nn.Module):
         self.register_buffer("queue", unit(torch.randn(queue_length, embedding)))
         self.register_buffer("queued_labels", torch.full((queue_length,), _NO_LABEL))
 
-    def loss(self, network: nn.Module, head: Tensor, batch: CroppedBatch) -> Tensor:
-        """Return the loss of one batch, whose keys then join the queue. `head` has one row per joint label."""
+    def loss(self, network: nn.Module, head: Tensor, batch: CroppedBatch) -> tuple[Tensor, Tensor]:
+        """Return a batch's loss and logits. Its keys then join the queue. `head` has one row per joint label."""
         self._update_key_encoder(network)
         with torch.no_grad():
             keys = unit(self.key_encoder(batch.keys)).float()
@@ -65,7 +65,7 @@ class Contrast(nn.Module):
         )
 
         self._enqueue(keys, batch.labels)
-        return classification_loss + _GLOBAL_WEIGHT * global_loss + _LOCAL_WEIGHT * local_loss
+        return classification_loss + _GLOBAL_WEIGHT * global_loss + _LOCAL_WEIGHT * local_loss, logits
 
     @torch.no_grad()
     def _update_key_encoder(self, network: nn.Module) -> None:

@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 
 from fscil_plugins import Canvases, Images
-
-from ..trainers._colours import distort_colours
-from ..trainers._crops import crop_boxes, random_boxes, standard_view
+from fscil_plugins.training import crop_boxes, distort_colours, random_boxes, standard_view
 
 LOCAL_CROPS = 4
 

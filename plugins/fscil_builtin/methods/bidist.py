@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from fscil_plugins import Canvases, Images, Method, Queries, Session, hookimpl, learned, option
+from fscil_plugins.training import standard_view
 
 from .._maths import append, cosines, unit
-from .._random import permutation
-from ..trainers._crops import standard_view
+from .._random import integers, permutation
 from ..trainers.cosine import Cosine
 from ._bidist_loss import DistillationLogits, session_loss
 from ._bidist_mlps import apply_gate, apply_teacher_weighting, new_gate, new_teacher_weighting
@@ -31,8 +31,8 @@ class _CosineBranch:
     def logits(self, feature_maps: Tensor) -> Tensor:
         return self.scale * cosines(self.stage(feature_maps), self.weights)
 
-    def trainable_copy(self) -> "_CosineBranch":
-        stage = copy.deepcopy(self.stage).requires_grad_()
+    def trainable_copy(self, *, freeze_batch_norm: bool) -> "_CosineBranch":
+        stage = copy.deepcopy(self.stage).requires_grad_().train(not freeze_batch_norm)
         weights = self.weights.clone().requires_grad_()
         return _CosineBranch(stage, weights, self.scale)
 
@@ -60,9 +60,8 @@ class _SessionModel:
 class BiDist(Cosine, Method):
     """Mixes a frozen base branch and a novel branch distilled from two teachers. It stores one image per class.
 
-    The released code covers only miniImageNet, and this plugin departs from it in three ways. It keeps the last epoch,
-    instead of the best one on test data. Base classes have prototypes as their weights, as novel classes do. Later
-    sessions augment their images with crops and flips.
+    The released code has commands only for miniImageNet, and this plugin departs from it in two ways. It keeps the last
+    epoch, instead of the best one on test data. Later sessions augment their images with crops and flips.
     """
 
     paper = "Zhao et al., 2023 (BiDist)"
@@ -78,6 +77,9 @@ class BiDist(Cosine, Method):
     session_lr: float = option(1e-3, "The novel branch's learning rate in later sessions.", above=0, recipe=False)
     mlp_lr: float = option(
         0.01, "The learning rate of the gate and of the MLP that weights the two teachers.", above=0, recipe=False
+    )
+    freeze_batch_norm: bool = option(
+        False, "Keep the novel branch's batch-norm statistics, as the authors do on miniImageNet alone.", recipe=False
     )
 
     # The base branch has the backbone's own last stage and these class weights.
@@ -132,14 +134,14 @@ class BiDist(Cosine, Method):
             shared_layers=shared_layers,
             base=_CosineBranch(base_stage, self.frozen_weights, self.final_scale),
             previous=previous,
-            student=previous.trainable_copy(),
+            student=previous.trainable_copy(freeze_batch_norm=self.freeze_batch_norm),
             teacher_weighting=new_teacher_weighting(self._base_classes, session.generator),
             gate=new_gate(session.classes, session.generator),
         )
         shots = images.canvases().take(torch.arange(len(images), device=session.device))
         self._train_session(session, images, shots, model)
 
-        trained_stage = model.student.stage.requires_grad_(False)
+        trained_stage = model.student.stage.requires_grad_(False).eval()
         self.last_stage = trained_stage.state_dict()
         self.weights = model.student.weights.detach()
         self.gate = {name: layer.detach() for name, layer in model.gate.items()}
@@ -204,12 +206,12 @@ class BiDist(Cosine, Method):
         return Canvases(pixels, aspects), labels
 
     def _draw_replayed_classes(self, session: Session) -> Tensor:
-        """Draw the classes whose exemplars one step replays. Once there are novel ones, they get half of the room."""
+        """Draw the classes whose exemplars one step replays. Novel ones get half the room, with replacement."""
         earlier_novel_classes = session.known - self._base_classes
         if earlier_novel_classes == 0:
             return permutation(session.generator, self._base_classes)[:_EXEMPLARS_PER_STEP]
         half = _EXEMPLARS_PER_STEP // 2
-        novel = self._base_classes + permutation(session.generator, earlier_novel_classes)[:half]
+        novel = self._base_classes + integers(session.generator, earlier_novel_classes, half)
         base = permutation(session.generator, self._base_classes)[:half]
         return torch.cat([base, novel])
 

@@ -3,14 +3,14 @@ from typing import ClassVar
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
-from fscil_plugins import Canvases, Method, Queries, Training, hookimpl, learned, option
+from fscil_plugins import Method, Queries, Training, hookimpl, learned, option
+from fscil_plugins.training import Batch, ClassSampler, Stage, run_stage
 
 from .._attention import attention_logits, initial_weights
 from .._mean_classifier import MeanClassifier
-from .._random import ClassSampler, integers, permutation
-from ..trainers._loop import TrainingBatch, TrainingStage, run_stage
-from ..trainers._loop_trainer import MILESTONE_TOLERANCE
+from .._random import integers
 from ..trainers.cosine import Cosine
 
 _QUARTER_TURNS = (1, 2, 3)
@@ -18,6 +18,8 @@ _QUARTER_TURNS = (1, 2, 3)
 # The second stage has five equally long periods, and halves its learning rates after each.
 _RATE_PERIODS = 5
 _RATE_DECAY = 0.5
+
+_AUTHORS_META_EPOCHS = 100
 
 
 def with_rotated_classes(images: Tensor, quarter_turns: Tensor) -> Tensor:
@@ -30,8 +32,8 @@ def with_rotated_classes(images: Tensor, quarter_turns: Tensor) -> Tensor:
     return torch.cat([images, rotations[quarter_turns - 1, classes]])
 
 
-def episode_loss(attention: dict[str, Tensor], features: Tensor) -> Tensor:
-    """Return the loss on features `[classes, images, D]`, taking each class's first image as its prototype."""
+def episode_logits(attention: dict[str, Tensor], features: Tensor) -> tuple[Tensor, Tensor]:
+    """Return logits and targets for features `[classes, images, D]`. Each class's first image is its prototype."""
     classes, images_per_class, _ = features.shape
     targets = torch.arange(classes, device=features.device).repeat_interleave(images_per_class - 1)
     # The attention expands norms into terms that nearly cancel, for which bfloat16 is too coarse.
@@ -39,20 +41,16 @@ def episode_loss(attention: dict[str, Tensor], features: Tensor) -> Tensor:
         features = features.float()
         prototypes = features[:, 0]
         queries = features[:, 1:].flatten(0, 1)
-        return F.cross_entropy(attention_logits(attention, prototypes, queries), targets)
-
-
-def _second_stage_rate_factor(fraction_done: float) -> float:
-    finished_periods = int(_RATE_PERIODS * fraction_done + MILESTONE_TOLERANCE)
-    return _RATE_DECAY**finished_periods
+        return attention_logits(attention, prototypes, queries), targets
 
 
 class Cec(Cosine, Method, MeanClassifier):
     """Cosine training, then pseudo-incremental training of the encoder and of an attention over the prototypes.
 
     As in the released code, the second stage keeps batch norm frozen and has no dropout. It departs from that code in
-    two ways. Both stages keep their last epoch, instead of the best one on test data. Augmentation continues after the
-    second stage's first epoch.
+    three ways. Both stages keep their last epoch, instead of the best one on test data. Augmentation continues after
+    the second stage's first epoch. On CUB-200 the preset's first learning rate is 0.01, since the authors' 0.1 would
+    undo the ImageNet start.
     """
 
     paper = "Zhang et al., 2021 (CEC)"
@@ -61,7 +59,9 @@ class Cec(Cosine, Method, MeanClassifier):
     exports = ()  # The second stage moves the features away from the first stage's head.
 
     meta_epochs: int | None = option(
-        None, "The number of epochs in the second stage. The default is the number in the first stage.", least=1
+        None,
+        "The number of epochs in the second stage. The default is the first stage's number, or 100 if that is 0.",
+        least=1,
     )
     episodes: int = option(50, "The number of episodes per epoch of the second stage.", least=1)
     ways: int = option(15, "The number of real classes per episode. Each of them gets a rotated copy.", least=1)
@@ -75,7 +75,7 @@ class Cec(Cosine, Method, MeanClassifier):
 
     attention: dict[str, Tensor] = learned()
 
-    def _train_pseudo_incrementally(self, training: Training, canvases: Canvases) -> None:
+    def _train_pseudo_incrementally(self, training: Training) -> None:
         """Run the second stage, in whose episodes rotated copies of base classes act as novel classes."""
         generator = training.generator
         sampler = ClassSampler(training.labels)
@@ -83,36 +83,39 @@ class Cec(Cosine, Method, MeanClassifier):
         images_per_class = 1 + self.queries
         attention = nn.ParameterDict(initial_weights(training.dimensions, generator))
 
-        def draw_episode() -> Tensor:
-            classes = permutation(generator, training.classes)[:ways]
-            return sampler.distinct_rows(classes, images_per_class, generator).flatten()
-
-        def loss(batch: TrainingBatch) -> Tensor:
-            images = self.augment(training, batch.canvases).unflatten(0, (ways, images_per_class))
+        def loss(batch: Batch) -> Tensor:
+            images = batch.view().unflatten(0, (ways, images_per_class))
             quarter_turns = 1 + integers(generator, len(_QUARTER_TURNS), ways)
             images = with_rotated_classes(images, quarter_turns).flatten(0, 1)
             features = training.network(images.contiguous(memory_format=torch.channels_last))
-            return episode_loss(dict(attention), features.unflatten(0, (2 * ways, images_per_class)))
+            logits, targets = episode_logits(dict(attention), features.unflatten(0, (2 * ways, images_per_class)))
+            batch.record_accuracy(logits, targets)
+            return F.cross_entropy(logits, targets)
 
         encoder_group = {"params": training.network.parameters(), "lr": self.encoder_lr}
         attention_group = {"params": attention.parameters(), "lr": self.attention_lr}
-        stage = TrainingStage(
+        optimiser = self.new_optimiser([encoder_group, attention_group])
+        epochs = self.meta_epochs or self.epochs or _AUTHORS_META_EPOCHS
+        stage = Stage(
             name="pseudo-incremental",
             modules=nn.ModuleList([training.network, attention]),
-            optimiser=self.new_optimiser([encoder_group, attention_group]),
-            epochs=self.meta_epochs or self.epochs,
-            rate_factor=_second_stage_rate_factor,
-            draw_batches=lambda: [draw_episode() for _ in range(self.episodes)],
+            optimiser=optimiser,
+            epochs=epochs,
+            batches=lambda: [
+                sampler.episode(ways, images_per_class, generator).flatten() for _ in range(self.episodes)
+            ],
             loss=loss,
+            schedule=LambdaLR(optimiser, lambda epoch: _RATE_DECAY ** (_RATE_PERIODS * epoch // epochs)),
+            augmentation=self.augment,
             train_mode=False,
         )
-        run_stage(training, canvases, stage)
+        run_stage(training, stage)
         self.attention = {name: weight.detach() for name, weight in attention.items()}
 
     @hookimpl
     def train_base(self, training: Training) -> None:
-        canvases = self.train_cosine(training)
-        self._train_pseudo_incrementally(training, canvases)
+        super().train_base(training)
+        self._train_pseudo_incrementally(training)
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:

@@ -6,12 +6,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fscil_plugins import Method, Queries, Training, hookimpl, learned, option
+from fscil_plugins.training import Batch, LoopTrainer
 
 from .._maths import cosines, unit
 from .._mean_classifier import MeanClassifier
 from .._random import permutation, symmetric_beta, uniform
-from ..trainers._loop import TrainingBatch
-from ..trainers._loop_trainer import LoopTrainer
 from ._resnet import require_resnet, split_before_stage
 
 _LOGIT_SCALE = 16
@@ -61,9 +60,11 @@ def log_probabilities(features: Tensor, prototypes: Tensor, virtual_prototypes: 
 class Fact(LoopTrainer, Method, MeanClassifier):
     """Reserves room for future classes with virtual prototypes, and infers through them.
 
-    It departs from the released code in three ways. It keeps the last epoch, instead of the best one on test data. All
+    It departs from the released code in five ways. It keeps the last epoch, instead of the best one on test data. All
     four losses use the trainable virtual prototypes, whereas the second loss there uses a frozen copy. Inference
-    normalises the prototypes along their features, instead of across the classes.
+    normalises the prototypes along their features, instead of across the classes. The base session is tested with
+    prototypes, whereas the authors report the better of those and the trained head, which is a choice on test data. One
+    pass of the real images serves two losses, which saves time, so mixtures weigh more in the batch-norm statistics.
     """
 
     paper = "Zhou et al., 2022 (FACT)"
@@ -109,9 +110,10 @@ class Fact(LoopTrainer, Method, MeanClassifier):
         def logits_of(feature_maps: Tensor) -> Tensor:
             return _LOGIT_SCALE * cosines(late_layers(feature_maps), head.weight).float()
 
-        def loss(batch: TrainingBatch) -> Tensor:
-            feature_maps = early_layers(self.augment(training, batch.canvases))
+        def loss(batch: Batch) -> Tensor:
+            feature_maps = early_layers(batch.view())
             logits = logits_of(feature_maps)
+            batch.record_accuracy(logits[:, :base_classes])
             total = F.cross_entropy(logits[:, :base_classes], batch.labels)
             if batch.fraction_done < self.start:
                 return total

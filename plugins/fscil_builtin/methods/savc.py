@@ -4,10 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from fscil_plugins import FscilError, Images, Method, Queries, Session, Training, hookimpl, learned, option
+from fscil_plugins.training import Batch, LoopTrainer
 
 from .._maths import append, unit
-from ..trainers._loop import TrainingBatch
-from ..trainers._loop_trainer import LoopTrainer
 from ._resnet import require_resnet, split_before_last_stage
 from ._savc_contrast import LOGIT_SCALE, Contrast
 from ._savc_views import MultiCrop, fantasise
@@ -37,9 +36,10 @@ class Savc(LoopTrainer, Method):
 
     An image's features are those of all its views side by side, so they are cached like any other features.
 
-    It departs from the released code in three ways. It keeps the last epoch, instead of the best one on test data.
+    It departs from the released code in four ways. It keeps the last epoch, instead of the best one on test data.
     Each local crop is paired with the key of its own transform, whereas a reshape there mixes them up. Colour jitter is
-    the same as in `alice`.
+    the same as in `alice`. Fine-tuning moves the key encoder and queues keys in every step, as base training does. The
+    released code queues only the last step's, and its update of the key encoder has no effect.
     """
 
     paper = "Song et al., 2023 (SAVC)"
@@ -135,7 +135,8 @@ class Savc(LoopTrainer, Method):
             head = torch.cat([self.prototypes, new_prototypes]).view(-1, dimensions)
             crops = self._multi_crop.draw(images, shots, session.labels, session.generator)
             optimiser.zero_grad()
-            contrast.loss(network, head, crops).backward()
+            loss, _ = contrast.loss(network, head, crops)
+            loss.backward()
             optimiser.step()
 
         self.network = network.state_dict()
@@ -151,9 +152,11 @@ class Savc(LoopTrainer, Method):
         head = nn.Linear(training.dimensions, training.classes * self.views, bias=False, device=training.device)
         contrast = self._new_contrast(training.network, training.dimensions, training.device)
 
-        def loss(batch: TrainingBatch) -> Tensor:
+        def loss(batch: Batch) -> Tensor:
             crops = self._multi_crop.draw(training.images, batch.canvases, batch.labels, training.generator)
-            return contrast.loss(training.network, head.weight, crops)
+            total, logits = contrast.loss(training.network, head.weight, crops)
+            batch.record_accuracy(logits, crops.labels)
+            return total
 
         self.fit(training, nn.ModuleList([head, contrast]), loss)
         self.contrast = contrast.state_dict()

@@ -14,6 +14,8 @@ _DIGEST_LENGTH = 8
 # These entries of a session describe it, and are not metrics.
 _NOT_METRICS = ("session", "classes")
 
+_FIGURES_OF_AN_EPOCH = ("loss", "accuracy", "learning_rate")
+
 
 def _folder_name(plugins: str, config_text: str) -> str:
     """Name a folder after the plugins, with a digest that tells different configurations of them apart."""
@@ -33,10 +35,20 @@ def _write_run(folder: Path, run: Mapping[str, Any], config_text: str, prefix: s
                     writer.add_scalar(f"{prefix}sessions/{metric}", value, session["session"])
         for metric, value in run["final"].items():
             writer.add_scalar(f"{prefix}final/{metric}", value)
+        for trainer, curve in run.get("training", {}).items():
+            for row in curve:
+                for figure in _FIGURES_OF_AN_EPOCH:
+                    if row[figure] is not None:
+                        writer.add_scalar(
+                            f"{prefix}training/{trainer}/{row['stage']}/{figure}", row[figure], row["epoch"]
+                        )
 
 
 class TensorBoard(Observer):
-    """Writes each run's metrics by session for TensorBoard. It needs the extra `tensorboard`."""
+    """Writes each run's metrics by session, and its training curves, for TensorBoard.
+
+    It needs the extra `tensorboard`.
+    """
 
     folder: Path = option(Path("runs"), "TensorBoard's log directory.")
 

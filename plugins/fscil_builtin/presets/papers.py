@@ -24,6 +24,7 @@ _ALICE_PRETRAINED = {"alice.batch_size": 512, "alice.lr": 0.001, "alice.mixes": 
 _ALICE_FROM_SCRATCH = _FROM_SCRATCH | {"resnet18.stem": "small"}
 _ALICE_DATASETS: dict[str, Mapping[str, Any]] = {
     "cifar100": _ALICE_FROM_SCRATCH,
+    "cub200": {**_ALICE_PRETRAINED, "alice.reserved": 100},
     "miniimagenet": {
         **_ALICE_FROM_SCRATCH,
         "alice.batch_size": 64,

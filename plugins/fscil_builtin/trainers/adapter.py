@@ -48,6 +48,7 @@ class Adapter(Cosine):
     lr: float = 0.01
     nesterov: bool = False
     schedule: Literal["steps", "cosine"] = "cosine"
+    scale: float = 1.0
     learn_scale: bool = True
     width: int = option(64, "The width of each adapter's bottleneck.", least=1)
 

@@ -2,16 +2,13 @@ from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
 from fscil_plugins import Canvases, FscilError, Training, hookimpl, option
+from fscil_plugins.training import Batch, LoopTrainer, distort_colours, resized_crop
 
 from .._maths import cosines
 from .._random import permutation, symmetric_beta
-from ._colours import distort_colours
-from ._crops import resized_crop
-from ._loop import TrainingBatch
-from ._loop_trainer import LoopTrainer
 
 _VIEWS = 2
 _CROP_AREA_RANGE = (0.2, 1.0)
@@ -39,15 +36,6 @@ def pair_labels(first: Tensor, second: Tensor, classes: int) -> Tensor:
     return classes + pairs_with_lower_class + (high - low - 1)
 
 
-def _draw_views(training: Training, canvases: Canvases) -> Tensor:
-    """Return two independently augmented views of each image, `[2, N, 3, H, W]`."""
-    views = []
-    for _ in range(_VIEWS):
-        crops = resized_crop(canvases, training.images.preprocessing.size, training.generator, _CROP_AREA_RANGE)
-        views.append(training.images.normalise(distort_colours(crops, training.generator)))
-    return torch.stack(views)
-
-
 def _mix_classes(training: Training, views: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Mix each image with a random partner. Return the mixtures, their pair labels, and which pairs differ in class.
 
@@ -64,9 +52,10 @@ def _mix_classes(training: Training, views: Tensor, labels: Tensor) -> tuple[Ten
 class Alice(LoopTrainer):
     """CosFace through a projection head, on two views of each image and on mixed classes. Follow it with `ncm`.
 
-    It departs from the released code in three ways. It keeps the last epoch, instead of the best one on test data.
+    It departs from the released code in four ways. It keeps the last epoch, instead of the best one on test data.
     Images are normalised and tested as the benchmark prescribes. Colour jitter has a fixed order and turns the hue in
-    the YIQ colour space.
+    the YIQ colour space. From scratch, it takes the backbone's own initial weights, as every trainer here does, whereas
+    the authors keep torch's default.
     """
 
     paper = "Peng et al., 2022 (ALICE)"
@@ -78,6 +67,9 @@ class Alice(LoopTrainer):
     projection: int = option(2048, "The width of the projection head.", least=1)
     mixes: int = option(4, "How many times a batch is mixed with itself into new classes. 0 turns mixing off.", least=0)
     reserved: int = option(120, "The number of rows of the head that are reserved for future classes.", least=0)
+
+    def augment(self, canvases: Canvases, side: int, generator: Generator) -> Tensor:
+        return distort_colours(resized_crop(canvases, side, generator, _CROP_AREA_RANGE), generator)
 
     def _new_projector(self, training: Training) -> nn.Module:
         with training.device:
@@ -97,9 +89,9 @@ class Alice(LoopTrainer):
         nn.init.xavier_uniform_(head.weight)
         return head
 
-    def _views_with_mixtures(self, training: Training, batch: TrainingBatch) -> tuple[Tensor, Tensor]:
+    def _views_with_mixtures(self, training: Training, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the images `[2, N, 3, H, W]`, with the mixtures after the real ones, and their labels `[N]`."""
-        views = _draw_views(training, batch.canvases)
+        views = torch.stack(batch.views(_VIEWS))
         if self.mixes == 0:
             return views, batch.labels
         mixes = [_mix_classes(training, views, batch.labels) for _ in range(self.mixes)]
@@ -115,13 +107,14 @@ class Alice(LoopTrainer):
         projector = self._new_projector(training)
         head = self._new_head(training)
 
-        def loss(batch: TrainingBatch) -> Tensor:
+        def loss(batch: Batch) -> Tensor:
             views, labels = self._views_with_mixtures(training, batch)
             projections = []
             for view in views:
                 features = training.network(view.contiguous(memory_format=torch.channels_last))
                 projections.append(projector(features))
             similarities = cosines(torch.cat(projections), head.weight)
+            batch.record_accuracy(similarities[: len(batch.labels), : training.classes])
             return cosface_loss(similarities, labels.repeat(_VIEWS), self.scale, self.margin)
 
         self.fit(training, nn.ModuleList([projector, head]), loss)

@@ -2,9 +2,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fscil_plugins import Training, hookimpl, learned, option
-
-from ._loop import TrainingBatch
-from ._loop_trainer import LoopTrainer
+from fscil_plugins.training import Batch, LoopTrainer
 
 
 class CrossEntropy(LoopTrainer):
@@ -31,9 +29,10 @@ class CrossEntropy(LoopTrainer):
         head = nn.Linear(training.dimensions, training.classes, bias=False, device=training.device)
         network = self.fixed_shape_network(training)
 
-        def loss(batch: TrainingBatch) -> Tensor:
-            features = network(self.augment(training, batch.canvases))
-            return F.cross_entropy(head(features), batch.labels, label_smoothing=self.label_smoothing)
+        def loss(batch: Batch) -> Tensor:
+            logits = head(network(batch.view()))
+            batch.record_accuracy(logits)
+            return F.cross_entropy(logits, batch.labels, label_smoothing=self.label_smoothing)
 
         self.fit(training, head, loss)
         self.head = head.weight.detach()

@@ -5,16 +5,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fscil_plugins import Canvases, Training, hookimpl, learned, option
+from fscil_plugins import Training, hookimpl, learned, option
+from fscil_plugins.training import Batch, LoopTrainer
 
 from .._maths import cosines, unit
 from .._random import linear_weights
-from ._loop import TrainingBatch
-from ._loop_trainer import LoopTrainer
 
 
 class Cosine(LoopTrainer):
-    """Cross-entropy on scaled cosines: the field's "decoupled cosine" baseline, and CEC's first stage."""
+    """Cross-entropy on scaled cosines: the field's "decoupled cosine" baseline, and CEC's first stage.
+
+    After a trainer that exports a head, such as `checkpoint`, it starts from that head.
+    """
 
     paper = "Zhang et al., 2021 (CEC)"
     exports: ClassVar[Collection[str]] = ("head",)
@@ -25,21 +27,18 @@ class Cosine(LoopTrainer):
     head: Tensor = learned()
     final_scale: Tensor = learned()
 
-    def train_cosine(self, training: Training) -> Canvases:
-        """Train the network and a cosine head. Return the decoded images for a further stage."""
-        weights = nn.Parameter(linear_weights(training.generator, training.classes, training.dimensions))
+    @hookimpl
+    def train_base(self, training: Training) -> None:
+        random_weights = linear_weights(training.generator, training.classes, training.dimensions)
+        weights = nn.Parameter(training.exports.get("head", random_weights).clone())
         scale = nn.Parameter(torch.tensor(self.scale, device=training.device), requires_grad=self.learn_scale)
         network = self.fixed_shape_network(training)
 
-        def loss(batch: TrainingBatch) -> Tensor:
-            features = network(self.augment(training, batch.canvases))
-            return F.cross_entropy(scale * cosines(features, weights), batch.labels)
+        def loss(batch: Batch) -> Tensor:
+            logits = scale * cosines(network(batch.view()), weights)
+            batch.record_accuracy(logits)
+            return F.cross_entropy(logits, batch.labels)
 
-        canvases = self.fit(training, nn.ParameterList([weights, scale]), loss)
+        self.fit(training, nn.ParameterList([weights, scale]), loss)
         self.head = unit(weights.detach())
         self.final_scale = scale.detach()
-        return canvases
-
-    @hookimpl
-    def train_base(self, training: Training) -> None:
-        self.train_cosine(training)

@@ -70,13 +70,14 @@ def session_losses(monkeypatch):
 
 
 def after_one_session(**options):
-    model = fit_base("bidist", session_steps=30, **options)
+    model = fit_base("bidist", **{"session_steps": 30, "freeze_batch_norm": True} | options)
     model.add(FIRST_SESSION)
     return model
 
 
-def test_later_sessions_learn_their_classes_and_keep_the_earlier_ones():
-    model = after_one_session()
+@pytest.mark.parametrize("freeze", [False, True])
+def test_later_sessions_learn_their_classes_and_keep_the_earlier_ones(freeze):
+    model = after_one_session(freeze_batch_norm=freeze)
     model.add(SECOND_SESSION)
     for classes in (BASE, FIRST_SESSION, SECOND_SESSION):
         assert accuracy_on_new_patches(model, classes) >= 0.7
@@ -108,3 +109,26 @@ def test_prediction_uses_the_trained_novel_branch():
     shots = FIRST_SESSION["yellow"]
     difference = logits(after_one_session(), shots) - logits(after_one_session(session_lr=FROZEN), shots)
     assert difference.abs().max() > 0.005
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_the_novel_branch_updates_its_batch_norm_unless_that_is_frozen(freeze):
+    model = after_one_session(session_lr=FROZEN, freeze_batch_norm=freeze)
+    _, base_stage = split_before_last_stage(engine_of(model).networks[0].module)
+    name = next(name for name in base_stage.state_dict() if name.endswith("running_mean"))
+    assert torch.equal(first_classifier(model).last_stage[name], base_stage.state_dict()[name]) == freeze
+
+
+def test_a_step_replays_25_novel_exemplars_however_few_there_are(monkeypatch):
+    model = after_one_session()
+    replayed = []
+
+    def record(logits, labels, *arguments, shots, **keywords):
+        replayed.append(labels[shots:].tolist())
+        return session_loss(logits, labels, *arguments, shots=shots, **keywords)
+
+    monkeypatch.setattr(bidist, "session_loss", record)
+    model.add(SECOND_SESSION)
+    assert sorted(replayed[0][:4]) == [0, 1, 2, 3]
+    assert len(replayed[0][4:]) == 25
+    assert set(replayed[0][4:]) == {4, 5}

@@ -1,9 +1,9 @@
 import torch
 from torch import tensor
 
-from builtin.references import assert_near, cross_entropy
+from builtin.references import assert_near
 from fscil_builtin._attention import initial_weights
-from fscil_builtin.methods.cec import episode_loss, with_rotated_classes
+from fscil_builtin.methods.cec import episode_logits, with_rotated_classes
 
 
 def test_each_class_is_turned_by_its_own_angle():
@@ -19,4 +19,6 @@ def test_an_episode_scores_its_queries_against_the_first_image_of_each_class(gen
     attention = initial_weights(3, generator)
     attention["output"].zero_()  # What remains is the cosine of centred features.
     features = tensor([[[1.0, 0, -1], [1, 0, -1]], [[0, 1, -1], [1, -1, 0]]])
-    assert_near(episode_loss(attention, features), (cross_entropy([16, 8], 0) + cross_entropy([8, -8], 1)) / 2)
+    logits, targets = episode_logits(attention, features)
+    assert_near(logits, [[16, 8], [8, -8]])
+    assert targets.tolist() == [0, 1]

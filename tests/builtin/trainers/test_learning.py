@@ -1,7 +1,5 @@
 """What the trainers and methods learn in the base session, and which networks they can train."""
 
-import re
-
 import pytest
 import torch
 
@@ -14,16 +12,14 @@ TRAINERS = ["ce", "cosine", "alice"]
 METHODS = ["cec", "fact", "savc", "bidist"]
 
 
-def logged_losses(log):
-    return [float(re.search(r"loss ([\d.]+)", line)[1]) for line in log if line.startswith("Epoch")]
-
-
 @pytest.mark.parametrize("name", TRAINERS + METHODS)
-def test_each_trainer_learns_real_digits(name, log, cache):
+def test_each_trainer_learns_real_digits(name, cache):
     options = {f"{name}.epochs": 6, f"{name}.lr": 0.02, f"{name}.auto_augment": False}
     result = short_run(name, "np" if name in TRAINERS else "", options=options)["runs"][0]
 
-    losses = logged_losses(log)
+    curve = result["training"][name]
+    losses = [row["loss"] for row in curve]
+    assert curve[5]["accuracy"] > curve[0]["accuracy"]
     early_epoch = 1 if name == "savc" else 0  # SAVC's loss rises while its queue fills.
     assert losses[5] < losses[early_epoch]
     assert result["sessions"][0]["accuracy"] > 50  # Chance is 25.

@@ -3,11 +3,7 @@ import torch
 from torchvision.transforms import v2
 
 from builtin.short_trainings import short_run
-from fscil_builtin.trainers import _loop_trainer
-from fscil_builtin.trainers._auto_augment import auto_augment
-
-# No byte divided by 255 has this value, so it marks the square that Cutout paints.
-CUTOUT_GREY = 0.5
+from fscil_plugins.training import _loop_trainer, auto_augment
 
 
 def augmented_and_expected(side, policy_name, generator):
@@ -30,12 +26,14 @@ def test_larger_images_get_the_imagenet_policy_and_no_cutout(generator):
 
 def test_cifar_sized_images_get_the_cifar_policy_outside_the_cutout(generator):
     augmented, expected = augmented_and_expected(32, "cifar10", generator)
-    is_kept = augmented != CUTOUT_GREY
+    is_kept = augmented != 0
+    assert is_kept.float().mean() > 0.5
     torch.testing.assert_close(augmented[is_kept], expected[is_kept])
 
 
-def test_cutout_paints_one_square_of_half_the_side_anywhere_in_each_image(generator):
-    is_painted = (auto_augment(torch.zeros(200, 3, 32, 32), generator) == CUTOUT_GREY).all(1)
+def test_cutout_paints_a_black_square_of_half_the_side_anywhere_in_each_image(generator, monkeypatch):
+    monkeypatch.setattr(v2, "AutoAugment", lambda *_, **__: lambda images: images)
+    is_painted = (auto_augment(torch.ones(200, 3, 32, 32), generator) == 0).all(1)
     heights = is_painted.any(2).sum(1)
     widths = is_painted.any(1).sum(1)
     assert torch.equal(is_painted.sum((1, 2)), heights * widths)

@@ -3,14 +3,13 @@
 import torch
 from torch import Generator, Tensor
 
-from .._random import uniform
 from ._crops import CIFAR_SIDE
+from ._draws import uniform
 
 # torchvision draws one sub-policy per call. The batch, which is in random order, is split into this many calls.
 _GROUPS = 16
 
 _GREY_BYTE = 128
-_CUTOUT_GREY = 0.5
 _CUTOUT_SHARE_OF_SIDE = 0.5
 
 
@@ -33,7 +32,7 @@ def _apply_policy(images: Tensor, name: str) -> Tensor:
 
 
 def _cutout(images: Tensor, generator: Generator) -> Tensor:
-    """Paint a grey square at a random position of each image. The square may reach over the edge."""
+    """Paint a black square at a random position of each image. The square may reach over the edge."""
     side = images.shape[-1]
     reach = _CUTOUT_SHARE_OF_SIDE * side / 2
     centre_rows, centre_columns = uniform(generator, 2, len(images), 1, high=side)
@@ -41,4 +40,4 @@ def _cutout(images: Tensor, generator: Generator) -> Tensor:
     in_rows = (positions - centre_rows).abs() < reach
     in_columns = (positions - centre_columns).abs() < reach
     in_square = in_rows[:, None, :, None] & in_columns[:, None, None, :]
-    return images.masked_fill(in_square, _CUTOUT_GREY)
+    return images.masked_fill(in_square, 0.0)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from .._random import coin_flips, uniform
+from ._draws import coin_flips, uniform
 
 _JITTER_PROBABILITY = 0.8
 _GREYSCALE_PROBABILITY = 0.2
@@ -13,9 +13,6 @@ _GREYSCALE_PROBABILITY = 0.2
 # Brightness, contrast and saturation are each multiplied by a factor in this range.
 _MIN_FACTOR = 0.6
 _MAX_FACTOR = 1.4
-
-# The hue turns by at most a tenth of the circle.
-_MAX_HUE_ANGLE = 0.2 * math.pi
 
 # In the YIQ colour space, Y is the luma, and the hue is the angle in the plane of I and Q.
 _RGB_TO_Y = (0.299, 0.587, 0.114)
@@ -25,26 +22,26 @@ _IQ_TO_RGB = ((0.956, 0.621), (-0.272, -0.647), (-1.106, 1.703))
 
 
 def distort_colours(images: Tensor, generator: Generator) -> Tensor:
-    """Jitter the colours of some images, and then turn some images grey."""
+    """Apply SimCLR's distortion: jitter the colours and the hue of 80% of the images, and then turn 20% grey."""
     count = len(images)
-    jittered = _jitter(images, generator)
+    jittered = jitter_colours(images, generator)
     is_jittered = coin_flips(generator, _JITTER_PROBABILITY, count, 1, 1, 1)
     images = torch.where(is_jittered, jittered, images)
     is_grey = coin_flips(generator, _GREYSCALE_PROBABILITY, count, 1, 1, 1)
     return torch.where(is_grey, _grey(images), images)
 
 
-def _jitter(images: Tensor, generator: Generator) -> Tensor:
-    """Act like torchvision's `ColorJitter(0.4, 0.4, 0.4, 0.1)`, but in a fixed order and with the hue in YIQ."""
+def jitter_colours(images: Tensor, generator: Generator, hue: float = 0.1) -> Tensor:
+    """Act like torchvision's `ColorJitter(0.4, 0.4, 0.4, hue)`, but in a fixed order and with the hue in YIQ."""
     count = len(images)
     brightness, contrast, saturation = uniform(generator, 3, count, 1, 1, 1, low=_MIN_FACTOR, high=_MAX_FACTOR)
-    hue_angles = uniform(generator, count, 1, 1, low=-_MAX_HUE_ANGLE, high=_MAX_HUE_ANGLE)
+    hue_angles = uniform(generator, count, 1, 1, low=-hue * math.tau, high=hue * math.tau)
 
     images = (images * brightness).clamp(0, 1)
     mean_grey = _grey(images).mean((2, 3), keepdim=True)
     images = mean_grey.lerp(images, contrast).clamp(0, 1)
     images = _grey(images).lerp(images, saturation).clamp(0, 1)
-    return _turn_hue(images, hue_angles).clamp(0, 1)
+    return _turn_hue(images, hue_angles).clamp(0, 1) if hue else images
 
 
 def _turn_hue(images: Tensor, angles: Tensor) -> Tensor:

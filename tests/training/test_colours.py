@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from fscil_builtin.trainers._colours import distort_colours
+from fscil_plugins.training import distort_colours
 
 COPIES = 4000
 RGB_TO_YIQ = torch.tensor([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])

@@ -5,10 +5,10 @@ import torch
 from torch import nn
 
 from builtin.short_trainings import short_run
-from fscil_builtin.trainers import _loop
 from fscil_builtin.trainers.ce import CrossEntropy
 from fscil_plugins import FscilError
 from fscil_plugins._data import images
+from fscil_plugins.training import _loop
 from helpers import kill_when, runs_of
 
 
@@ -25,6 +25,10 @@ def convolution_types():
         yield types
 
 
+def rates_of(result):
+    return [row["learning_rate"] for row in result["runs"][0]["training"]["ce"]]
+
+
 def switch_to_an_empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("FSCIL_CACHE", str(tmp_path / "other cache"))
 
@@ -39,21 +43,29 @@ def test_the_cosine_schedule_has_half_the_rate_at_half_time():
     assert CrossEntropy(schedule="cosine").rate_factor(0.5) == pytest.approx(0.5)
 
 
-def test_each_epoch_trains_at_its_scheduled_rate(folder, cache, monkeypatch):
-    rates = []
+def test_each_epoch_trains_at_its_scheduled_rate(folder, cache):
+    result = short_run("ce", "np", folder, {"ce.epochs": 5, "ce.lr": 0.2}, base_shots=2)
+    assert rates_of(result) == pytest.approx([0.2, 0.2, 0.2, 0.02, 0.002])
 
-    def record_rate(training, canvases, stage, epoch):
-        rates.append(stage.optimiser.param_groups[0]["lr"])
-        return 0.0
 
-    monkeypatch.setattr(_loop, "_run_epoch", record_rate)
-    short_run("ce", "np", folder, {"ce.epochs": 5, "ce.lr": 0.2})
-    assert rates == pytest.approx([0.2, 0.2, 0.2, 0.02, 0.002])
+def test_a_warm_up_rises_step_by_step_and_an_early_stop_keeps_the_schedule(folder, cache):
+    options = {"ce.epochs": 100, "ce.stop_after": 4, "ce.lr": 0.01, "ce.warmup_steps": 4, "ce.batch_size": 4}
+    result = short_run("ce", "np", folder, options, base_shots=2)  # An epoch has two steps.
+    assert rates_of(result) == pytest.approx([0.001, 0.0055, 0.01, 0.01])
 
 
 @pytest.mark.parametrize(
     ("name", "precision"),
-    [("ce", "fp32"), ("ce", "bf16"), ("alice", "bf16"), ("cec", "bf16"), ("fact", "bf16"), ("savc", "bf16")],
+    [
+        ("ce", "fp32"),
+        ("ce", "bf16"),
+        ("alice", "bf16"),
+        ("cec", "bf16"),
+        ("fact", "bf16"),
+        ("savc", "bf16"),
+        ("nc-fscil", "bf16"),
+        ("cfscil", "bf16"),
+    ],
 )
 def test_training_and_encoding_compute_in_the_chosen_precision(name, precision, folder, cache, convolution_types):
     options = {f"{name}.epochs": 1, "resnet20.size": 8}
@@ -66,9 +78,11 @@ def test_training_and_encoding_compute_in_the_chosen_precision(name, precision, 
 
 
 @pytest.mark.slow
-def test_a_killed_training_resumes_to_the_same_result(fscil, folder, cache, monkeypatch, tmp_path):
+@pytest.mark.parametrize("optimiser", ["sgd", "adamw"])
+def test_a_killed_training_resumes_to_the_same_weights(optimiser, fscil, folder, cache, monkeypatch, tmp_path):
     arguments = ["run", "--plugins", "resnet20,ce,np", "--dataset", folder, "--base", 4, "--ways", 2, "--json"]
     arguments += ["--set", "ce.epochs=12", "--set", "resnet20.size=16", "--device", "cpu"]
+    arguments += ["--set", f"ce.optimiser={optimiser}", "--set", "ce.lr=0.01", "--set", "ce.warmup_steps=6"]
     kill_when(lambda: list(cache.glob("trained/*.checkpoints/base.safetensors")), *arguments)
 
     resumed = fscil(*arguments)
@@ -77,6 +91,8 @@ def test_a_killed_training_resumes_to_the_same_result(fscil, folder, cache, monk
 
     switch_to_an_empty_cache(monkeypatch, tmp_path)
     assert runs_of(resumed.json) == runs_of(fscil(*arguments).json)
+    (first,), (second,) = (folder.glob("trained/*.safetensors") for folder in (cache, tmp_path / "other cache"))
+    assert first.read_bytes() == second.read_bytes()
 
 
 # CEC has two stages of two epochs, so both methods fail in their last epoch.

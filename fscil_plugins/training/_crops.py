@@ -6,9 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from fscil_plugins import Canvases
-
-from .._random import coin_flips, integers, uniform
+from .._data.images import Canvases
+from ._draws import coin_flips, uniform
 
 # The benchmarks augment images of at most this side differently from larger ones.
 CIFAR_SIDE = 32
@@ -36,7 +35,7 @@ def padded_crop(canvases: Canvases, generator: Generator) -> Tensor:
     count, side = canvases.pixels.shape[:2]
     padded = F.pad(canvases.pixels, (0, 0, _PADDING, _PADDING, _PADDING, _PADDING))
 
-    tops, lefts = integers(generator, 2 * _PADDING + 1, 2, count, 1)
+    tops, lefts = torch.randint(2 * _PADDING + 1, (2, count, 1), generator=generator, device=generator.device)
     offsets = torch.arange(side, device=generator.device)
     rows = tops + offsets
     columns = lefts + offsets
@@ -51,7 +50,7 @@ def padded_crop(canvases: Canvases, generator: Generator) -> Tensor:
 def resized_crop(
     canvases: Canvases, side: int, generator: Generator, area_range: tuple[float, ...] = _AREA_RANGE
 ) -> Tensor:
-    """Resample a random box of each image to `side` pixels, and flip half of the crops."""
+    """Resample a random box of each image, whose share of the area is in a range, and flip half of the crops."""
     boxes = random_boxes(canvases.aspects, generator, area_range)
     return crop_boxes(canvases, boxes, side, generator)
 

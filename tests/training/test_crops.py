@@ -1,8 +1,8 @@
 import torch
 import torch.nn.functional as F
 
-from fscil_builtin.trainers._crops import crop_boxes, padded_crop, random_boxes
 from fscil_plugins import Canvases
+from fscil_plugins.training import crop_boxes, padded_crop, random_boxes
 
 
 def is_among(images, candidates):

@@ -1,0 +1,210 @@
+"""The training loop."""
+
+import datetime
+import math
+import time
+import warnings
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+import attrs
+import torch
+from loguru import logger
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from .._common.errors import FscilError
+from .._common.progress import progress
+from .._data.images import Canvases
+from ..hookspecs import Training
+from ._batch import Augmentation, Batch
+from ._checkpoints import FinishedEpoch, checkpoint_of, restore_checkpoint
+from ._crops import standard_view
+
+# Reading the loss waits for the GPU, so the loop rarely checks that it is finite.
+_STEPS_BETWEEN_CHECKS = 100
+
+# A derived seed is the run's seed plus a multiple of the stride, wrapped into the range that torch accepts.
+_SEED_STRIDE = 2**20
+_SEED_LIMIT = 2**62
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Stage:
+    """One run of the training loop.
+
+    Attributes:
+        name: the name of its checkpoint and its curve. Each stage of a training needs its own.
+        modules: everything that changes from step to step. Whatever is missing here is lost when a run resumes.
+        optimiser: any torch optimiser whose `step` needs no closure.
+        epochs: the number of epochs.
+        batches: a function that returns the image indices of each batch of one epoch.
+        loss: a function that returns the loss of a `Batch`. It runs under autocast if the run is in bf16.
+        schedule: any torch scheduler of the optimiser. `ReduceLROnPlateau` gets each epoch's training loss.
+        schedule_by: whether the schedule advances after each "epoch" or after each "step".
+        augmentation: what `Batch.view` does by default.
+        train_mode: whether the modules are in training mode. False freezes the batch-norm statistics.
+        before_epoch: a function that runs at the start of each epoch, once the modules are in their mode.
+        before_step: one that runs between the backward pass and the optimiser's step, for instance to clip gradients.
+        after_step: one that runs after the step, for instance to clamp weights or to update an average.
+        stop_after: the epoch after which the stage ends early, on the schedule of all its epochs.
+    """
+
+    name: str
+    modules: nn.Module
+    optimiser: Optimizer
+    epochs: int
+    batches: Callable[[], Iterable[Tensor]]
+    loss: Callable[[Batch], Tensor]
+    schedule: LRScheduler | None = None
+    schedule_by: Literal["epoch", "step"] = attrs.field(
+        default="epoch", validator=attrs.validators.in_(["epoch", "step"])
+    )
+    augmentation: Augmentation = standard_view
+    train_mode: bool = True
+    before_epoch: Callable[[], object] | None = None
+    before_step: Callable[[], object] | None = None
+    after_step: Callable[[], object] | None = None
+    stop_after: int | None = None
+
+
+def run_stage(training: Training, stage: Stage) -> None:
+    """Train until the stage's last epoch, from its checkpoint if it has one. The modules end in evaluation mode.
+
+    On the CPU, a run that is killed and resumed ends with the same weights as one that isn't.
+    """
+    seed = training.generator.initial_seed()
+    last_epoch = min(stage.epochs, stage.stop_after or stage.epochs)
+    history = _resume(training, stage)
+    if len(history) < last_epoch:
+        canvases = training.images.canvases()
+        for epoch in range(len(history), last_epoch):
+            # Each epoch has its own seed, so that a resumed run draws the same numbers as an uninterrupted one.
+            _reseed(training, seed, f"{stage.name}{epoch}")
+            started = time.monotonic()
+            history.append(_run_epoch(training, canvases, stage, epoch))
+            _schedule_after_epoch(stage, history[-1])
+            training.checkpoints.save(stage.name, checkpoint_of(stage.modules, stage.optimiser, history))
+            _log_epoch(history, last_epoch, time.monotonic() - started)
+
+    for number, finished in enumerate(history, start=1):
+        training.record_epoch(
+            number, finished.loss, accuracy=finished.accuracy, learning_rate=finished.learning_rate, stage=stage.name
+        )
+    _reseed(training, seed, f"{stage.name} ended")
+    stage.modules.eval()
+
+
+def _resume(training: Training, stage: Stage) -> list[FinishedEpoch]:
+    """Restore the stage's checkpoint, if it has one, and return its finished epochs."""
+    checkpoint = training.checkpoints.load(stage.name)
+    if checkpoint is None:
+        return []
+    history = restore_checkpoint(checkpoint, stage.modules, stage.optimiser)
+    logger.info("Resuming after epoch {}", len(history))
+
+    # A scheduler's state may hold any Python object, so it isn't saved. The scheduler goes through its steps again.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+        for finished in history:
+            steps = len(list(stage.batches())) if math.isnan(finished.steps) else int(finished.steps)
+            for _ in range(steps):
+                _schedule_after_step(stage)
+            _schedule_after_epoch(stage, finished)
+    return history
+
+
+def _schedule_after_step(stage: Stage) -> None:
+    if stage.schedule and stage.schedule_by == "step":
+        stage.schedule.step()
+
+
+def _schedule_after_epoch(stage: Stage, finished: FinishedEpoch) -> None:
+    if isinstance(stage.schedule, ReduceLROnPlateau):
+        stage.schedule.step(finished.loss)
+    elif stage.schedule and stage.schedule_by == "epoch":
+        stage.schedule.step()
+
+
+def _reseed(training: Training, seed: int, moment: str) -> None:
+    """Seed the hook's generator and torch's global ones. The engine restores the global ones after training."""
+    derived_seed = (seed + zlib.crc32(moment.encode()) * _SEED_STRIDE) % _SEED_LIMIT
+    training.generator.manual_seed(derived_seed)
+    torch.default_generator.manual_seed(derived_seed + 1)
+    if training.device.type == "cuda":
+        torch.cuda.manual_seed(derived_seed + 1)
+
+
+def _run_epoch(training: Training, canvases: Canvases, stage: Stage, epoch: int) -> FinishedEpoch:
+    stage.modules.train(stage.train_mode)
+    if stage.before_epoch:
+        stage.before_epoch()
+    batches = list(stage.batches())
+    if not batches:
+        raise FscilError(f"The stage '{stage.name}' has no batches.")
+    learning_rate = float(stage.optimiser.param_groups[0]["lr"])
+    total_loss = torch.zeros((), device=training.device)
+    accuracies: list[tuple[Tensor, int]] = []
+    with progress(f"Epoch {epoch + 1}/{stage.epochs}", len(batches)) as advance:
+        for step, rows in enumerate(batches, start=1):
+            batch = Batch(
+                canvases=canvases.take(rows),
+                labels=training.labels[rows],
+                rows=rows,
+                fraction_done=epoch / stage.epochs,
+                training=training,
+                augmentation=stage.augmentation,
+                accuracies=accuracies,
+            )
+            total_loss += _take_step(training, stage, batch)
+            advance(1)
+            if step % _STEPS_BETWEEN_CHECKS == 0 and not total_loss.isfinite():
+                break
+    _require_finite(total_loss, stage.modules, epoch)
+    return FinishedEpoch(len(batches), total_loss.item() / len(batches), _percent_correct(accuracies), learning_rate)
+
+
+def _take_step(training: Training, stage: Stage, batch: Batch) -> Tensor:
+    """Update the parameters, and return the batch's loss."""
+    stage.optimiser.zero_grad()
+    with torch.autocast(training.device.type, torch.bfloat16, enabled=training.bf16):
+        loss = stage.loss(batch)
+    loss.backward()
+    with torch.no_grad():
+        if stage.before_step:
+            stage.before_step()
+        stage.optimiser.step()
+        if stage.after_step:
+            stage.after_step()
+    _schedule_after_step(stage)
+    return loss.detach()
+
+
+def _percent_correct(accuracies: list[tuple[Tensor, int]]) -> float:
+    if not accuracies:
+        return math.nan
+    correct, counts = zip(*accuracies, strict=True)
+    return 100 * torch.stack(correct).sum().item() / sum(counts)
+
+
+def _require_finite(total_loss: Tensor, modules: nn.Module, epoch: int) -> None:
+    """Stop a training that has diverged, before it overwrites the last good checkpoint."""
+    tensors = [total_loss, *modules.state_dict().values()]
+    are_finite = torch.stack([tensor.isfinite().all() for tensor in tensors])
+    if are_finite.all():
+        return
+    message = f"The loss turned NaN or infinite in epoch {epoch + 1}. Lower lr."
+    if epoch > 0:
+        message += f" The checkpoint of epoch {epoch} is kept."
+    raise FscilError(message)
+
+
+def _log_epoch(history: list[FinishedEpoch], last_epoch: int, seconds: float) -> None:
+    finished = history[-1]
+    line = f"Epoch {len(history)}/{last_epoch}: loss {finished.loss:.3f}"
+    if not math.isnan(finished.accuracy):
+        line += f", accuracy {finished.accuracy:.1f}"
+    time_left = datetime.timedelta(seconds=round(seconds * (last_epoch - len(history))))
+    logger.info("{}, {:.0f} s, {} left", line, seconds, time_left)

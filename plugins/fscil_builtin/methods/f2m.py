@@ -1,0 +1,170 @@
+import math
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fscil_plugins import FscilError, Images, Method, Queries, Session, Training, hookimpl, learned, option
+from fscil_plugins.training import Batch, ClassSampler, LoopTrainer
+
+from .._maths import append, cosines
+from ._f2m_losses import STEPS_PER_BOUND, distance_loss, draw_noise, flat_loss, prototype_shift
+
+_SESSION_LAYERS = 4
+_SESSION_MOMENTUM = 0.9
+_SESSION_WEIGHT_DECAY = 5e-4
+_KEPT_SHOTS = 5
+
+
+def last_convolutions(network: nn.Module, count: int) -> dict[str, Tensor]:
+    """Return the weights of a network's last convolutions, by their names in its state dict."""
+    layers = [(name, module) for name, module in network.named_modules() if isinstance(module, nn.Conv2d)]
+    return {f"{name}.weight": module.weight for name, module in layers[-count:]}
+
+
+def _class_means(features: Tensor, labels: Tensor, classes: range) -> Tensor:
+    members = (labels == torch.arange(classes.start, classes.stop, device=labels.device)[:, None]).to(features.dtype)
+    return members @ features / members.sum(1, keepdim=True)
+
+
+class F2M(LoopTrainer, Method):
+    """Finds a flat minimum under noise on the last convolutions, and later tunes them within it. It stores novel shots.
+
+    It departs from the released code in four ways. It keeps the last epoch, instead of the best one on test data, and
+    the number of epochs is ours. The term that fixes the prototypes has a gradient, as in the paper. Each step of a
+    later session takes all the stored shots, without augmentation. On CUB-200 it starts from ordinary ImageNet weights,
+    and not from ones that F2M trained.
+    """
+
+    paper = "Shi et al., 2021 (F2M)"
+    quick_options: ClassVar = {"epochs": 1, "per_class": 2, "session_steps": 2}
+
+    epochs: int = 160
+    batch_size: int = 256
+    nesterov: bool = False
+    milestones: tuple[float, ...] = (0.8,)
+    decay: float = 0.01
+    per_class: int = option(16, "The number of images of each class in a batch.", least=1)
+    head_lr: float | None = option(None, "The linear head's learning rate, if it isn't `lr`.", above=0)
+    noisy_layers: int = option(4, "The number of last convolutions that get noise.", least=1)
+    noise: float = option(0.01, "The width of the range from which a weight's noise is drawn.", above=0)
+    session_steps: int = option(
+        6, "The number of steps in each later session. 0 stores no image.", least=0, recipe=False
+    )
+    session_lr: float = option(0.01, "The learning rate in later sessions.", above=0, recipe=False)
+    bound: float = option(
+        0.01, "The width of the range around its base value that a weight keeps to.", above=0, recipe=False
+    )
+    temperature: float = 0.05
+
+    prototypes: Tensor = learned()
+    base_classes: Tensor = learned()
+    tuned_weights: dict[str, Tensor] = learned()
+
+    # These are the novel classes' first images, as the network takes them.
+    shots: Tensor = learned()
+    shot_labels: Tensor = learned()
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("images",) if self.session_steps else ()
+
+    @property
+    def stored_images(self) -> int:
+        return 0 if self.shots is None else len(self.shots)
+
+    @hookimpl
+    def prepare_network(self, network: nn.Module) -> None:
+        needed = max(self.noisy_layers, _SESSION_LAYERS)
+        if len(last_convolutions(network, needed)) < needed:
+            raise FscilError(f"It works on a network's last {needed} convolutions. Use a ResNet as its backbone.")
+
+    @hookimpl
+    def train_base(self, training: Training) -> None:
+        network = training.network
+        head = nn.Linear(training.dimensions, training.classes, device=training.device)
+        weights = last_convolutions(network, self.noisy_layers)
+        sampler = ClassSampler(training.labels)
+        ways = max(2, self.batch_size // self.per_class)
+        steps = math.ceil(len(training.labels) / self.batch_size)
+
+        def loss_under_noise(images: Tensor, labels: Tensor, clean_features: Tensor) -> Tensor:
+            noisy = {name: one + draw_noise(one, self.noise, training.generator) for name, one in weights.items()}
+            features = torch.func.functional_call(network, noisy, images)
+            return F.cross_entropy(head(features), labels) + prototype_shift(clean_features, features, self.per_class)
+
+        def loss(batch: Batch) -> Tensor:
+            images = batch.view()
+            clean_features = network(images)
+            batch.record_accuracy(head(clean_features))
+            return flat_loss(*(loss_under_noise(images, batch.labels, clean_features) for _ in range(2)))
+
+        def batches() -> list[Tensor]:
+            return [sampler.episode(ways, self.per_class, training.generator).flatten() for _ in range(steps)]
+
+        groups: list[dict[str, Any]] = [
+            {"params": network.parameters()},
+            {"params": head.parameters(), "lr": self.head_lr or self.lr},
+        ]
+        self.fit(training, head, loss, optimiser=self.new_optimiser(groups), batches=batches)
+
+    @hookimpl
+    def after_base(self, session: Session) -> None:
+        self.prototypes = session.class_means()
+        self.base_classes = session.labels.new_tensor(session.classes)
+
+    @hookimpl
+    def on_session(self, session: Session) -> None:
+        if not session.images:
+            self.prototypes = append(self.prototypes, session.class_means())
+            return
+        self._store_shots(session, session.images)
+        base_prototypes = self.prototypes[: int(self.base_classes)]
+        novel_classes = range(len(base_prototypes), session.classes)
+        network = session.images.network().requires_grad_(False)
+        base_weights = {name: one.clone() for name, one in last_convolutions(network, _SESSION_LAYERS).items()}
+        network.load_state_dict(self.tuned_weights or {}, strict=False)
+
+        self._tune(network, base_weights, base_prototypes, novel_classes)
+        self.tuned_weights = {name: one.detach() for name, one in last_convolutions(network, _SESSION_LAYERS).items()}
+        with torch.no_grad():
+            self.prototypes = append(
+                base_prototypes, _class_means(network(self.shots), self.shot_labels, novel_classes)
+            )
+
+    def _store_shots(self, session: Session, images: Images) -> None:
+        all_rows = torch.arange(len(images), device=session.device)
+        rows = torch.cat([class_rows[:_KEPT_SHOTS] for class_rows in session.by_class(all_rows)])
+        self.shots = append(self.shots, torch.cat(list(images.batches()))[rows])
+        self.shot_labels = append(self.shot_labels, session.labels[rows])
+
+    def _tune(
+        self, network: nn.Module, base_weights: dict[str, Tensor], base_prototypes: Tensor, novel_classes: range
+    ) -> None:
+        weights = {name: one.requires_grad_() for name, one in last_convolutions(network, _SESSION_LAYERS).items()}
+        optimiser = torch.optim.SGD(
+            weights.values(), self.session_lr, _SESSION_MOMENTUM, weight_decay=_SESSION_WEIGHT_DECAY
+        )
+        gradient_per_step = self.bound / STEPS_PER_BOUND / self.session_lr
+        for _ in range(self.session_steps):
+            features = network(self.shots)
+            prototypes = append(base_prototypes, _class_means(features, self.shot_labels, novel_classes))
+            optimiser.zero_grad()
+            distance_loss(features, self.shot_labels, prototypes).backward()
+            with torch.no_grad():
+                for weight in weights.values():
+                    assert weight.grad is not None
+                    weight.grad.div_(gradient_per_step).round_().mul_(gradient_per_step)
+                optimiser.step()
+                for name, weight in weights.items():
+                    weight.clamp_(base_weights[name] - self.bound / 2, base_weights[name] + self.bound / 2)
+
+    @hookimpl
+    def predict(self, queries: Queries) -> Tensor:
+        if not self.tuned_weights:
+            return cosines(queries.features, self.prototypes)
+        assert queries.images
+        network = queries.images.network()
+        network.load_state_dict(self.tuned_weights, strict=False)
+        return cosines(torch.cat([network(batch) for batch in queries.images.batches()]), self.prototypes)

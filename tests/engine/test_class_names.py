@@ -1,0 +1,89 @@
+"""What plugins learn about the classes beyond their labels."""
+
+import pytest
+import torch
+
+from fscil_plugins import FscilError, Trainer, fit, run
+from helpers import Nearest, Pixels, digit_images
+
+TRAINER = """
+from fscil_plugins import Trainer
+
+class Mine(Trainer):
+    def train_base(self, training):
+        training.record_epoch(1, {loss})
+"""
+
+
+def digits(names, start=0, stop=4):
+    return {name: digit_images(digit, start, stop) for digit, name in enumerate(names)}
+
+
+def test_a_benchmark_gives_the_names_so_far_in_its_own_order(folder, cache):
+    seen = []
+
+    class Trains(Trainer):
+        def train_base(self, training):
+            seen.append((training.class_names, training.total_classes))
+
+    class Listens(Nearest):
+        def on_session(self, session):
+            super().on_session(session)
+            seen.append((session.class_names, session.total_classes))
+
+    result = run([Pixels, Trains, Listens], dataset=folder, base=3, ways=1, sessions=2, class_order="random", seeds=[1])
+    names = tuple(result["runs"][0]["class_names"])
+    assert names != tuple(sorted(names))
+    assert seen == [(names[:3], 5), (names[:4], 5), (names, 5)]
+
+
+@pytest.mark.parametrize(
+    ("loss", "for_other_names", "for_more_sessions"),
+    [("1", 0, 0), ("len(training.class_names[0])", 1, 0), ("training.total_classes", 0, 1)],
+)
+def test_only_a_trainer_that_reads_them_trains_again_for_others(
+    loss, for_other_names, for_more_sessions, cache, tmp_path
+):
+    (tmp_path / "mine.py").write_text(TRAINER.format(loss=loss))
+
+    def trainings(names, sessions):
+        data = digits(names), digits(names, 4, 6)
+        result = run(
+            [Pixels, f"{tmp_path}/mine.py:Mine", "np"], dataset=data, base=2, ways=1, shots=2, sessions=sessions
+        )
+        return result["environment"]["trained_backbones"]
+
+    assert trainings("abcd", 1) == 1
+    assert trainings("wxyz", 1) == for_other_names
+    assert trainings("abcd", 2) == for_more_sessions
+
+
+def test_calibration_keeps_each_name_with_its_features():
+    class KnowsTheNames(Nearest):
+        def after_base(self, session):
+            super().after_base(session)
+            assert session.total_classes is None
+            assert [int(name) for name in session.class_names] == self.means.argmax(1).tolist()
+            orders.add(session.class_names)
+
+    orders = set()
+    fit({str(label): torch.eye(6)[[label] * 10] for label in range(6)}, [KnowsTheNames])
+    assert len(orders) > 2
+
+
+def test_a_head_learns_of_a_rename_and_may_refuse_it():
+    class Renames(Nearest):
+        def rename_class(self, label, name):
+            self.means[label] = -1
+            if name == "bad":
+                raise FscilError("No.")
+
+    model = fit({"a": torch.eye(2)[:1], "b": torch.eye(2)[1:]}, [Renames])
+    query = torch.tensor([[0.1, 1]])
+    with pytest.raises(FscilError, match="No"):
+        model.rename("b", "bad")
+    assert model.predict(query)[0].label == "b"
+
+    model.rename("b", "c")
+    assert model.classes == ["a", "c"]
+    assert model.predict(query)[0].label == "a"

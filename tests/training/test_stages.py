@@ -1,0 +1,146 @@
+"""The loop on its own, with any optimiser and schedule."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.optim import lr_scheduler
+
+from fscil_plugins import Checkpoints, FscilError, Images, Preprocessing, Training
+from fscil_plugins._data.python_inputs import read_images
+from fscil_plugins.training import Stage, run_stage, shuffled_batches
+from helpers import digit_images
+
+CPU = torch.device("cpu")
+IMAGES = list(read_images(digit_images(0, 0, 6) + digit_images(1, 0, 6)))
+
+
+class Killed(BaseException):
+    pass
+
+
+def new_training(folder):
+    """Return a training of a tiny network, and the list that gets its curve."""
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2), nn.Dropout(0.2), nn.Flatten(), nn.Linear(72, 2))
+    curve = []
+    training = Training(
+        network=network.to(memory_format=torch.channels_last),
+        dimensions=2,
+        images=Images(IMAGES, Preprocessing(size=8, resize=8), CPU, None),
+        labels=torch.tensor([0] * 6 + [1] * 6),
+        classes=2,
+        checkpoints=Checkpoints(folder),
+        curve=curve,
+        bf16=False,
+        device=CPU,
+        generator=torch.Generator().manual_seed(0),
+    )
+    return training, curve
+
+
+def stage_of(training, optimiser, **fields):
+    def loss(batch):
+        return F.cross_entropy(training.network(batch.view()), batch.labels)
+
+    fields = {"loss": loss, "epochs": 4, "batches": lambda: shuffled_batches(12, 4, training.generator)} | fields
+    return Stage(name="own", modules=training.network, optimiser=optimiser, **fields)
+
+
+def adamw_with_warm_up(network):
+    groups = [{"params": network[0].parameters(), "lr": 0.001}, {"params": network[1:].parameters()}]
+    optimiser = torch.optim.AdamW(groups, lr=0.01, fused=True)
+    phases = [lr_scheduler.LinearLR(optimiser, total_iters=4), lr_scheduler.CosineAnnealingLR(optimiser, 8)]
+    return optimiser, {"schedule": lr_scheduler.SequentialLR(optimiser, phases, [4]), "schedule_by": "step"}
+
+
+def sgd_with_one_cycle(network):
+    optimiser = torch.optim.SGD(network.parameters(), momentum=0.9)
+    return optimiser, {"schedule": lr_scheduler.OneCycleLR(optimiser, 0.05, total_steps=12), "schedule_by": "step"}
+
+
+def nadam_by_epoch(network):
+    optimiser = torch.optim.NAdam(network.parameters())
+    return optimiser, {"schedule": lr_scheduler.ExponentialLR(optimiser, 0.5)}
+
+
+def rmsprop_on_plateaus(network):
+    optimiser = torch.optim.RMSprop(network.parameters(), lr=0.001)
+    return optimiser, {"schedule": lr_scheduler.ReduceLROnPlateau(optimiser, patience=0, threshold=0.99)}
+
+
+@pytest.mark.parametrize("recipe", [adamw_with_warm_up, sgd_with_one_cycle, nadam_by_epoch, rmsprop_on_plateaus])
+def test_an_interrupted_stage_ends_with_the_same_weights_and_curve(recipe, tmp_path):
+    def train(folder, steps_until_kill=None):
+        training, curve = new_training(folder)
+        steps = []
+
+        def count_step():
+            steps.append(1)
+            if len(steps) == steps_until_kill:
+                raise Killed
+
+        optimiser, fields = recipe(training.network)
+        run_stage(training, stage_of(training, optimiser, after_step=count_step, **fields))
+        return training.network.state_dict(), curve, len(steps)
+
+    weights, curve, _ = train(tmp_path / "unbroken")
+    assert curve[-1]["learning_rate"] != curve[0]["learning_rate"]
+
+    with pytest.raises(Killed):
+        train(tmp_path / "broken", steps_until_kill=8)
+    resumed_weights, resumed_curve, steps = train(tmp_path / "broken")
+    assert steps == 6
+    assert resumed_curve == curve
+    torch.testing.assert_close(resumed_weights, weights, rtol=0, atol=0)
+
+
+def test_the_places_around_a_step_see_its_gradient_and_its_result(tmp_path):
+    training, _ = new_training(tmp_path)
+    bias = training.network[-1].bias
+    start = bias.detach().clone()
+    after_steps = []
+    stage = stage_of(
+        training,
+        torch.optim.SGD([bias], lr=1),
+        epochs=1,
+        before_epoch=lambda: after_steps.append(training.network.training),
+        before_step=lambda: bias.grad.fill_(1),
+        after_step=lambda: after_steps.append(float((start - bias.detach())[0])),
+    )
+    run_stage(training, stage)
+    assert after_steps == pytest.approx([True, 1, 2, 3])
+    assert not training.network.training
+
+
+def test_the_curve_has_the_mean_loss_and_the_accuracy_over_all_images(tmp_path):
+    training, curve = new_training(tmp_path)
+
+    def loss(batch):
+        batch.record_accuracy(torch.tensor([[1.0, 0]]).expand(len(batch.labels), 2))
+        return 0 * training.network(batch.view()).sum() + len(batch.rows)
+
+    batches = [torch.tensor([0, 1]), torch.tensor([2, 6, 7, 8, 9, 10])]
+    optimiser = torch.optim.SGD(training.network.parameters(), lr=0.5)
+    run_stage(training, stage_of(training, optimiser, epochs=1, loss=loss, batches=lambda: batches))
+    assert curve == [{"stage": "own", "epoch": 1, "loss": 4, "accuracy": 37.5, "learning_rate": 0.5}]
+
+
+def test_views_are_drawn_one_by_one_and_normalised(tmp_path):
+    training, _ = new_training(tmp_path)
+    seen = {}
+
+    def loss(batch):
+        seen["random"] = batch.views(2)
+        seen["white"] = batch.view(lambda canvases, side, generator: torch.ones(len(canvases.pixels), 3, side, side))
+        return training.network(seen["white"]).sum()
+
+    run_stage(training, stage_of(training, torch.optim.SGD(training.network.parameters()), epochs=1, loss=loss))
+    assert not torch.equal(*seen["random"])
+    assert seen["white"][0, 0, 0, 0].item() == pytest.approx((1 - 0.485) / 0.229)
+
+
+def test_a_stage_without_batches_is_refused(tmp_path):
+    training, _ = new_training(tmp_path)
+    with pytest.raises(FscilError, match="'own' has no batches"):
+        run_stage(training, stage_of(training, torch.optim.SGD(training.network.parameters()), batches=list))
