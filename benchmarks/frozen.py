@@ -1,4 +1,4 @@
-"""Ranks frozen backbones for the preset `frozen`, on pseudo-sessions of CIFAR-100's base training images.
+"""Ranks frozen backbones for the `frozen` presets, on pseudo-sessions of CIFAR-100's base training images.
 
 It reads no test image and no novel class: python benchmarks/frozen.py FOLDER
 """

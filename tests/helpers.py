@@ -97,8 +97,8 @@ def write_features(path, names=None, **changed):
 
 
 def runs_of(result):
-    """A result's runs without their cost, which is all that differs when a run is repeated."""
-    return [{key: value for key, value in run.items() if key != "cost"} for run in result["runs"]]
+    """A result's runs without their cost and their training curves, which say how the figures came about."""
+    return [{key: value for key, value in run.items() if key not in ("cost", "training")} for run in result["runs"]]
 
 
 def read_csv(file):

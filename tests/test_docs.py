@@ -57,10 +57,11 @@ def test_generated_pages_are_current():
         assert path.read_text("utf-8") == text, "Run `make docs`."
 
 
-def test_the_tutorial_shows_the_example_package():
-    assert (REPOSITORY / "plugins/example/fscil_simpleshot.py").read_text() in (
-        REPOSITORY / "docs/plugins.md"
-    ).read_text("utf-8")
+@pytest.mark.parametrize(
+    ("page", "example"), [("plugins.md", "example/fscil_simpleshot.py"), ("trainers.md", "closer/fscil_closer.py")]
+)
+def test_each_tutorial_shows_its_example_package(page, example):
+    assert (REPOSITORY / "plugins" / example).read_text() in (REPOSITORY / "docs" / page).read_text("utf-8")
 
 
 def test_every_public_name_exists_and_is_documented():

@@ -185,7 +185,7 @@ class Network:
         trainer = self.branch.trainer
         assert trainer
         device = self.hardware.device
-        logger.info("Running {} on {} with {} images", trainer.alias, self.branch.alias, len(session.images))
+        logger.info("Training {} with {} on {} images", self.branch.alias, trainer.alias, len(session.images))
         module = self.build()
         keep_freed_memory()
         curve: list[dict[str, Any]] = []

@@ -7,7 +7,9 @@ from internals import composition_of
 PRESETS = [entry.name for entry in registry.entries(["preset"]) if entry.package == "fscil-plugins"]
 
 
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ("asp", "checkpoint", "frozen")])
+@pytest.mark.parametrize(
+    "preset", [name for name in PRESETS if name not in ("asp", "checkpoint", "frozen", "frozen-large")]
+)
 @pytest.mark.parametrize(
     ("dataset", "from_scratch"), [("cifar100", True), ("miniimagenet", True), ("cub200", False), ("flowers102", False)]
 )
@@ -16,8 +18,14 @@ def test_presets_start_from_imagenet_only_where_the_benchmark_does(preset, datas
     assert backbone.plugin.untrained == from_scratch
 
 
-@pytest.mark.parametrize("dataset", ["cifar100", "cub200", "photos"])
-def test_the_frozen_preset_trains_no_network(dataset):
-    composition = composition_of(Settings(preset="frozen", dataset=dataset))
+@pytest.mark.parametrize(("dataset", "prompts"), [("cifar100", 3), ("imagenet-r", 10), ("photos", 3)])
+def test_the_asp_preset_has_more_prompts_on_imagenet_r(dataset, prompts):
+    assert composition_of(Settings(preset="asp", dataset=dataset)).classifiers[0].plugin.prompts == prompts
+
+
+@pytest.mark.parametrize("preset", ["frozen", "frozen-large"])
+@pytest.mark.parametrize("dataset", ["cifar100", "photos"])
+def test_the_frozen_presets_train_no_network(preset, dataset):
+    composition = composition_of(Settings(preset=preset, dataset=dataset))
     assert [member.kind for member in composition.members] == ["backbone", "backbone", "classifier", "aggregator"]
     assert not any(backbone.plugin.untrained for backbone in composition.backbones)

@@ -96,6 +96,7 @@ def test_a_killed_training_resumes_to_the_same_weights(optimiser, fscil, folder,
 
 
 # CEC has two stages of two epochs, so both methods fail in their last epoch.
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "total_epochs"), [("cec", 4), ("savc", 2)])
 def test_a_nan_loss_is_named_and_loses_no_checkpoint(name, total_epochs, folder, cache, monkeypatch, tmp_path):
     started_epochs = []

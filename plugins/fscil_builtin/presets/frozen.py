@@ -1,8 +1,13 @@
-"""The most accurate composition that trains no network. benchmarks/frozen.py has the search that chose it."""
+"""The most accurate compositions that train no network. benchmarks/frozen.py has the search that chose them."""
 
 from fscil_plugins import Preset
 
 FROZEN = Preset(
-    summary="The best accuracy without training: DINOv2-L beside ViT-B/16 from ImageNet-21k, with the whitened head.",
+    summary="High accuracy without training: DINOv2-B beside ViT-B/16 from ImageNet-21k, with the whitened head.",
+    plugins="dinov2-b,vit-b16-21k,whitened",
+)
+
+FROZEN_LARGE = Preset(
+    summary="As `frozen`, with DINOv2-L, which scores best on validation and is slower.",
     plugins="dinov2-l,vit-b16-21k,whitened",
 )

@@ -43,6 +43,7 @@ def grown(mode):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [1, 2, 3])
 def test_each_mode_learns_new_classes_and_keeps_the_earlier_ones(mode):
     model = grown(mode)
@@ -50,6 +51,7 @@ def test_each_mode_learns_new_classes_and_keeps_the_earlier_ones(mode):
     assert accuracy_on_new_patches(model, FIRST_SESSION) >= 0.9
 
 
+@pytest.mark.slow
 def test_the_second_mode_moves_towards_signs_and_the_third_towards_orthogonality():
     plain, signed, spread = (plugin.projection(plugin.means) for plugin in map(first_classifier, map(grown, (1, 2, 3))))
     assert alignment(signed, signed.sign()) > alignment(plain, plain.sign())

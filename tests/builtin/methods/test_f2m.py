@@ -36,11 +36,13 @@ def grown(**options):
     return model
 
 
+@pytest.mark.slow
 def test_the_noise_reaches_the_loss():
     weights = [engine_of(fit_base("f2m", epochs=1, noise=noise)).networks[0].module for noise in (0.01, 0.1)]
     assert not torch.equal(*(next(network.parameters()) for network in weights))
 
 
+@pytest.mark.slow
 def test_later_sessions_learn_their_classes_and_store_their_shots():
     model = grown()
     for classes in (BASE, FIRST_SESSION, SECOND_SESSION):
@@ -49,6 +51,7 @@ def test_later_sessions_learn_their_classes_and_store_their_shots():
     assert first_classifier(grown(session_steps=0)).stored_images == 0
 
 
+@pytest.mark.slow
 def test_tuning_stays_within_the_bound_of_the_base_weights_and_reaches_predictions():
     model = grown(session_lr=100, bound=0.02)
     base_weights = engine_of(model).networks[0].module.state_dict()

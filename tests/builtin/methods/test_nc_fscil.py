@@ -44,6 +44,7 @@ def test_the_share_of_a_mixture_is_that_of_its_own_pixels(mix, generator):
     assert_near(mixtures.mean((1, 2, 3)), [share, 1 - share])
 
 
+@pytest.mark.slow
 def test_later_sessions_learn_their_classes_and_keep_the_earlier_ones():
     options = {"warmup_steps": 0, "mix": False, "session_steps": [60], "session_lr": 0.02}
     model = fit_base("nc-fscil", **options)

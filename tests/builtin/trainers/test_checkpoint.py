@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import nn
 
+from builtin.short_trainings import short_run
 from fscil_builtin.trainers._saved_network import SavedNetwork
 from fscil_builtin.trainers.checkpoint import Checkpoint
 from fscil_plugins import FscilError, Preprocessing, Trainer, fit, load, run
@@ -212,6 +213,18 @@ def exported(fscil, folder, tmp_path):
     options = ["--set", "ce.epochs=2", "--set", "ce.batch_size=16", "--set", "np.base=trained"]
     arguments = ["--plugins", "resnet20,ce,np", "--dataset", folder, "--base", 4, "--ways", 2, *options]
     return fscil("run", *arguments, "--export-weights", tmp_path / "ours.pth", "--json").json, tmp_path / "ours.pth"
+
+
+def test_a_method_can_skip_its_first_stage_and_stand_on_the_file(folder, cache, tmp_path):
+    file = tmp_path / "weights.pth"
+    first_stage = short_run("cosine", "np", folder, export_weights=file)
+    options = {"resnet20.size": 12, "checkpoint.file": file, "cosine.epochs": 0}
+    standing = run("resnet20,checkpoint,cosine,np", dataset=folder, base=4, ways=1, options=options)
+    assert runs_of(standing) == runs_of(first_stage)
+
+    options = {"resnet20.size": 12, "checkpoint.file": file, "cec.epochs": 0, "cec.episodes": 1, "cec.queries": 1}
+    result = run("resnet20,checkpoint,cec", dataset=folder, base=4, ways=1, options=options | {"cec.meta_epochs": 1})
+    assert [row["stage"] for row in result["runs"][0]["training"]["cec"]] == ["pseudo-incremental"]
 
 
 def test_exported_weights_give_the_run_that_trained_them(exported, folder, cache):

@@ -9,12 +9,14 @@ from fscil_plugins._common.tensors import load_tensors
 from internals import engine_of
 
 TRAINERS = ["ce", "cosine", "alice"]
-METHODS = ["cec", "fact", "savc", "bidist"]
+METHODS = ["cec", "fact", "savc", "bidist", "f2m", "cfscil", "nc-fscil"]
 
 
-@pytest.mark.parametrize("name", TRAINERS + METHODS)
+@pytest.mark.parametrize("name", [*TRAINERS, *(pytest.param(name, marks=pytest.mark.slow) for name in METHODS)])
 def test_each_trainer_learns_real_digits(name, cache):
     options = {f"{name}.epochs": 6, f"{name}.lr": 0.02, f"{name}.auto_augment": False}
+    if name == "nc-fscil":
+        options["nc-fscil.warmup_steps"] = 0
     result = short_run(name, "np" if name in TRAINERS else "", options=options)["runs"][0]
 
     curve = result["training"][name]
