@@ -153,9 +153,8 @@ class F2M(LoopTrainer, Method):
             optimiser.zero_grad()
             distance_loss(features, self.shot_labels, prototypes).backward()
             with torch.no_grad():
-                for weight in weights.values():
-                    assert weight.grad is not None
-                    weight.grad.div_(gradient_per_step).round_().mul_(gradient_per_step)
+                for gradient in (weight.grad for weight in weights.values() if weight.grad is not None):
+                    gradient.div_(gradient_per_step).round_().mul_(gradient_per_step)
                 optimiser.step()
                 for name, weight in weights.items():
                     weight.clamp_(base_weights[name] - self.bound / 2, base_weights[name] + self.bound / 2)
