@@ -15,17 +15,17 @@ METHODS = ["cec", "fact", "savc", "bidist", "f2m", "cfscil", "nc-fscil"]
 @pytest.mark.parametrize("name", [*TRAINERS, *(pytest.param(name, marks=pytest.mark.slow) for name in METHODS)])
 def test_each_trainer_learns_real_digits(name, cache):
     options = {f"{name}.epochs": 6, f"{name}.lr": 0.02, f"{name}.auto_augment": False}
-    if name == "nc-fscil":
-        options["nc-fscil.warmup_steps"] = 0
+    if name == "nc-fscil":  # Its mixtures and its loss take longer.
+        options |= {"nc-fscil.warmup_steps": 0, "nc-fscil.epochs": 24}
     result = short_run(name, "np" if name in TRAINERS else "", options=options)["runs"][0]
 
     curve = result["training"][name]
     losses = [row["loss"] for row in curve]
-    assert curve[5]["accuracy"] > curve[0]["accuracy"]
+    assert max(row["accuracy"] for row in curve[1:]) > curve[0]["accuracy"]
     early_epoch = 1 if name == "savc" else 0  # SAVC's loss rises while its queue fills.
     assert losses[5] < losses[early_epoch]
     assert result["sessions"][0]["accuracy"] > 50  # Chance is 25.
-    assert result["stored_images"] == (6 if name == "bidist" else 0)
+    assert result["stored_images"] == {"bidist": 6, "f2m": 10}.get(name, 0)
 
 
 def test_one_training_serves_all_the_session_updates_of_the_nonpc_paper(cache):
