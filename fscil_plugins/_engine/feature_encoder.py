@@ -38,9 +38,6 @@ _PROBE = "probe"
 
 _LEAST_COSINE_IN_INT8 = 0.9
 
-# This is part of the cache's keys. Change it with the method of quantising, so that no older feature is reused.
-_INT8_METHOD = "int8, scaled by token"
-
 
 class _SpoiltByInt8Error(Exception):
     """The quantised graph's features are far from the network's."""
@@ -68,8 +65,7 @@ class FeatureEncoder:
 
     def _cache_entry(self, part: str) -> CacheEntry:
         network = self.network
-        arithmetic = _INT8_METHOD if self.precision == "int8" else self.precision
-        key = digest_of(network.identity, network.hardware.device.type, arithmetic)
+        key = digest_of(network.identity, network.hardware.device.type, self.precision)
         return CacheEntry(part, key, network.fresh_token)
 
     def _store(self) -> FeatureStore:

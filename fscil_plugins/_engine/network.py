@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .._common.cache import CacheEntry
 from .._common.digests import digest_of
-from .._common.errors import FscilError, listing
+from .._common.errors import FscilError
 from .._common.tensors import add_prefix, checksum, select_prefix
 from .._data.images import Images
 from .._data.lazy_image import LazyImage
@@ -58,9 +58,13 @@ class Network:
         module = self.build()
         if trained_weights := select_prefix("network", self.trained_state):
             with self.branch.backbone.named_in_errors("loading its trained weights"):
-                if unknown := module.load_state_dict(trained_weights, strict=False).unexpected_keys:
-                    raise FscilError(f"Its network has no place for the trained weights {listing(unknown)}.")
+                unchanged_weights = module.state_dict() if self._starts_pretrained else {}
+                module.load_state_dict(unchanged_weights | trained_weights)
         return module.eval()
+
+    @property
+    def _starts_pretrained(self) -> bool:
+        return bool(self.branch.weights.file or self.earlier)
 
     @property
     def identity(self) -> list[object]:
@@ -224,7 +228,7 @@ class Network:
         They are compared with a build from another seed, so that a random layer is kept even if it was never trained.
         """
         weights = module.state_dict()
-        if not (self.branch.weights.file or self.earlier):
+        if not self._starts_pretrained:
             return weights
         untrained = self.build(self.seed + 1).state_dict()
         return {

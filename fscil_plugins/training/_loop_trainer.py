@@ -51,7 +51,9 @@ class LoopTrainer(Trainer):
     )
     decay: float = option(0.1, "The factor by which each milestone multiplies the learning rate.", above=0, most=1)
     warmup_steps: int = option(0, "The number of steps in which the learning rate first rises from a tenth.", least=0)
-    stop_after: int | None = option(None, "End after this epoch, on the schedule of all the epochs.", least=1)
+    stop_after: int | None = option(
+        None, "End the first stage after this epoch, on the schedule of all the epochs.", least=1
+    )
     auto_augment: bool = option(False, "Add AutoAugment to the benchmark's crops and flips.")
     compile: bool = option(
         True, "On CUDA, capture the network as a graph if the training is long and its shapes are fixed.", recipe=False

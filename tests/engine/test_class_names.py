@@ -14,6 +14,18 @@ class Mine(Trainer):
         training.record_epoch(1, {loss})
 """
 
+COUNTING_TRAINER = """
+import torch
+from fscil_plugins import Trainer, learned
+
+class Counts(Trainer):
+    exports = ("classes",)
+    classes: torch.Tensor = learned()
+
+    def train_base(self, training):
+        self.classes = torch.tensor(training.total_classes)
+"""
+
 
 def digits(names, start=0, stop=4):
     return {name: digit_images(digit, start, stop) for digit, name in enumerate(names)}
@@ -56,6 +68,16 @@ def test_only_a_trainer_that_reads_them_trains_again_for_others(
     assert trainings("abcd", 1) == 1
     assert trainings("wxyz", 1) == for_other_names
     assert trainings("abcd", 2) == for_more_sessions
+
+
+def test_a_second_trainer_trains_again_when_the_first_one_leaves_another_network(cache, tmp_path):
+    (tmp_path / "first.py").write_text(COUNTING_TRAINER)
+    (tmp_path / "second.py").write_text(TRAINER.format(loss='training.exports["classes"]'))
+    plugins = [Pixels, f"{tmp_path}/first.py:Counts", f"{tmp_path}/second.py:Mine", "np"]
+    for sessions in (1, 2):
+        data = digits("abcd"), digits("abcd", 4, 6)
+        result = run(plugins, dataset=data, base=2, ways=1, shots=2, sessions=sessions)
+        assert result["runs"][0]["training"]["Mine"][0]["loss"] == 2 + sessions
 
 
 def test_calibration_keeps_each_name_with_its_features():

@@ -1,11 +1,13 @@
 import json
 
+import numpy as np
 import onnxruntime
 import pytest
 import torch
 from PIL import Image
 from torchvision import transforms
 
+from builtin.short_trainings import short_options
 from fscil_plugins import FscilError, fit
 from helpers import Nearest, digit_features, digit_images
 
@@ -52,3 +54,17 @@ def test_a_head_that_cannot_be_exported_is_refused_by_name(tmp_path):
     with pytest.raises(FscilError, match="The head 'Branching' can't be exported"):
         fit(digit_features(range(3), stop=3), ["np", Branching]).export_onnx(tmp_path / "graph.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["cfscil", "nc-fscil"])
+def test_a_wrapped_network_and_a_head_that_keeps_a_module_are_exported(method, folder, tmp_path):
+    model = fit(folder, f"resnet20,{method},flip", options=short_options(method, {"resnet20.size": 8}), device="cpu")
+    model.export_onnx(tmp_path / "model.onnx")
+
+    image = digit_images(0, 0, 1)[0].convert("RGB")
+    pixels = (np.asarray(image) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    inputs = {"images": pixels.transpose(2, 0, 1)[None].astype(np.float32)}
+    (probabilities,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)
+    expected = dict(model.predict([image], top=6)[0].top)
+    np.testing.assert_allclose(probabilities[0], [expected[name] for name in model.classes], atol=1e-4)
