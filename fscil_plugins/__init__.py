@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from ._data.preprocessing import Preprocessing
     from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
     from ._grid.from_python import grid
+    from ._model.evaluation import Evaluation, Mistake, Rejection
     from ._model.model import Model, fit, load
     from ._model.predictions import Prediction
     from ._model.review import Review
+    from ._model.undoing import undo
     from ._plugins.kinds import (
         Aggregator,
         Backbone,
@@ -52,9 +54,11 @@ _NAMES_BY_MODULE = {
     "._data.preprocessing": ["Preprocessing"],
     "._data.pseudo_sessions": ["PseudoSession", "draw_pseudo_session"],
     "._grid.from_python": ["grid"],
+    "._model.evaluation": ["Evaluation", "Mistake", "Rejection"],
     "._model.model": ["Model", "fit", "load"],
     "._model.predictions": ["Prediction"],
     "._model.review": ["Review"],
+    "._model.undoing": ["undo"],
     "._plugins.kinds": [
         "Aggregator",
         "Backbone",
@@ -78,10 +82,10 @@ _NAMES_BY_MODULE = {
 # Type checkers and linters read this list, so it is written out.
 __all__ = [
     "Aggregator", "Answers", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset",
-    "FscilError", "Images", "Item", "Method", "Metric", "Model", "Observer", "Pin", "Prediction", "Preprocessing",
-    "Preset", "PseudoSession", "Queries", "Result", "Review", "Session", "Trainer", "Training", "Weights",
-    "Wrapper", "draw_pseudo_session", "find_images", "fit", "grid", "hookimpl", "learned", "load", "option", "progress",
-    "report", "run",
+    "Evaluation", "FscilError", "Images", "Item", "Method", "Metric", "Mistake", "Model", "Observer", "Pin",
+    "Prediction", "Preprocessing", "Preset", "PseudoSession", "Queries", "Rejection", "Result", "Review", "Session",
+    "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session", "find_images", "fit", "grid", "hookimpl",
+    "learned", "load", "option", "progress", "report", "run", "undo",
 ]  # fmt: skip
 
 

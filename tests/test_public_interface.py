@@ -17,7 +17,10 @@ def released(request):
 
 def _without_newer_fields(parameters):
     """A default that is a record shows all its fields, also optional ones that an earlier release lacked."""
-    return [parameter.replace(", whole_if_small=False, round_down=False", "") for parameter in parameters]
+    return [
+        parameter.replace(", whole_if_small=False, round_down=False, whole_if_wider=None", "")
+        for parameter in parameters
+    ]
 
 
 def accepts_the_same_calls(old, new):

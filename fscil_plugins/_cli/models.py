@@ -1,4 +1,4 @@
-"""The commands for saved models: `fscil fit`, `add`, `predict`, `classes` and `export`."""
+"""The commands for saved models, from `fscil fit` to `fscil serve`."""
 
 import contextlib
 import json
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import attrs
 import typer
+from loguru import logger
 
 from .._common.errors import FscilError
 from .._common.files import check_writable
@@ -20,7 +21,12 @@ if TYPE_CHECKING:
     from .._model.review import Review
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The model file.")]
-Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder with one folder of images for each class.")]
+Folder = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FOLDER|TABLE.csv", help="A folder of images for each class, or a table of paths and labels."
+    ),
+]
 Plugin = Annotated[
     list[str] | None, typer.Option(metavar="FILE.py:Class", help="One of the model's plugins that is in no package.")
 ]
@@ -88,8 +94,11 @@ def fit(
     skip_damaged: flags.SkipDamaged = False,
     fresh: flags.Fresh = False,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing model file.")] = False,
+    frame: Annotated[
+        str, typer.Option(metavar="whole|centre", help="What the backbone sees of an image that is wider than 3:2.")
+    ] = "whole",
 ) -> None:
-    """Learn the classes in a folder, from every image (those under train/, where there is one)."""
+    """Learn the classes in a folder or a table, from every image (those under train/, where there is one)."""
     _refuse_existing(model, force)
     check_writable(model)
     from .._model.model import fit as fit_model
@@ -106,6 +115,7 @@ def fit(
         precision=precision or "auto",
         skip_damaged=skip_damaged,
         fresh=fresh,
+        frame=frame,
     )
     model.resolve().parent.mkdir(parents=True, exist_ok=True)
     with lock(model):
@@ -167,6 +177,37 @@ def predict(
         write_table(predictions, model.classes)
 
 
+def evaluate(
+    file: File,
+    folder: Folder,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a page of the mistakes, with thumbnails.")
+    ] = None,
+    reject: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Measure rejection at this rate, by default 0.05.")
+    ] = None,
+    plugin: Plugin = None,
+    assignments: flags.Set = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    skip_damaged: flags.SkipDamaged = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Measure a model on labelled images (those under test/, where there is one)."""
+    model = _load(file, plugin, assignments, device, precision)
+    evaluation = model.evaluate(folder, reject=reject, out=out, skip_damaged=skip_damaged)
+    print(json.dumps(evaluation.as_json()) if as_json else evaluation)
+    if out:
+        logger.info("The mistakes are in {}", out / "mistakes.html")
+
+
+def undo(file: File) -> None:
+    """Take back a model's last edit. The last ten can be undone."""
+    from .._model.undoing import undo as undo_edit
+
+    print(printable(undo_edit(file)))
+
+
 def classes(
     file: File,
     action: Annotated[
@@ -204,22 +245,54 @@ def classes(
 
 def export(
     file: File,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="OUT.safetensors", help="Write a model file that holds the weights too.")
+    ] = None,
     onnx: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Write the backbone and the head as one ONNX graph.")
     ] = None,
+    opset: Annotated[int | None, typer.Option(metavar="N", help="The ONNX graph's opset, by default 18.")] = None,
     weights: Annotated[
         Path | None, typer.Option(metavar="OUT.pth", help="Write the trained network, for `checkpoint` to load.")
     ] = None,
     plugin: Plugin = None,
     assignments: flags.Set = None,
 ) -> None:
-    """Write a model as an ONNX graph with its class names and preprocessing, or write its trained weights."""
-    if not onnx and not weights:
-        raise FscilError("Say what to write: --onnx OUT, or --weights OUT.pth.")
+    """Write a model as one file that works offline, or as an ONNX graph, or write its trained weights."""
+    outputs = [path.resolve() for path in (bundle, onnx, weights) if path]
+    if not outputs:
+        raise FscilError("Say what to write: --bundle OUT.safetensors, --onnx OUT, or --weights OUT.pth.")
+    if len(set(outputs)) < len(outputs):
+        raise FscilError("Give each export a file of its own.")
+    if opset is not None and not onnx:
+        raise FscilError("--opset is for --onnx.")
     model = _load(file, plugin, assignments)
     if weights:
         model.export_weights(weights)
         print(f"Wrote {weights}")
+    if bundle:
+        model.export_bundle(bundle)
+        print(f"Wrote {bundle}")
     if onnx:
-        model.export_onnx(onnx)
+        model.export_onnx(onnx, opset=opset)
         print(f"Wrote {onnx}")
+
+
+def serve(
+    file: File,
+    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port, or 0 for any free one.")] = 8000,
+    allow_edits: Annotated[bool, typer.Option("--allow-edits", help="Let clients change the model's classes.")] = False,
+    token: Annotated[
+        str | None,
+        typer.Option(envvar="FSCIL_TOKEN", help="The secret that clients must send, of 16 characters or more."),
+    ] = None,
+    plugin: Plugin = None,
+    assignments: flags.Set = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+) -> None:
+    """Serve a model over HTTP, with a page for photos. It needs the extra `serve`."""
+    from .._server.running import serve as run_server
+
+    run_server(file, lambda: _load(file, plugin, assignments, device, precision), host, port, allow_edits, token)

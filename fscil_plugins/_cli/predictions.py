@@ -21,16 +21,11 @@ def write_json(predictions: Iterator["Prediction"]) -> None:
         print("[]")
         return
     try:
-        print("[", _as_json(first), sep="\n", end="", flush=True)
+        print("[", json.dumps(first.as_json()), sep="\n", end="", flush=True)
         for prediction in predictions:
-            print(",", _as_json(prediction), sep="\n", end="", flush=True)
+            print(",", json.dumps(prediction.as_json()), sep="\n", end="", flush=True)
     finally:
         print("\n]")
-
-
-def _as_json(prediction: "Prediction") -> str:
-    top = [{"label": label, "probability": probability} for label, probability in prediction.top]
-    return json.dumps({"path": prediction.path, "label": prediction.label, "top": top})
 
 
 def write_csv(predictions: Iterator["Prediction"], top: int) -> None:

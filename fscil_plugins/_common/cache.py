@@ -13,7 +13,7 @@ from .environment import cache_folder
 from .scratch import is_scratch_in_use, remove_abandoned_scratch, scratch_folder
 
 # This is in the key of all cached work. Raise it when a change to the core alters features, training or results.
-CORE_REVISION = 3
+CORE_REVISION = 4
 
 DATA_PART = "data"
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import safetensors
@@ -18,8 +18,16 @@ CHECKSUM_KEY = "checksum"
 _HEADER_SIZE_BYTES = 8  # A file starts with the size of its JSON header.
 
 
-def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None) -> None:
-    """Write a file atomically, with a checksum. Equal tensors and metadata give equal bytes."""
+def save_tensors(
+    path: Path,
+    tensors: Mapping[str, Tensor],
+    metadata: Mapping[str, str] | None = None,
+    before_replacing: Callable[[Path], None] | None = None,
+) -> None:
+    """Write a file atomically, with a checksum. Equal tensors and metadata give equal bytes.
+
+    `before_replacing` gets the finished new file, while the old one is still in place.
+    """
     # Views and transposes are copied, since the format has no strides.
     contiguous = {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
@@ -30,6 +38,8 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[st
         with replacing(path) as scratch:
             safetensors.torch.save_file(contiguous, scratch, with_checksum)
             _sort_header(scratch)
+            if before_replacing:
+                before_replacing(scratch)
     except (safetensors.SafetensorError, OSError) as error:
         raise FscilError(f"Could not write {path}: {error}. Nothing was changed. Is the disk full?") from error
 

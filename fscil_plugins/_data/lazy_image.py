@@ -27,9 +27,9 @@ def damaged_images_error(problems: Iterable[str]) -> DamagedImagesError:
 
 
 class LazyImage:
-    """An image file, an array of bytes, or a function that gives a PIL image. `name` stands for it in messages."""
+    """An image file or its content, an array of bytes, or a function that gives a PIL image. `name` is for messages."""
 
-    def __init__(self, source: Path | np.ndarray | Callable[[], Image.Image], name: str) -> None:
+    def __init__(self, source: Path | bytes | np.ndarray | Callable[[], Image.Image], name: str) -> None:
         self.source = source
         self.name = name
 
@@ -41,13 +41,15 @@ class LazyImage:
                 return file_digest(self.source)
             except OSError:
                 return f"unreadable {self.source}"  # Decoding will name it, together with the other damaged files.
+        if isinstance(self.source, bytes):
+            return hashlib.sha256(self.source).hexdigest()
         pixels = self.source if isinstance(self.source, np.ndarray) else np.asarray(self.load(short_side=0))
         return hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).hexdigest()
 
     def load(self, short_side: int) -> Image.Image:
         """Return the image in RGB, or raise `DamagedImagesError`. A file may be reduced, but not below `short_side`."""
         try:
-            if isinstance(self.source, Path):
+            if isinstance(self.source, Path | bytes):
                 return decode(self.source, short_side)
             if isinstance(self.source, np.ndarray):
                 return upright_rgb(Image.fromarray(self.source))

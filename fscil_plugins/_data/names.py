@@ -1,8 +1,41 @@
-"""The one spelling of class names and file names."""
+"""The one spelling of class names and file names, and which names are nearly the same."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
+
+from loguru import logger
+
+from .._common.errors import listing
+
+_SEPARATORS = re.compile(r"[\s_.,'\u2019\u2010-\u2015-]+")
+_WHOLE_NUMBER = re.compile(r"\s*0*(-?\d+)(?:[.,]0+)?\s*")
+_ACCENTS_AND_INVISIBLES = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff]")
+_SHORTEST_PLURAL = 4
 
 
 def normal_name(name: str) -> str:
     """Return a name in Unicode's NFC form, since macOS and other systems spell accents with different code points."""
     return unicodedata.normalize("NFC", name)
+
+
+def _loose_spelling(name: str) -> str:
+    """Return what is left of a name without its case, accents, spacing, leading zeros and plural s."""
+    if number := _WHOLE_NUMBER.fullmatch(name):
+        return number[1]
+    letters = _ACCENTS_AND_INVISIBLES.sub("", unicodedata.normalize("NFKD", name)).casefold()
+    if any(character.isalpha() for character in letters):  # Otherwise 1.5 would equal 15, and -1 would equal 1.
+        letters = _SEPARATORS.sub("", letters)
+    return letters.removesuffix("s") if len(letters) >= _SHORTEST_PLURAL else letters
+
+
+def warn_of_similar_names(names: Iterable[str], known: Iterable[str] = ()) -> None:
+    """Point out each name that is nearly one of the others, or nearly a known one."""
+    first_by_spelling = {_loose_spelling(name): name for name in known}
+    pairs = []
+    for name in names:
+        first = first_by_spelling.setdefault(_loose_spelling(name), name)
+        if first != name:
+            pairs.append(f"'{name}' and '{first}'")
+    if pairs:
+        logger.warning("These names are nearly the same, and count as different classes: {}.", listing(pairs))

@@ -24,6 +24,8 @@ class Preprocessing:
         std: what to divide them by.
         whole_if_small: whether an image that fits within the crop is enlarged to fill it, and not cropped.
         round_down: whether a crop that can't be centred exactly lies to the top left, as `transformers` has it.
+        whole_if_wider: an aspect ratio. An image that is wider or taller than this isn't cropped. It is squeezed by
+            that ratio and fitted into the square, with bars of the mean colour beside it.
     """
 
     size: int = 224
@@ -34,6 +36,7 @@ class Preprocessing:
     std: tuple[float, ...] = attrs.field(default=(0.229, 0.224, 0.225), converter=tuple[float, ...])
     whole_if_small: bool = False
     round_down: bool = False
+    whole_if_wider: float | None = None
 
 
 def resample(image: Image.Image, width: int, height: int, preprocessing: Preprocessing) -> np.ndarray:
@@ -43,14 +46,21 @@ def resample(image: Image.Image, width: int, height: int, preprocessing: Preproc
 
 
 def centre_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """Return the bytes `[size, size, 3]` that torchvision's `Resize` and `CenterCrop` would give."""
+    """Return the bytes `[size, size, 3]` of the network's input. A crop is torchvision's `Resize` and `CenterCrop`."""
     if preprocessing.whole_if_small and max(image.size) <= preprocessing.size:
         return resample(image, preprocessing.size, preprocessing.size, preprocessing)
+    if is_too_wide_to_crop(image, preprocessing):
+        return _between_bars(image, preprocessing)
     if not preprocessing.squash:
         image = _without_far_ends(image)
     width, height = _resized_shape(image.width, image.height, preprocessing)
     resized = resample(image, width, height, preprocessing)
     return resized[_centre(height, preprocessing), _centre(width, preprocessing)]
+
+
+def is_too_wide_to_crop(image: Image.Image, preprocessing: Preprocessing) -> bool:
+    limit = preprocessing.whole_if_wider
+    return limit is not None and max(image.size) > limit * min(image.size)
 
 
 def centre_crop_on_device(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
@@ -70,6 +80,18 @@ def normalise(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
     statistics = torch.tensor([preprocessing.mean, preprocessing.std], device="cpu")
     mean, std = statistics.to(pixels.device, non_blocking=True).view(2, 3, 1, 1)
     return (pixels - mean) / std
+
+
+def _between_bars(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
+    assert preprocessing.whole_if_wider
+    size = preprocessing.size
+    short_side = max(1, round(size * preprocessing.whole_if_wider * min(image.size) / max(image.size)))
+    width, height = (size, short_side) if image.width > image.height else (short_side, size)
+    square = np.empty((size, size, 3), np.uint8)
+    square[:] = np.round(255 * np.clip(preprocessing.mean, 0, 1))
+    left, top = (size - width) // 2, (size - height) // 2
+    square[top : top + height, left : left + width] = resample(image, width, height, preprocessing)
+    return square
 
 
 def _without_far_ends(image: Image.Image) -> Image.Image:

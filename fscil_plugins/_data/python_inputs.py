@@ -1,8 +1,9 @@
 """Reads images and features in the forms in which Python programs hold them."""
 
 import functools
+import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,17 @@ from torch import Tensor
 
 from .._common.errors import FscilError, listing
 from .features_file import OTHER_FORMATS, checked_features, read_features
-from .folders import find_images, read_folder
+from .folders import find_images, read_folder, read_folder_for_testing
 from .items import Data, Item
+from .label_tables import is_label_table, read_label_table
 from .lazy_image import LazyImage
 from .names import normal_name
 
 # A torch `Dataset` is read before the backbone's size is known. This is the largest size that a backbone can have.
 _LARGEST_CROP = 4096
+
+# How the missing values of Python, NumPy and pandas print.
+_MISSING_VALUES = ("None", "nan", "<NA>", "NaT")
 
 
 def is_features(value: object) -> bool:
@@ -29,13 +34,16 @@ def is_features(value: object) -> bool:
 
 
 def read_images(images: Any) -> Iterator[LazyImage]:
-    """Yield the images of a file, a folder, a PIL image, a tensor, a torch `Dataset` or a collection of these."""
+    """Yield the images of a path, bytes, an open file, a PIL image, a tensor, a torch `Dataset` or several of these."""
     if _is_torch_dataset(images):
         # The data set is read again whenever an image is needed, so that a large one streams.
         for row in range(len(images)):
             yield LazyImage(functools.partial(_load_from_dataset, images, row), f"item {row}")
         return
-    is_single = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", None) == 3
+    is_single = isinstance(images, str | os.PathLike | Image.Image) or _is_in_memory_file(images)
+    is_single = is_single or getattr(images, "ndim", None) == 3
+    if not is_single and not isinstance(images, Iterable):
+        raise FscilError(f"Give images, not a {type(images).__name__}.")
     for row, image in enumerate([images] if is_single else images):
         if isinstance(image, str | os.PathLike):
             yield from _images_at(image)
@@ -43,10 +51,13 @@ def read_images(images: Any) -> Iterator[LazyImage]:
             yield _lazy_image(image, f"image {row}")
 
 
-def read_labelled(data: Any) -> Data:
-    """Return the training data of a folder, a features file, `{class: images}`, `(images, labels)` or a `Dataset`."""
+def read_labelled(data: Any, *, for_testing: bool = False) -> Data:
+    """Read a folder, a label table, a features file, `{class: images}`, `(images, labels)` or a `Dataset`.
+
+    Where a file or a folder has a training and a test part, only one of them is returned.
+    """
     if isinstance(data, str | os.PathLike):
-        return _training_data_at(Path(data))
+        return _labelled_data_at(Path(data), for_testing)
     if isinstance(data, Mapping):
         return _from_classes(data)
     if isinstance(data, tuple) and len(data) == 2:
@@ -85,17 +96,24 @@ def _is_torch_dataset(value: object) -> bool:
     return isinstance(value, torch.utils.data.Dataset) and hasattr(value, "__len__")
 
 
+def _is_in_memory_file(value: object) -> bool:
+    return isinstance(value, bytes | bytearray | memoryview) or hasattr(value, "read")
+
+
 def _features_or_images(value: Any) -> Any:
     return value if is_features(value) else list(read_images(value))
 
 
-def _training_data_at(path: Path) -> Data:
+def _labelled_data_at(path: Path, for_testing: bool) -> Data:
+    if is_label_table(path):
+        return read_label_table(path, for_testing=for_testing)
     if path.is_dir() or path.suffix.lower() not in (".safetensors", *OTHER_FORMATS):
-        return read_folder(path, with_test=False)
+        return read_folder_for_testing(path) if for_testing else read_folder(path, with_test=False)
     data = read_features(path)
     assert data.features is not None
-    labels = [item.label for item in data.items if not item.test]
-    return _from_inputs(data.features[: len(labels)], labels, data.classes)
+    takes_test_rows = for_testing and any(item.test for item in data.items)
+    rows = [row for row, item in enumerate(data.items) if item.test == takes_test_rows]
+    return _from_inputs(data.features[rows], [data.items[row].label for row in rows], data.classes)
 
 
 def _from_classes(classes: Mapping[Any, Any]) -> Data:
@@ -130,6 +148,9 @@ def _index_labels(labels: list[Any], class_names: Sequence[object] | None) -> tu
     Whole numbers are ordered as numbers, and are looked up in `class_names` if there are any. Other labels are names.
     """
     labels = [label.item() if hasattr(label, "item") else label for label in labels]
+    labels = [label.decode(errors="replace") if isinstance(label, bytes) else label for label in labels]
+    if blank := [position for position, label in enumerate(labels) if _is_blank(label)]:
+        raise FscilError(f"A class needs a name, and the labels at these positions are blank: {listing(blank)}.")
     are_numbers = all(isinstance(label, int) for label in labels)
     if not are_numbers:
         labels = [normal_name(str(label)) for label in labels]
@@ -140,6 +161,10 @@ def _index_labels(labels: list[Any], class_names: Sequence[object] | None) -> tu
         raise FscilError("A class needs a name.")
     index_of = {label: index for index, label in enumerate(distinct)}
     return classes, [index_of[label] for label in labels]
+
+
+def _is_blank(label: object) -> bool:
+    return not label.strip() if isinstance(label, str) else str(label) in _MISSING_VALUES
 
 
 def _images_at(location: str | os.PathLike[str]) -> list[LazyImage]:
@@ -161,13 +186,32 @@ def _load_from_dataset(dataset: Any, row: int) -> Image.Image:
 
 
 def _lazy_image(image: object, name: str) -> LazyImage:
+    if isinstance(image, LazyImage):
+        return image
     if isinstance(image, str | os.PathLike):
         return LazyImage(Path(image), str(image))
+    if _is_in_memory_file(image):
+        file_name = getattr(image, "filename", None) or getattr(image, "name", None)
+        return LazyImage(_content_of(image, name), file_name if isinstance(file_name, str) else name)
     if isinstance(image, Image.Image):
         return LazyImage(lambda: image, name)
     if isinstance(image, Tensor | np.ndarray):
         return LazyImage(_as_bytes(image, name), name)
-    raise FscilError(f"{name} is a {type(image).__name__}, not a path, a PIL image or a tensor.")
+    raise FscilError(f"{name} is a {type(image).__name__}, not a path, bytes, a file, a PIL image or a tensor.")
+
+
+def _content_of(file: Any, name: str) -> bytes:
+    """Read a file object from its start, since one that was just written stands at its end."""
+    if not hasattr(file, "read"):
+        return bytes(file)
+    if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+        raise FscilError(f"{name} is a file that is closed or open for text. Open it with 'rb'.")
+    if hasattr(file, "seekable") and file.seekable():
+        file.seek(0)
+    content = file.read()
+    if not isinstance(content, bytes):
+        raise FscilError(f"Reading {name} gave a {type(content).__name__}. Read it yourself, and pass its bytes.")
+    return content
 
 
 def _as_bytes(image: Tensor | np.ndarray, name: str) -> np.ndarray:

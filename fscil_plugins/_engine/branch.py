@@ -101,10 +101,15 @@ def make_branches(composition: Composition) -> list[Branch]:
     return [make_branch(backbone, composition) for backbone in composition.backbones]
 
 
-def make_branch(backbone: Member[Backbone], composition: Composition, benchmark: Benchmark | None = None) -> Branch:
-    """Find a backbone's weights, which may download them, and decide its preprocessing."""
+def make_branch(
+    backbone: Member[Backbone],
+    composition: Composition,
+    benchmark: Benchmark | None = None,
+    weights: Weights | None = None,
+) -> Branch:
+    """Find a backbone's weights unless they are given, which may download them, and decide its preprocessing."""
     with backbone.named_in_errors("describe"):
-        weights = backbone.plugin.describe()
+        weights = weights or backbone.plugin.describe()
     preprocessing = _choose_preprocessing(backbone.plugin, weights, benchmark)
     _check_preprocessing(preprocessing, weights, backbone.alias)
     digest = _weights_digest(backbone, weights)

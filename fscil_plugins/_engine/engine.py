@@ -1,5 +1,6 @@
 """Takes a composition through its sessions, for benchmarks and saved models alike. It never sees a test label."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -80,6 +81,14 @@ class Engine:
         hardware = hardware or self.hardware
         return Engine(self.composition, self.branches, hardware, self.seed, total_classes=self.total_classes)
 
+    def with_classifiers(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> "Engine":
+        """Return an engine that shares this one's networks, and whose classifiers have a copy of `state`."""
+        other = copy.copy(self)
+        other.composition = self.composition.fresh_copy()
+        other.classifiers = other.composition.classifiers
+        other.load_classifiers({name: tensor.detach().clone() for name, tensor in state.items()}, classes, sessions)
+        return other
+
     def train(self, inputs: Inputs, labels: Sequence[int], class_names: Sequence[str]) -> None:
         """Train the backbones that have trainers on the base session, or take them from the cache."""
         if isinstance(inputs, Tensor):
@@ -146,6 +155,17 @@ class Engine:
                     classifier.call(hook, session=session)
         self.classes = classes
         self.sessions += 1
+
+    def edit_class(self, hook: str, label: int, features: Features | None = None) -> dict[str, str]:
+        """Call `add_shots` or `remove_class` of every classifier. Return by alias why any of them wasn't exact."""
+        caveats = {}
+        for classifier in self.classifiers:
+            arguments: dict[str, object] = {"label": label}
+            if features is not None:
+                arguments["features"] = self.features_for(classifier, features)
+            if caveat := classifier.call(hook, **arguments):
+                caveats[classifier.alias] = caveat
+        return caveats
 
     def logits(self, features: Features) -> list[Tensor]:
         """Return each classifier's logits `[N, C]`, in the composition's order."""

@@ -103,6 +103,11 @@ class FeatureEncoder:
         logger.info("Encoding {} images with {}", len(missing), alias)
         return vectors | self._encode_in_chunks(missing, runtime, functools.partial(self._run_and_store, probe))
 
+    def settle(self) -> None:
+        """Choose the runtime now and for good, so that a long-lived process never stops to compile."""
+        self._probe(self._choose_runtime(new_images=0))
+        self._may_compile = False
+
     def forget_features(self) -> None:
         """Remove the network's features and its compiled graph from the cache."""
         self._cache_entry("features").remove()

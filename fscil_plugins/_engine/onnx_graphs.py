@@ -41,7 +41,11 @@ def _without_cuda() -> contextlib.AbstractContextManager[object]:
 
 
 def export(
-    module: nn.Module, examples: Sequence[Tensor], inputs: Sequence[str], outputs: Sequence[str]
+    module: nn.Module,
+    examples: Sequence[Tensor],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    opset: int | None = None,
 ) -> "torch.onnx.ONNXProgram":
     """Return a graph that takes batches of any size. `module.forward` must take its inputs as one list."""
     batch = torch.export.Dim("batch")
@@ -52,6 +56,7 @@ def export(
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_shapes=([{0: batch} for _ in examples],),
+            opset_version=opset,
             dynamo=True,
             verbose=False,
         )

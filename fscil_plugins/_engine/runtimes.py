@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from .._common.errors import FscilError
 from .._common.streams import chunks, map_in_threads
 from .._data.lazy_image import DamagedImagesError, LazyImage
-from .._data.preprocessing import Preprocessing, centre_crop, centre_crop_on_device, normalise
+from .._data.preprocessing import Preprocessing, centre_crop, centre_crop_on_device, is_too_wide_to_crop, normalise
 from .hardware import Hardware
 
 # The number of pixels per batch. On the CPU, small batches stay in the processor's cache and are the fastest.
@@ -111,6 +111,7 @@ class EagerRuntime(Runtime):
             and self.preprocessing.interpolation in _DEVICE_FILTERS
             and min(image.size) > self.preprocessing.resize
             and max(image.size) <= _LONGEST_SIDE_SENT
+            and not is_too_wide_to_crop(image, self.preprocessing)
         )
 
     def _encode_within_memory(self, batch: list[_DecodedImage]) -> Tensor:

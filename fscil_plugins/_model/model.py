@@ -19,7 +19,8 @@ from .._plugins.composition import compose
 from .._plugins.plugin import Plugin
 from .._plugins.selection import Plugins, select_plugins, select_preset
 from . import model_file
-from .fitting import fit_base_classes
+from .evaluation import Evaluation, evaluate
+from .fitting import FRAMES, fit_base_classes
 from .predictions import Prediction, stream_predictions
 from .review import Review
 from .state import ModelState
@@ -30,9 +31,9 @@ PathLike = str | os.PathLike[str]
 class Model:
     """A classifier that can learn new classes without the old images. Get one from `fit` or `load`.
 
-    Images are paths of files or folders, PIL images, tensors `[C, H, W]` or `[N, C, H, W]` (of bytes, or of numbers
-    from 0 to 1), a torch `Dataset`, or a list of these. A model that was fitted on features takes tensors `[N, D]`. A
-    change that fails leaves the model as it was.
+    Images are paths of files or folders, a file's bytes, open binary files, PIL images, tensors `[C, H, W]` or
+    `[N, C, H, W]` (of bytes, or of numbers from 0 to 1), a torch `Dataset`, or a list of these. A model that was fitted
+    on features takes tensors `[N, D]`. A change that fails leaves the model as it was.
     """
 
     def __init__(self, state: ModelState) -> None:
@@ -86,23 +87,65 @@ class Model:
             return stream_predictions(self._state, features, top, reject, skip_damaged)
         return stream_predictions(self._state, read_images(images), top, reject, skip_damaged)
 
+    def evaluate(
+        self, data: Any, *, reject: float | None = None, out: PathLike | None = None, skip_damaged: bool = False
+    ) -> Evaluation:
+        """Measure the model on `data`, which is anything that `fit` takes. Where that has a test part, it is used.
+
+        Photos of classes that the model lacks measure its rejection, at the rate `reject` or else at 0.05. The folder
+        `out` gets `mistakes.html`, a page of thumbnails, and `evaluation.json`.
+        """
+        from .mistakes_page import files_in, write_evaluation
+
+        if out is not None:
+            check_writable(*files_in(Path(out)))
+        labelled = read_labelled(data, for_testing=True)
+        evaluation = evaluate(self._state, without_damaged(labelled) if skip_damaged else labelled, reject)
+        if out is not None:
+            write_evaluation(evaluation, Path(out))
+        return evaluation
+
+    def encode(self, images: Any) -> torch.Tensor:
+        """Return the features `[N, D]` that the classifiers get, on the CPU. Those of several backbones are joined."""
+        inputs = checked_features(torch.as_tensor(images), "The features") if is_features(images) else None
+        engine = self._state.engine
+        to_encode = list(read_images(images)) if inputs is None else inputs
+        self._state.check_inputs(to_encode)
+        if len(to_encode) == 0:
+            return torch.zeros(0, sum(self._state.widths), device="cpu")
+        return engine.joined(engine.encode(to_encode, cache=False)).cpu()
+
     def save(self, path: PathLike) -> None:
-        """Write one safetensors file, atomically. A file that has changed since this model read it is refused."""
+        """Write one safetensors file, atomically. A file that has changed since this model read it is refused.
+
+        If the model was loaded from that file or saved to it before, `undo` can take this back.
+        """
         real_path = Path(path).resolve()
         real_path.parent.mkdir(parents=True, exist_ok=True)
         with model_file.lock(real_path):
             if self._has_changed(real_path):
                 raise FscilError(f"{path} has changed since this model was loaded. Load it again, or save elsewhere.")
-            model_file.write(real_path, self._state)
+            model_file.write(real_path, self._state, is_edit=real_path in self._versions_on_disk)
             self._versions_on_disk[real_path] = model_file.version_on_disk(real_path)
 
-    def export_onnx(self, path: PathLike) -> None:
-        """Write the backbones and the head as one ONNX graph, with class names and preprocessing in its metadata."""
+    def export_bundle(self, path: PathLike) -> None:
+        """Write a model file that holds the pretrained weights too, and so needs no download and no cache."""
+        self._refuse_own_file(Path(path))
+        check_writable(Path(path))
+        Path(path).resolve().parent.mkdir(parents=True, exist_ok=True)
+        with model_file.lock(Path(path)):
+            model_file.write(Path(path), self._state, is_edit=False, as_bundle=True)
+
+    def export_onnx(self, path: PathLike, *, opset: int | None = None) -> None:
+        """Write the backbones and the head as one ONNX graph, by default in opset 18.
+
+        Its metadata has the class names, the preprocessing and the thresholds for rejection.
+        """
         from .export import export_onnx
 
         self._refuse_own_file(Path(path))
         check_writable(Path(path))
-        export_onnx(self._state, Path(path))
+        export_onnx(self._state, Path(path), opset)
 
     def export_weights(self, path: PathLike) -> None:
         """Write the trained backbone and its trainer's head to a `.pth` file, which the trainer `checkpoint` loads."""
@@ -110,6 +153,12 @@ class Model:
         self._refuse_own_file(Path(path))
         check_weights_export(Path(path), state.engine.branches)
         export_weights(Path(path), state.engine.networks, state.classes[: state.base_classes], state.base_classes)
+
+    def _editable_copy(self) -> "Model":
+        """Return a model that shares this one's networks, and can be edited and saved while this one predicts."""
+        copy = Model(self._state.copy())
+        copy._versions_on_disk = dict(self._versions_on_disk)
+        return copy
 
     def _refuse_own_file(self, path: Path) -> None:
         if path.resolve() in self._versions_on_disk:
@@ -132,12 +181,13 @@ def fit(
     precision: str = "auto",
     skip_damaged: bool = False,
     fresh: bool = False,
+    frame: str = "whole",
 ) -> Model:
     """Learn the base classes from all of `data`.
 
     Args:
-        data: a folder of class folders, a features file, `{class: images}`, `(images, labels)`, or a torch `Dataset`
-            of pairs. Tensors `[N, D]` in place of images are features, and need no backbone.
+        data: a folder of class folders, a label table, a features file, `{class: images}`, `(images, labels)`, or a
+            torch `Dataset` of pairs. Tensors `[N, D]` in place of images are features, and need no backbone.
         plugins: the plugins, as `run` takes them. The default is `dino,whitened`.
         preset: a named composition, in place of `plugins`.
         options: the plugins' options, by `ALIAS.OPTION`.
@@ -146,12 +196,16 @@ def fit(
         precision: auto, fp32, bf16 or int8.
         skip_damaged: whether to leave out and count the images that can't be read.
         fresh: whether to train and encode again what the cache has.
+        frame: "whole" shows the backbone all of an image that is wider or taller than 3:2. "centre" always crops.
     """
     preset = SETTINGS["preset"].parse(preset)
     (seed,) = SETTINGS["seeds"].parse([seed])
     device = SETTINGS["device"].parse(device)
     precision = SETTINGS["precision"].parse(precision)
     check_choice_of_plugins(plugins, preset)
+    frame = "centre" if frame == "center" else frame
+    if frame not in FRAMES:
+        raise FscilError(f"The frame is whole or centre, not '{frame}'.")
 
     training_data = _training_data(data, skip_damaged)
     on_images = training_data.features is None
@@ -160,7 +214,7 @@ def fit(
     else:
         selection = select_plugins(defaults.FIT_PLUGINS if plugins is None else plugins, on_images=on_images)
     composition = compose(selection, options or {}, on_images=on_images)
-    return Model(fit_base_classes(composition, training_data, seed, device, precision, fresh))
+    return Model(fit_base_classes(composition, training_data, seed, device, precision, fresh, frame))
 
 
 def load(

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import attrs
-import torch
 from loguru import logger
 from torch import Tensor
 
@@ -11,7 +10,7 @@ from .._common.errors import FscilError, listing
 from .._common.streams import chunks
 from .._data.lazy_image import LazyImage, damaged_images_error, problems_of
 from .._engine.features import Features
-from .calibration import FEW_SHOTS, familiarity, unit_features
+from .familiarity import score
 from .state import ModelState
 
 _IMAGES_AT_ONCE = {"cpu": 64, "cuda": 1024}
@@ -36,6 +35,11 @@ class Prediction:
     label: str | None
     top: tuple[tuple[str, float], ...]
 
+    def as_json(self) -> dict[str, object]:
+        """Return what `fscil predict --json` prints for this image."""
+        top = [{"label": label, "probability": probability} for label, probability in self.top]
+        return {"path": self.path, "label": self.label, "top": top}
+
 
 def stream_predictions(
     state: ModelState, inputs: Iterable[LazyImage] | Tensor, top: int, reject: float | None, skip_damaged: bool
@@ -43,7 +47,7 @@ def stream_predictions(
     """Check the arguments at once, and return an iterator that does the work as it is read."""
     if top < 1:
         raise FscilError(f"top must be at least 1, not {top}.")
-    thresholds = None if reject is None else _thresholds_by_class(state, reject)
+    thresholds = None if reject is None else state.centroids.new_tensor(state.thresholds(reject))
 
     def predictions() -> Iterator[Prediction]:
         if isinstance(inputs, Tensor):
@@ -54,18 +58,6 @@ def stream_predictions(
             yield from _predict(state, names, features, top, thresholds)
 
     return predictions()
-
-
-def _thresholds_by_class(state: ModelState, rate: float) -> Tensor:
-    """Return the least familiarity that each class accepts."""
-    if not state.calibration:
-        raise FscilError(f"This model can't reject images, because it is uncalibrated: {state.why_uncalibrated}.")
-    many_shot, few_shot = state.calibration.thresholds(rate)
-    thresholds = []
-    for label, count in enumerate(state.counts):
-        is_few_shot = label >= state.base_classes and count <= FEW_SHOTS
-        thresholds.append(few_shot if is_few_shot else many_shot)
-    return state.centroids.new_tensor(thresholds)
 
 
 def _chunks_of_features(state: ModelState, features: Tensor) -> Iterator[_Chunk]:
@@ -95,18 +87,14 @@ def _chunks_of_images(state: ModelState, images: Iterable[LazyImage], skip_damag
 def _predict(
     state: ModelState, names: list[str], features: Features, top: int, thresholds: Tensor | None
 ) -> Iterator[Prediction]:
-    scores = state.engine.scores(features)
+    scored = score(state.engine, features, state.centroids)
+    scores = scored.scores
     ranking = scores.argsort(dim=1, descending=True, stable=True)[:, :top]
     probabilities = (scores / state.temperature).softmax(1).gather(1, ranking).tolist()
-    is_accepted = _is_familiar(state, features, ranking[:, 0], thresholds).tolist()
+    is_accepted = [True] * len(names)
+    if thresholds is not None and state.calibration:
+        is_accepted = (scored.familiarity(state.calibration.weights) >= thresholds[ranking[:, 0]]).tolist()
     for row, labels in enumerate(ranking.tolist()):
         classes = [state.classes[label] for label in labels]
         answer = classes[0] if is_accepted[row] else None
         yield Prediction(names[row], answer, tuple(zip(classes, probabilities[row], strict=True)))
-
-
-def _is_familiar(state: ModelState, features: Features, chosen_labels: Tensor, thresholds: Tensor | None) -> Tensor:
-    if thresholds is None:
-        return torch.ones_like(chosen_labels, dtype=torch.bool)
-    unit_vectors = unit_features(state.engine, features)
-    return familiarity(unit_vectors, state.centroids, chosen_labels) >= thresholds[chosen_labels]

@@ -61,8 +61,7 @@ def logits_to_save(state: ModelState) -> dict[str, Tensor]:
 def _probe_logits(engine: Engine, state: ModelState) -> dict[str, Tensor]:
     """Return each classifier's logits of two fixed queries. One that needs images isn't asked."""
     # The centroids lie among the real features in direction, and the probes give them a network's length.
-    widths = [len(probe) for probe in state.probes] or [state.centroids.shape[1]]
-    parts = list(state.centroids[:2].split(widths, dim=1))
+    parts = list(state.centroids[:2].split(state.widths, dim=1))
     for index, probe in enumerate(state.probes):
         parts[index] = parts[index] * probe.norm().item()
 

@@ -13,6 +13,9 @@ _LEAST_PHOTOS_FOR_AN_ODD_ONE = 3
 # A photo is out of place if its similarity to the others is under this share of their similarity to each other.
 _OUT_OF_PLACE_SHARE = 0.5
 
+# On a scale from 0 for the other classes' photos to 1 for a class's own, more shots for it should lie above this.
+_LEAST_LIKENESS = 0.35
+
 
 @attrs.frozen
 class Review:
@@ -26,6 +29,7 @@ class Review:
         odd_one: the photo that is least similar to the others, or None for fewer than three photos.
         out_of_place: whether that photo differs enough to deserve a look.
         nearest: pairs of a known class and its similarity, with the nearest first.
+        unlike_the_class: whether the photos are more shots for a known class, and seem to show something else.
     """
 
     name: str
@@ -35,6 +39,7 @@ class Review:
     odd_one: str | None
     out_of_place: bool
     nearest: tuple[tuple[str, float], ...]
+    unlike_the_class: bool = False
 
     def __str__(self) -> str:
         noun = "photo" if self.photos == 1 else "photos"
@@ -45,6 +50,8 @@ class Review:
         if self.odd_one:
             verdict = "looks out of place" if self.out_of_place else "least typical"
             lines.append(f"  {verdict}: {self.odd_one}")
+        if self.unlike_the_class:
+            lines.append("  they look unlike the photos that the class has already")
         nearest = ", ".join(f"{name} ({similarity:.2f})" for name, similarity in self.nearest)
         lines.append(f"  nearest known classes: {nearest}")
         return "\n".join(lines)
@@ -69,7 +76,21 @@ def review_class(
         odd_one=odd_one,
         out_of_place=out_of_place,
         nearest=_nearest_other_classes(name, centroid, classes, centroids),
+        unlike_the_class=name in classes and _is_unlike(centroid, classes.index(name), centroids, counts),
     )
+
+
+def _is_unlike(new_centroid: Tensor, label: int, centroids: Tensor, counts: Tensor) -> bool:
+    """Compare new photos with a known class. The dot product of two centroids is the mean cosine of their photos."""
+    agreements = _agreement(centroids, counts)
+    if not (counts > 1).any():
+        return False
+    # A class of very like photos, such as the frames of one video, mustn't make every other photo of it look wrong.
+    among_own = agreements[counts > 1].median()
+    if counts[label] > 1:
+        among_own = torch.minimum(among_own, agreements[label])
+    to_others = ((centroids.sum(0) - centroids[label]) @ centroids[label]) / (len(centroids) - 1)
+    return bool(new_centroid @ centroids[label] < torch.lerp(to_others, among_own, _LEAST_LIKENESS))
 
 
 def _agreement(centroids: Tensor, counts: Tensor | int) -> Tensor:

@@ -15,7 +15,7 @@ from .._data.preprocessing import Preprocessing
 from .._engine.branch import Branch, make_branch
 from .._plugins.composition import Composition
 from .._plugins.discovery import PluginClass, from_name
-from .._plugins.kinds import Pin
+from .._plugins.kinds import Pin, Weights
 from .._plugins.member import Member
 
 
@@ -88,12 +88,14 @@ def _warn_of_changed_files(member: Member[Any], saved: Mapping[str, Any]) -> Non
             logger.warning("The file of {}.{} has changed since the model was saved.", member.alias, name)
 
 
-def restore_branches(composition: Composition, saved_branches: Sequence[Mapping[str, Any]], seed: int) -> list[Branch]:
+def restore_branches(
+    composition: Composition, saved_branches: Sequence[Mapping[str, Any]], seed: int, bundled: Sequence[Weights] = ()
+) -> list[Branch]:
     """Find the weights again, and check them. The preprocessing is the saved one, whatever the backbone says now."""
     branches = []
-    for backbone, saved in zip(composition.backbones, saved_branches, strict=True):
+    for index, (backbone, saved) in enumerate(zip(composition.backbones, saved_branches, strict=True)):
         backbone.plugin.saved_pin = Pin(saved.get("revision", ""), saved["sha256"] or "")
-        branch = make_branch(backbone, composition)
+        branch = make_branch(backbone, composition, weights=bundled[index] if bundled else None)
         if branch.weights_digest != saved["sha256"]:
             raise FscilError(
                 f"The weights of '{branch.alias}' ({branch.weights.source}) differ from those that the model was "

@@ -12,10 +12,14 @@ import fscil_registry as registry
 
 from .._common.errors import FscilError, listing
 from .._data.items import Data, Inputs, inputs_of
-from .._data.names import normal_name
+from .._data.names import normal_name, warn_of_similar_names
 from .._engine.engine import Engine
 from .._engine.features import Features
-from .calibration import Calibration, unit_features
+from .bundle import Unpacked
+from .calibration import FEW_SHOTS, Calibration
+from .familiarity import unit_features
+from .growth import Growth
+from .learned_photos import LearnedPhotos, names_of
 from .review import Review, review_class
 
 LEAST_CLASSES = 2
@@ -58,8 +62,10 @@ class ModelState:
         unmet_logits: by alias, the probe logits of a model file that a classifier no longer gives. They are saved
             again as they are, so that saving doesn't end the warning.
         precision: the precision as the user asked for it, which may be "auto".
-        calibration: what gives probabilities and rejection thresholds, if the model could be calibrated.
-        why_uncalibrated: the reason, if it couldn't.
+        why_uncalibrated: the reason why `fit` couldn't calibrate the model, if it couldn't.
+        growth: what the model keeps in order to calibrate itself again after an edit, if it can.
+        photos: the marks of the photos that it has learned.
+        unpacked_bundle: the files of its weights, if it came from a bundle.
     """
 
     engine: Engine
@@ -70,8 +76,56 @@ class ModelState:
     probes: list[Tensor]
     unmet_logits: dict[str, Tensor] = attrs.field(factory=dict)
     precision: str
-    calibration: Calibration | None
     why_uncalibrated: str | None
+    growth: Growth | None
+    photos: LearnedPhotos
+    unpacked_bundle: Unpacked | None = None
+    _calibration: Calibration | None
+    _is_calibration_stale: bool = False
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """What gives probabilities and thresholds. It is made again when it is first needed after an edit."""
+        self.update_calibration()
+        return self._calibration
+
+    def update_calibration(self) -> None:
+        if self._is_calibration_stale and self.growth:
+            try:
+                self._calibration = self.growth.calibrate(
+                    self.engine, self.classes, self.centroids, self.widths, self.is_few_shot
+                )
+            except FscilError as error:
+                logger.warning("The model keeps the calibration of its base classes. {}", error)
+                self._calibration = self.growth.base_calibration
+        self._is_calibration_stale = False
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of dimensions of each branch, or of the features that the model takes."""
+        return [len(probe) for probe in self.probes] or [self.centroids.shape[1]]
+
+    @property
+    def is_few_shot(self) -> list[bool]:
+        return [label >= self.base_classes and count <= FEW_SHOTS for label, count in enumerate(self.counts)]
+
+    def thresholds(self, rate: float) -> list[float]:
+        """Return the least familiarity that each class accepts, at a rate of false rejections."""
+        if not self.calibration:
+            raise FscilError(f"This model can't reject images, because it is uncalibrated: {self.why_uncalibrated}.")
+        many_shot, few_shot = self.calibration.thresholds(rate)
+        return [few_shot if is_few_shot else many_shot for is_few_shot in self.is_few_shot]
+
+    def copy(self) -> "ModelState":
+        """Return a state that can be edited while this one predicts. The two share their networks."""
+        engine = self.engine
+        return attrs.evolve(
+            self,
+            engine=engine.with_classifiers(engine.save_classifiers(), engine.classes, engine.sessions),
+            classes=list(self.classes),
+            counts=list(self.counts),
+            centroids=self.centroids.clone(),
+        )
 
     @property
     def temperature(self) -> float:
@@ -103,13 +157,15 @@ class ModelState:
         self.check_inputs(inputs)
         features = self.engine.encode(inputs)
         unit_vectors = unit_features(self.engine, features)
-        photo_names = [image.name for image in features.images] or [f"row {item.name}" for item in data.items]
-        reviews = self._review(rows, photo_names, unit_vectors)
+        warn_of_similar_names(new, self.classes)
+        reviews = self._review(rows, names_of(data), unit_vectors)
         with self._all_or_nothing():
             for name in known:
                 self._add_shots(self.classes.index(name), features.select(rows[name]), unit_vectors[rows[name]])
             if new:
                 self._learn_session(new, features, unit_vectors)
+        self.photos = self.photos.with_photos(data, self.classes)
+        self._is_calibration_stale = True
         return reviews
 
     def rename(self, old: str, new: str) -> None:
@@ -119,6 +175,7 @@ class ModelState:
             raise FscilError(f"A class needs a name of its own, and '{new}' is empty.")
         if new in self.classes:
             raise FscilError(f"A class needs a name of its own, and '{new}' is taken.")
+        warn_of_similar_names([new], self.classes[:label] + self.classes[label + 1 :])
         with self._all_or_nothing():
             for classifier in self.engine.classifiers:
                 classifier.call("rename_class", label=label, name=new)
@@ -133,6 +190,10 @@ class ModelState:
         self.engine.classes -= 1
         if label < self.base_classes:
             self.base_classes -= 1
+        elif self.growth:
+            self.growth = self.growth.without_shots(label - self.base_classes)
+        self.photos = self.photos.without_class(label)
+        self._is_calibration_stale = True
         self.centroids = torch.cat([self.centroids[:label], self.centroids[label + 1 :]])
         del self.classes[label]
         del self.counts[label]
@@ -143,17 +204,25 @@ class ModelState:
         for name, class_rows in rows.items():
             photos = [photo_names[row] for row in class_rows]
             reviews.append(review_class(name, photos, unit_vectors[class_rows], self.classes, self.centroids, counts))
+        if unlike := [f"'{review.name}'" for review in reviews if review.unlike_the_class]:
+            logger.warning("The new photos of {} look unlike its earlier ones. Is the name right?", listing(unlike))
         return reviews
 
     def _add_shots(self, label: int, features: Features, unit_vectors: Tensor) -> None:
         self._edit_classifiers("add_shots", "add shots to a class", label, features)
+        if self.growth and label >= self.base_classes:
+            self.growth = self.growth.with_shots(label - self.base_classes, features)
         self.counts[label] += len(unit_vectors)
         self.centroids[label] += (unit_vectors - self.centroids[label]).sum(0) / self.counts[label]
 
     def _learn_session(self, rows: RowsByClass, features: Features, unit_vectors: Tensor) -> None:
+        if self.growth and self.growth.base_classifiers is None:
+            self.growth = self.growth.with_base(self.engine)
         session_rows = []
         labels = []
         for name, class_rows in rows.items():
+            if self.growth:
+                self.growth = self.growth.with_shots(len(self.growth.shots), features.select(class_rows))
             session_rows += class_rows
             labels += [len(self.classes)] * len(class_rows)
             self.classes.append(name)
@@ -165,12 +234,12 @@ class ModelState:
         """Call an editing hook of every classifier. `action` says in messages what the hook does."""
         if unable := [member.alias for member in self.engine.classifiers if not member.implements(hook)]:
             raise FscilError(f"{listing(unable)} can't {action}. Fit the model again, or with another classifier.")
-        for classifier in self.engine.classifiers:
-            arguments: dict[str, object] = {"label": label}
-            if features is not None:
-                arguments["features"] = self.engine.features_for(classifier, features)
-            if caveat := classifier.call(hook, **arguments):
-                logger.warning("'{}' can't {} exactly. {}", classifier.alias, action, caveat)
+        for alias, caveat in self.engine.edit_class(hook, label, features).items():
+            logger.warning("'{}' can't {} exactly. {}", alias, action, caveat)
+        if label < self.base_classes and self.growth and self.growth.base_classifiers is not None:
+            base_engine = self.growth.base_engine(self.engine, self.base_classes)
+            base_engine.edit_class(hook, label, features)
+            self.growth = self.growth.with_base(base_engine)
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -180,6 +249,7 @@ class ModelState:
         classes = list(self.classes)
         counts = list(self.counts)
         centroids = self.centroids.clone()
+        growth = self.growth
         try:
             yield
         except BaseException:
@@ -187,4 +257,5 @@ class ModelState:
             self.classes = classes
             self.counts = counts
             self.centroids = centroids
+            self.growth = growth
             raise

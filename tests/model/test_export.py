@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -32,7 +33,11 @@ def test_onnx_runtime_gives_the_same_labels_from_the_metadata_alone(fscil, folde
         transforms.Normalize(transform["mean"], transform["std"]),
     ]
     images = torch.stack([transforms.Compose(steps)(Image.open(answer.path).convert("RGB")) for answer in expected])
-    (found,) = session.run(None, {"images": images.numpy()})
+    found, features, familiarity = session.run(None, {"images": images.numpy()})
+    np.testing.assert_allclose(features, model.encode(folder / "test"), atol=1e-3)
+    is_rejected = familiarity < np.array(metadata["rejection"]["0.2"])[found.argmax(1)]
+    assert list(is_rejected) == [answer.label is None for answer in model.predict(folder / "test", reject=0.2)]
+    assert is_rejected.any()
     assert [metadata["classes"][label] for label in found.argmax(1)] == [answer.label for answer in expected]
     assert found.max(1) == pytest.approx([answer.top[0][1] for answer in expected], abs=1e-3)
 
@@ -42,8 +47,20 @@ def test_every_built_in_head_exports(plugins, tmp_path):
     options = {"ranpac.width": 100, "ln.steps": 20, "gat.episodes": 3} if "ln" in plugins else {}
     model = fit(digit_features(range(4), stop=9), plugins, options=options, device="cpu")
     model.export_onnx(tmp_path / "graph.onnx")
-    (found,) = onnxruntime.InferenceSession(tmp_path / "graph.onnx").run(None, {"features": QUERIES.numpy()})
+    found, _, _ = onnxruntime.InferenceSession(tmp_path / "graph.onnx").run(None, {"features": QUERIES.numpy()})
     assert found.max(1) == pytest.approx([answer.top[0][1] for answer in model.predict(QUERIES)], abs=1e-3)
+
+
+@pytest.mark.parametrize(("asked", "opset", "file_format"), [(None, 18, 8), (20, 20, 9)])
+def test_the_file_asks_for_no_newer_a_runtime_than_its_opset_does(asked, opset, file_format, tmp_path):
+    model = fit(digit_features(range(3), stop=3), "np")
+    model.export_onnx(path := tmp_path / "graph.onnx", opset=asked)
+    graph = onnx.load(path)
+    onnx.checker.check_model(graph)
+    assert (graph.opset_import[0].version, graph.ir_version) == (opset, file_format)
+    assert b"fscil_plugins" not in path.read_bytes()
+    with pytest.raises(FscilError, match="from 18"):
+        model.export_onnx(path, opset=11)
 
 
 def test_a_head_that_cannot_be_exported_is_refused_by_name(tmp_path):
@@ -65,6 +82,6 @@ def test_a_wrapped_network_and_a_head_that_keeps_a_module_are_exported(method, f
     image = digit_images(0, 0, 1)[0].convert("RGB")
     pixels = (np.asarray(image) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     inputs = {"images": pixels.transpose(2, 0, 1)[None].astype(np.float32)}
-    (probabilities,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)
+    probabilities, _, _ = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)
     expected = dict(model.predict([image], top=6)[0].top)
     np.testing.assert_allclose(probabilities[0], [expected[name] for name in model.classes], atol=1e-4)

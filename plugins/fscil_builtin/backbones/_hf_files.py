@@ -49,7 +49,7 @@ class ModelFolder:
         shards = sorted(set(json.loads(file.read_bytes())["weight_map"].values()))
         if absent := [name for name in shards if not self.find(name)]:
             raise FscilError(f"{self.source} lacks {absent[0]}, which holds a part of its weights.")
-        return [self.path / name for name in shards]
+        return [*(self.path / name for name in shards), file]
 
 
 class HubFolder(ModelFolder):

@@ -1,0 +1,1 @@
+"""The HTTP interface of a saved model, and its page."""

@@ -1,0 +1,70 @@
+import base64
+import html
+import io
+import re
+
+import pytest
+from PIL import Image
+
+from fscil_plugins import FscilError, fit
+from helpers import Pixels, digit_features, digit_images, write_digits
+
+ODD_NAME = "<b>one&"
+
+
+@pytest.fixture
+def model():
+    return fit({name: digit_images(digit, 0, 30) for digit, name in enumerate(["zero", ODD_NAME])}, [Pixels, "np"])
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Four zeros, and one more among the three ones."""
+    write_digits(tmp_path / "photos", {"zero": 0}, 30, 34)
+    write_digits(tmp_path / "photos", {ODD_NAME: 1}, 30, 33)
+    return write_digits(tmp_path / "photos", {ODD_NAME: 0}, 40, 41)
+
+
+def test_the_figures_follow_from_the_known_mistake(model, photos):
+    found = model.evaluate(photos).as_json()
+    assert found["accuracy"] == 87.5
+    assert found["classes"] == {"zero": {"images": 4, "accuracy": 100}, ODD_NAME: {"images": 4, "accuracy": 75}}
+    path = photos / ODD_NAME / "040.png"
+    probability = pytest.approx(model.predict(path)[0].top[0][1])
+    assert found["mistakes"] == [{"path": str(path), "class": ODD_NAME, "label": "zero", "probability": probability}]
+    assert found["confusions"] == [{"class": ODD_NAME, "label": "zero", "images": 1}]
+    assert found["trained_on"] == []
+
+
+def test_other_classes_measure_rejection_and_not_accuracy(model, photos):
+    write_digits(photos, {"four": 4}, 0, 20)
+    evaluation = model.evaluate(photos, reject=0.1)
+    rejected = [answer.label is None for answer in model.predict(photos / "four", reject=0.1)]
+    assert (evaluation.accuracy, evaluation.unknown_classes) == (87.5, {"four": 20})
+    assert evaluation.rejection.unknown_rejected == 5 * sum(rejected) > 50
+    assert len(evaluation.rejection.accepted) == 20 - sum(rejected)
+
+
+def test_the_page_has_a_thumbnail_of_each_mistake_and_names_as_text(model, photos, tmp_path):
+    model.evaluate(photos, out=tmp_path / "out")
+    page = (tmp_path / "out/mistakes.html").read_text()
+    (jpeg,) = re.findall(r'base64,([^"]+)"', page)
+    assert Image.open(io.BytesIO(base64.b64decode(html.unescape(jpeg)))).size == (8, 8)
+    assert ODD_NAME not in page and html.escape(ODD_NAME) in page
+
+
+@pytest.mark.network
+def test_the_command_takes_the_test_part_and_warns_of_training_photos(fscil, folder, tmp_path):
+    fit(folder, "resnet18,np", options={"resnet18.size": 32}).save(file := tmp_path / "model")
+    held_out = fscil("evaluate", file, folder, "--json")
+    assert [figures["images"] for figures in held_out.json["classes"].values()] == [6] * 6
+    assert "trained on" not in held_out.err
+    learned = fscil("evaluate", file, folder / "train")
+    assert "trained on 72 of these images" in learned.err and "the figures are too high" in learned.out
+
+
+def test_an_uncalibrated_model_says_that_it_cannot_reject():
+    model = fit(digit_features(range(2), stop=3), "np")
+    assert "can't reject these 4 images" in str(model.evaluate(digit_features(range(3), 3, 7)))
+    with pytest.raises(FscilError, match="has none of the classes 5"):
+        model.evaluate(digit_features([5]))

@@ -1,0 +1,83 @@
+import shutil
+
+import pytest
+
+from fscil_plugins import FscilError, fit, load, undo
+from fscil_plugins._model import history
+from helpers import digit_features
+
+
+@pytest.fixture
+def file(tmp_path):
+    fit(digit_features(range(3), stop=4), "np").save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_each_kind_of_edit_is_taken_back_byte_for_byte(fscil, file):
+    model = load(file)
+    versions = []
+    for edit in (
+        lambda: model.add(digit_features([3], stop=3)),
+        lambda: model.add(digit_features([3], 3, 5), extend=True),
+        lambda: model.rename("3", "three"),
+        lambda: model.rename("three", "3"),  # The file is now as it was two edits ago.
+        lambda: model.remove("0"),
+    ):
+        versions.append(file.read_bytes())
+        edit()
+        model.save(file)
+        model.save(file)  # This is no edit.
+    for said in ("removing 0", "three to 3", "3 to three", "more shots for 3", "adding 3"):
+        assert said in fscil("undo", file).out
+        assert file.read_bytes() == versions.pop()
+    assert fscil("undo", file).refused("no edit to undo")
+
+
+def rename_first(file, name):
+    model = load(file)
+    model.rename(model.classes[0], name)
+    model.save(file)
+
+
+def test_the_last_ten_edits_are_kept(file):
+    for number in range(12):
+        rename_first(file, f"name {number}")
+    assert len(list(file.parent.glob(".model.undo/*"))) == 10
+    for _ in range(10):
+        undo(file)
+    assert load(file).classes[0] == "name 1"
+    with pytest.raises(FscilError, match="no edit to undo"):
+        undo(file)
+
+
+def test_another_model_under_the_same_name_has_no_history(file, tmp_path):
+    rename_first(file, "zero")
+    fit(digit_features(range(4), stop=4), "np").save(tmp_path / "other")
+    shutil.copyfile(tmp_path / "other", file)
+    with pytest.raises(FscilError, match="no edit to undo"):
+        undo(file)
+
+
+def test_an_edit_that_was_killed_before_it_took_effect_does_not_count(file, monkeypatch):
+    first = file.read_bytes()
+    rename_first(file, "zero")
+    keep = history.keep_before_replacing
+
+    def keep_and_die(*arguments):
+        keep(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(history, "keep_before_replacing", keep_and_die)
+    with pytest.raises(KeyboardInterrupt):
+        rename_first(file, "lost")
+    undo(file)
+    assert file.read_bytes() == first
+
+
+def test_a_damaged_copy_never_replaces_the_model(file):
+    rename_first(file, "zero")
+    (copy,) = file.parent.glob(".model.undo/*")
+    copy.write_bytes(copy.read_bytes()[:-1] + b"\x55")
+    with pytest.raises(FscilError, match="damaged"):
+        undo(file)
+    assert load(file).classes[0] == "zero"
