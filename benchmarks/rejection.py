@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from loguru import logger
@@ -14,6 +15,15 @@ FILES = {"flowers-dinov2": (60, 80), "flowers-resnet18": (60, 80), "cub-dinov2":
 
 BINS = 15
 SHOTS = 5
+SIZES_WHILE_GROWING = (3, 10, 25, 50, 100)
+
+
+class Figures(NamedTuple):
+    """A model's figures on the test images, in points."""
+
+    calibration_error: float
+    known_rejected: float
+    unseen_rejected: float
 
 
 def calibration_error(confidence: np.ndarray, is_correct: np.ndarray) -> float:
@@ -22,33 +32,56 @@ def calibration_error(confidence: np.ndarray, is_correct: np.ndarray) -> float:
     return 100 * np.abs(np.bincount(bins, confidence - is_correct)).sum() / len(is_correct)
 
 
-def print_row(name: str, model: fscil.Model, tensors: dict) -> None:
+def measure(model: fscil.Model, tensors: dict) -> Figures:
     answers = model.predict(tensors["test.features"], top=1, reject=0.05)
     labels = tensors["test.labels"].numpy()
     is_correct = np.array([int(answer.top[0][0]) for answer in answers]) == labels
     confidence = np.array([answer.top[0][1] for answer in answers])
     is_rejected = np.array([answer.label is None for answer in answers])
     is_known = labels < len(model.classes)
-    error = calibration_error(confidence[is_known], is_correct[is_known])
-    known_rejected = 100 * is_rejected[is_known].mean()
-    unseen_rejected = 100 * is_rejected[~is_known].mean()
-    print(
-        f"| `{name}` | {len(model.classes)} | {error:.1f} | {known_rejected:.1f} | {unseen_rejected:.1f} |", flush=True
+    return Figures(
+        calibration_error(confidence[is_known], is_correct[is_known]),
+        100 * is_rejected[is_known].mean(),
+        100 * is_rejected[~is_known].mean() if not is_known.all() else np.nan,
     )
+
+
+def fit_first(classes: int, tensors: dict) -> fscil.Model:
+    is_base = tensors["train.labels"] < classes
+    return fscil.fit((tensors["train.features"][is_base], tensors["train.labels"][is_base]))
+
+
+def grow_to(classes: int, model: fscil.Model, tensors: dict) -> None:
+    """Add the next classes one at a time, each by its first five training images."""
+    for label in range(len(model.classes), classes):
+        model.add({str(label): tensors["train.features"][tensors["train.labels"] == label][:SHOTS]})
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def main() -> None:
     logger.remove()
+    tensors_by_name = {name: load_file(Path(sys.argv[1], f"{name}.safetensors")) for name in FILES}
     print("| Features | Classes | Calibration error | Known rejected | Unseen rejected |\n|---|---:|---:|---:|---:|")
-    for name, (base_classes, all_classes) in FILES.items():
-        tensors = load_file(Path(sys.argv[1], f"{name}.safetensors"))
-        features = tensors["train.features"]
-        labels = tensors["train.labels"]
-        model = fscil.fit((features[labels < base_classes], labels[labels < base_classes]))
-        print_row(name, model, tensors)
-        shots = np.concatenate([np.flatnonzero(labels == label)[:SHOTS] for label in range(base_classes, all_classes)])
-        model.add((features[shots], labels[shots]))
-        print_row(name, model, tensors)
+    for name, tensors in tensors_by_name.items():
+        model = fit_first(FILES[name][0], tensors)
+        for classes in FILES[name]:
+            grow_to(classes, model, tensors)
+            print_row(f"`{name}`", classes, *(f"{figure:.1f}" for figure in measure(model, tensors)))
+
+    print()
+    print_row("Features", *(f"{classes} classes" for classes in SIZES_WHILE_GROWING))
+    print("|---|" + "---:|" * len(SIZES_WHILE_GROWING))
+    for name, tensors in tensors_by_name.items():
+        model = fit_first(SIZES_WHILE_GROWING[0], tensors)
+        cells = []
+        for classes in SIZES_WHILE_GROWING:
+            grow_to(classes, model, tensors)
+            figures = measure(model, tensors)
+            cells.append(f"{figures.calibration_error:.1f} / {figures.known_rejected:.1f}")
+        print_row(f"`{name}`", *cells)
 
 
 if __name__ == "__main__":

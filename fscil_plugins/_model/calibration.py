@@ -26,8 +26,8 @@ class Calibration:
 
     Attributes:
         temperature: what the scores are divided by, before the softmax that gives probabilities.
-        many: the sorted familiarities of the held-out images that were assigned to a class with many images.
-        few: the same for those that were assigned to a class with few shots.
+        many: the sorted familiarities of the held-out images of large classes that were assigned to such a class.
+        few: the same for all that were assigned to a class with few shots.
         weights: those of the three signals in the familiarity. Format 1 has the cosine alone.
         information: how sharply one held-out image decides the temperature: the mean curvature of its loss in the
             temperature's logarithm. Images that are all plainly right say little.
@@ -65,11 +65,14 @@ def summarise(
     """Calibrate on the held-out images of all folds. `labels` are their true ones, and `is_few_shot` is by class."""
     scores = torch.cat([fold.scores for fold in folds]).cpu()
     familiarities = torch.cat([fold.familiarity(weights) for fold in folds]).cpu()
-    went_to_few_shot = torch.tensor(is_few_shot, device="cpu")[scores.argmax(1)]
+    few_shot = torch.tensor(is_few_shot, device="cpu")
+    went_to_few_shot = few_shot[scores.argmax(1)]
+    # A few-shot image that a large class takes is a mistake anyway. It mustn't lower that class's threshold.
+    stayed_among_many = ~went_to_few_shot & ~few_shot[list(labels)]
     temperature, information = _fit_temperature(scores, torch.tensor(labels, device="cpu"))
     return Calibration(
         temperature=familiarities.new_tensor(temperature),
-        many=familiarities[~went_to_few_shot].sort().values,
+        many=familiarities[stayed_among_many].sort().values,
         few=familiarities[went_to_few_shot].sort().values,
         weights=weights,
         information=familiarities.new_tensor(information),
@@ -77,29 +80,20 @@ def summarise(
 
 
 def merge(base: Calibration, base_classes: int, added: Calibration, added_classes: int) -> Calibration:
-    """Join what was found on the base classes and on the added ones, so that each class counts about equally.
+    """Join what was found on the base classes and on the added ones.
 
-    The temperature is where the sum of both losses is least, if each is taken as a parabola in its logarithm.
+    The temperature is where the sum of all classes' losses is least, if these are taken as parabolas in its logarithm.
     """
     base_weight, added_weight = base_classes * base.information, added_classes * added.information
     log_temperature = torch.lerp(
         base.temperature.log(), added.temperature.log(), added_weight / (base_weight + added_weight)
     )
-    images_per_class = (len(added.many) + len(added.few)) / added_classes
-    base_images = round(images_per_class * base_classes)
     return attrs.evolve(
         base,
         temperature=log_temperature.exp(),
         many=torch.cat([base.many, added.many]).sort().values,
-        few=torch.cat([_thinned(base.few, max(base_images, _LEAST_IMAGES_PER_THRESHOLD)), added.few]).sort().values,
+        few=torch.cat([base.few, added.few]).sort().values,
     )
-
-
-def _thinned(sorted_values: Tensor, count: int) -> Tensor:
-    """Return at most `count` of the values, at evenly spaced ranks."""
-    if len(sorted_values) <= count:
-        return sorted_values
-    return sorted_values[torch.arange(1, count + 1, device="cpu") * len(sorted_values) // (count + 1)]
 
 
 def _fit_temperature(scores: Tensor, labels: Tensor) -> tuple[float, float]:

@@ -64,7 +64,7 @@ def calibrate(engine: Engine, features: Features, labels: Sequence[int], class_n
     rows_by_class = [random.permutation(np.flatnonzero(np.equal(labels, label))) for label in range(engine.classes)]
     base = engine.classes - engine.classes // 3
     unit_vectors = unit_features(engine, features)
-    signals_before_adding = []
+    before_adding: list[Scored] = []
     after_adding: list[Scored] = []
     true_labels = []
     with progress("Calibrating", FOLDS) as advance:
@@ -76,17 +76,21 @@ def calibrate(engine: Engine, features: Features, labels: Sequence[int], class_n
             queries, centroids = features.select(all_rows(fold.held_out)), fold.centroids(unit_vectors)
 
             fold_engine = engine.fresh_copy()
+            for classifier, fitted in zip(fold_engine.classifiers, engine.classifiers, strict=True):
+                classifier.plugin.take_choices(fitted.plugin)
             learn_classes(fold_engine, features, fold.train[:base], names)
-            signals_before_adding.append(score(fold_engine, queries, centroids).signals.cpu())
+            before_adding.append(score(fold_engine, queries, centroids))
             learn_classes(fold_engine, features, fold.train[base:], names)
             after_adding.append(score(fold_engine, queries, centroids))
             true_labels += labels_of(fold.held_out, first=0)
             advance(1)
 
-    signals = torch.cat(signals_before_adding)
+    signals = torch.cat([scored.signals for scored in before_adding]).cpu()
     is_known = torch.tensor(true_labels, device="cpu") < base
     weights = signals.new_tensor(COSINE_ALONE)
-    if sum(len(rows) >= FOLDS for rows in rows_by_class) >= _LEAST_CLASSES_FOR_A_CHOICE and not is_known.all():
+    has_steady_logits = all(classifier.plugin.steady_logits for classifier in engine.classifiers)
+    has_enough_classes = sum(len(rows) >= FOLDS for rows in rows_by_class) >= _LEAST_CLASSES_FOR_A_CHOICE
+    if has_steady_logits and has_enough_classes and is_known.any() and not is_known.all():
         weights = choose_weights(signals[is_known], signals[~is_known])
     return summarise(after_adding, true_labels, [label >= base for label in range(engine.classes)], weights)
 

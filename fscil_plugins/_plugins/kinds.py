@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import attrs
 from torch import Tensor, nn
@@ -151,7 +151,14 @@ class Wrapper(Plugin):
 
 
 class Classifier(Plugin):
-    """A classifier learns classes from features in `after_base` and `on_session`, and gives logits in `predict`."""
+    """A classifier learns classes from features in `after_base` and `on_session`, and gives logits in `predict`.
+
+    Attributes:
+        steady_logits: whether an image gets about the same logits from a fold of the data as from all of it, and after
+            later sessions. If so, a saved model may use them to reject unknown images.
+    """
+
+    steady_logits: ClassVar[bool] = False
 
     temperature: float = option(1.0, "The logits are divided by this before aggregation.", above=0, recipe=False)
 
@@ -172,6 +179,12 @@ class Classifier(Plugin):
     def stored_images(self) -> int:
         """The number of training images that the classifier keeps. Results show it."""
         return 0
+
+    def take_choices(self, fitted: Self) -> None:
+        """Take over the settings that `fitted` chose in its base session, and don't choose them again in `after_base`.
+
+        A saved model calls this on the classifier of each fold that calibrates it, so that their logits are alike.
+        """
 
     def memory(self, classes: int, dimensions: int) -> int:
         """Return the bytes that the classifier would need, if they can be many. A run past the limit is refused."""

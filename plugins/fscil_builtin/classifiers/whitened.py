@@ -1,10 +1,13 @@
+from typing import Self
+
+import attrs
 import torch
 from torch import Tensor
 
 from fscil_plugins import Classifier, FscilError, Queries, Session, hookimpl, learned
 
 from .._maths import append, unit, without
-from ._pseudo_sessions import choose_hyperparameters
+from ._pseudo_sessions import Hyperparameters, choose_hyperparameters
 from ._whitening import Spectrum, class_directions, embed
 
 # Solving holds about this many float64 matrices `[D, D]` at once.
@@ -24,6 +27,7 @@ class Whitened(Classifier):
     """
 
     paper = "This project's own; see docs/methods.md"
+    steady_logits = True
 
     temperature: float = 0.05
 
@@ -40,6 +44,12 @@ class Whitened(Classifier):
     centre: Tensor = learned()
     whitener: Tensor = learned()
     weights: Tensor = learned()
+
+    _taken: Hyperparameters | None = attrs.field(default=None, init=False, repr=False)
+
+    def take_choices(self, fitted: Self) -> None:
+        numbers = {name: float(fitted.settings[name]) for name in ("power", "shrinkage", "balance")}
+        self._taken = Hyperparameters(fitted.settings["scales"], **numbers)
 
     def memory(self, classes: int, dimensions: int) -> int:
         return torch.float64.itemsize * _WORKING_MATRICES * dimensions**2
@@ -89,7 +99,7 @@ class Whitened(Classifier):
     @hookimpl
     def after_base(self, session: Session) -> None:
         features = session.features
-        chosen = choose_hyperparameters(session)
+        chosen = self._taken or choose_hyperparameters(session)
         self.settings = {
             "scales": chosen.scales,
             "power": features.new_tensor(chosen.power),
