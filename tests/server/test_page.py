@@ -12,6 +12,16 @@ pytestmark = [pytest.mark.network, pytest.mark.slow]
 NAME = '<img src=x onerror="document.title=1"> & co'
 FILE_NAME = "<b>bold.jpg"
 
+MAKE_DROP = """bytes => {
+    const drop = new DataTransfer();
+    drop.items.add(new File([new Uint8Array(bytes)], 'a.png'));
+    return drop;
+}"""
+POST_A_NAME = """async url => {
+    await fetch(url, {method: 'POST', mode: 'no-cors', body: new URLSearchParams({name: 'digit 0'})});
+    return 1;
+}"""
+
 expect.set_options(timeout=60_000)
 
 
@@ -77,8 +87,7 @@ def test_the_token_the_camera_dropping_and_the_other_edits(page, start_server, m
     expect(page.locator("#predictions")).to_contain_text("camera 1.jpg")
 
     page.get_by_role("button", name="Add photos to digit 1").click()
-    make_drop = "bytes => { const drop = new DataTransfer(); drop.items.add(new File([new Uint8Array(bytes)], 'a.png')); return drop }"  # noqa: E501
-    drop = page.evaluate_handle(make_drop, list((folder / "test/digit 1/012.png").read_bytes()))
+    drop = page.evaluate_handle(MAKE_DROP, list((folder / "test/digit 1/012.png").read_bytes()))
     page.dispatch_event("#teach-photos", "drop", {"dataTransfer": drop})
     page.get_by_role("button", name="Review").click()
     page.get_by_role("button", name="Accept").click()
@@ -98,6 +107,5 @@ def test_a_page_of_another_site_cannot_edit(page, start_server, model_file, serv
     (served_folder / "index.html").write_text("<p>Another site")
     address, before = start_server(model_file, "--allow-edits").address, model_file.read_bytes()
     page.goto(other_site)
-    post = "url => fetch(url, {method: 'POST', mode: 'no-cors', body: new URLSearchParams({name: 'digit 0'})}).then(() => 1)"  # noqa: E501
-    assert page.evaluate(post, f"{address}remove") == 1
+    assert page.evaluate(POST_A_NAME, f"{address}remove") == 1
     assert model_file.read_bytes() == before
