@@ -22,6 +22,7 @@ class Figures(NamedTuple):
     """A model's figures on the test images, in points."""
 
     calibration_error: float
+    error_by_chance: float
     known_rejected: float
     unseen_rejected: float
 
@@ -30,6 +31,12 @@ def calibration_error(confidence: np.ndarray, is_correct: np.ndarray) -> float:
     """Return the expected calibration error over bins of equal width, in points."""
     bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
     return 100 * np.abs(np.bincount(bins, confidence - is_correct)).sum() / len(is_correct)
+
+
+def error_by_chance(confidence: np.ndarray) -> float:
+    """Return the mean calibration error that so few images would show if every probability were exactly right."""
+    draws = np.random.default_rng(0).random((100, len(confidence))) < confidence
+    return np.mean([calibration_error(confidence, is_correct) for is_correct in draws])
 
 
 def measure(model: fscil.Model, tensors: dict) -> Figures:
@@ -41,6 +48,7 @@ def measure(model: fscil.Model, tensors: dict) -> Figures:
     is_known = labels < len(model.classes)
     return Figures(
         calibration_error(confidence[is_known], is_correct[is_known]),
+        error_by_chance(confidence[is_known]),
         100 * is_rejected[is_known].mean(),
         100 * is_rejected[~is_known].mean() if not is_known.all() else np.nan,
     )
@@ -69,7 +77,9 @@ def main() -> None:
         model = fit_first(FILES[name][0], tensors)
         for classes in FILES[name]:
             grow_to(classes, model, tensors)
-            print_row(f"`{name}`", classes, *(f"{figure:.1f}" for figure in measure(model, tensors)))
+            figures = measure(model, tensors)
+            columns = figures.calibration_error, figures.known_rejected, figures.unseen_rejected
+            print_row(f"`{name}`", classes, *(f"{figure:.1f}" for figure in columns))
 
     print()
     print_row("Features", *(f"{classes} classes" for classes in SIZES_WHILE_GROWING))
@@ -80,7 +90,7 @@ def main() -> None:
         for classes in SIZES_WHILE_GROWING:
             grow_to(classes, model, tensors)
             figures = measure(model, tensors)
-            cells.append(f"{figures.calibration_error:.1f} / {figures.known_rejected:.1f}")
+            cells.append(f"{figures.calibration_error:.1f} ({figures.error_by_chance:.1f})")
         print_row(f"`{name}`", *cells)
 
 

@@ -54,12 +54,16 @@ def one_prediction(model: Path, client: httpx.Client, photos: list[Path]) -> str
     local = fscil.load(model)
     served, encoded = [], []
     for photo in photos:
-        served.append(seconds_of(lambda photo=photo: client.post("/predict", files=uploads([photo])).raise_for_status()))
+        served.append(
+            seconds_of(lambda photo=photo: client.post("/predict", files=uploads([photo])).raise_for_status())
+        )
         time.sleep(0.05)  # The threads of the other process spin for a while.
         encoded.append(seconds_of(local.encode, photo))
         time.sleep(0.05)
     ours, floor = statistics.median(served), statistics.median(encoded)
-    return f"One prediction: {1000 * ours:.0f} ms, against {1000 * floor:.0f} ms to encode its photo ({ours / floor:.2f})"
+    return (
+        f"One prediction: {1000 * ours:.0f} ms, against {1000 * floor:.0f} ms to encode its photo ({ours / floor:.2f})"
+    )
 
 
 def under_load(server: psutil.Process, client: httpx.Client, photos: list[Path], shots: list[Path]) -> str:
@@ -125,7 +129,9 @@ def main() -> None:
             print(one_prediction(model, client, photos), flush=True)
             print(under_load(server, client, photos, shots), flush=True)
         left = [killed_during_an_edit(model, shots, random.Random(kill).uniform(0, 0.04)) for kill in range(KILLS)]
-        print(f"{KILLS} kills while an edit was written left {left.count('old')} old models and {left.count('new')} new")
+        print(
+            f"{KILLS} kills while an edit was written left {left.count('old')} old models and {left.count('new')} new"
+        )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from .._common.errors import listing
 
 _SEPARATORS = re.compile(r"[\s_.,'\u2019\u2010-\u2015-]+")
 _WHOLE_NUMBER = re.compile(r"\s*0*(-?\d+)(?:[.,]0+)?\s*")
-_ACCENTS_AND_INVISIBLES = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff]")
+_ACCENTS_AND_INVISIBLES = re.compile(r"[\x00-\x08\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff]")
 _SHORTEST_PLURAL = 4
 
 

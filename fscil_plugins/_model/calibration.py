@@ -26,8 +26,8 @@ class Calibration:
 
     Attributes:
         temperature: what the scores are divided by, before the softmax that gives probabilities.
-        many: the sorted familiarities of the held-out images of large classes that were assigned to such a class.
-        few: the same for all that were assigned to a class with few shots.
+        many: the sorted familiarities of the held-out images of classes with many images.
+        few: those of all held-out images that were assigned to a class with few shots.
         weights: those of the three signals in the familiarity. Format 1 has the cosine alone.
         information: how sharply one held-out image decides the temperature: the mean curvature of its loss in the
             temperature's logarithm. Images that are all plainly right say little.
@@ -67,12 +67,12 @@ def summarise(
     familiarities = torch.cat([fold.familiarity(weights) for fold in folds]).cpu()
     few_shot = torch.tensor(is_few_shot, device="cpu")
     went_to_few_shot = few_shot[scores.argmax(1)]
-    # A few-shot image that a large class takes is a mistake anyway. It mustn't lower that class's threshold.
-    stayed_among_many = ~went_to_few_shot & ~few_shot[list(labels)]
+    # These go by their true class. The least familiar of them often go to a few-shot class, and must still count.
+    is_of_large_class = ~few_shot[list(labels)]
     temperature, information = _fit_temperature(scores, torch.tensor(labels, device="cpu"))
     return Calibration(
         temperature=familiarities.new_tensor(temperature),
-        many=familiarities[stayed_among_many].sort().values,
+        many=familiarities[is_of_large_class].sort().values,
         few=familiarities[went_to_few_shot].sort().values,
         weights=weights,
         information=familiarities.new_tensor(information),

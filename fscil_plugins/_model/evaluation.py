@@ -92,7 +92,8 @@ class Evaluation:
         if rejection and rejection.known_rejected is not None:
             lines.append(f"With --reject {rejection.rate:g}, it calls {rejection.known_rejected:.1f}% of them unknown.")
         if self.unknown_classes:
-            lacking = f"The model lacks {listing(self.unknown_classes, at_most=5)}."
+            names = [f"'{name}'" for name in self.unknown_classes]
+            lacking = f"The model lacks {listing(names, at_most=5)}."
             images = sum(self.unknown_classes.values())
             if rejection:
                 share = f"{rejection.unknown_rejected:.1f}% of these {images} images"

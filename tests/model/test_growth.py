@@ -1,12 +1,15 @@
 """A model stays calibrated as it grows."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from fscil_builtin.classifiers import whitened
 from fscil_plugins import FscilError, fit, load
-from helpers import Nearest, digit_features, probabilities
+from helpers import REPOSITORY, Nearest, digit_features, probabilities
 
 QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
 
@@ -75,3 +78,31 @@ def test_a_head_that_refuses_the_folds_keeps_the_first_calibration(log):
     model.add(digit_features([3], stop=5))
     assert len(model.predict(QUERIES, reject=0.1)) == len(QUERIES)
     assert "keeps the calibration of its base classes" in log[-1]
+
+
+def test_the_folds_take_the_settings_that_the_whole_model_chose(monkeypatch):
+    """Other settings would give the folds' logits another scale than the model's own."""
+    sizes_chosen_on = []
+    choose = whitened.choose_hyperparameters
+
+    def note_and_choose(session):
+        sizes_chosen_on.append(len(session.features))
+        return choose(session)
+
+    monkeypatch.setattr(whitened, "choose_hyperparameters", note_and_choose)
+    model = fit(digit_features(range(6), stop=10))
+    assert len(model.predict(QUERIES, reject=0.1)) == len(QUERIES)
+    assert sizes_chosen_on == [60]
+
+
+def test_a_stored_model_that_has_grown_opens_and_grows_on():
+    """Never make this file again: every later release must open it as it is."""
+    model = load(REPOSITORY / "tests/files/format-2-grown.safetensors", device="cpu")
+    expected = json.loads((REPOSITORY / "tests/files/format-2-grown.json").read_text())
+    for _ in range(2):
+        answers = model.predict(QUERIES, reject=0.1)
+        assert [answer.label for answer in answers] == expected["labels"]
+        assert [answer.top[0][1] for answer in answers] == pytest.approx(expected["probabilities"], abs=2e-3)
+        model.add(digit_features([9], stop=5))
+        model.remove("9")  # It now calibrates itself again, from the shots in the file.
+    assert len(model.evaluate(digit_features([0, 5], stop=3)).trained_on) == 6

@@ -71,7 +71,7 @@ def test_a_blank_label_is_refused_by_its_position(blank):
         fit((torch.eye(3), ["a", "nan", blank]), "np")
 
 
-@pytest.mark.parametrize("name", ["Rose", "rose ", "roses", "rosé", "ro-se", "ro\u200bse", "7.0", "07"])
+@pytest.mark.parametrize("name", ["Rose", "rose ", "roses", "rosé", "ro-se", "ro\u200bse", "rose\0", "7.0", "07"])
 def test_a_name_that_is_nearly_a_known_one_is_pointed_out(name, log):
     model = small_model()
     model.add({"rise": digit_images(3, 0, 2)})
