@@ -94,8 +94,9 @@ def _make_portable(graph: "torch.onnx.ONNXProgram", opset: int) -> None:
     for value in (*model.graph.inputs, *model.graph.initializers.values()):
         value.metadata_props.clear()
     for node in model.graph.all_nodes():
-        for part in (node, *node.outputs):
-            part.metadata_props.clear()
+        node.metadata_props.clear()
+        for value in node.outputs:
+            value.metadata_props.clear()
 
 
 def _image_inputs(engine: Engine) -> dict[str, Preprocessing]:

@@ -23,7 +23,7 @@ class Edited(BaseModel):
     classes: list[KnownClass] = Field(description="The model's classes after the edit.")
     summary: str = Field(description="What was done, in a sentence.")
     warnings: list[str] = []
-    review: dict[str, object] | None = Field(None, description="For new photos, the fields of `Review`.")
+    review: dict[str, object] | None = Field(default=None, description="For new photos, the fields of `Review`.")
 
 
 class Limits(BaseModel):

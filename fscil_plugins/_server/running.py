@@ -1,5 +1,6 @@
 """Starts the server."""
 
+import gc
 import importlib.util
 import socket
 from collections.abc import Callable
@@ -36,6 +37,7 @@ def serve(path: Path, load: Callable[[], "Model"], host: str, port: int, allow_e
     if not served.current()._state.engine.branches:
         raise FscilError(f"{path} was fitted on features, and a server takes images.")
     app = make_app(served, allow_edits=allow_edits, token=token)
+    gc.freeze()  # The collection after each edit then passes over the many objects of the imported libraries.
     with _listening(host, port) as listener:
         address = f"[{host}]" if ":" in host else host
         print(f"Serving at http://{address}:{listener.getsockname()[1]}/ until you press Ctrl+C", flush=True)

@@ -1,5 +1,6 @@
 """A model file that is predicted from and edited at the same time, by this process and by others."""
 
+import gc
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -55,6 +56,7 @@ class ServedModel:
         if version != self._version:
             self._model = self._ready_model()
             self._version = version
+            _free_old_models()
             logger.info("Read {} again, with {} classes", self.path, len(self._model.classes))
         return self._model
 
@@ -63,7 +65,9 @@ class ServedModel:
 
     def try_edit(self, change: Callable[[Model], T]) -> Outcome[T]:
         """Make an edit on a copy, and throw that away."""
-        return _with_warnings(change, self.current()._editable_copy())
+        outcome = _with_warnings(change, self.current()._editable_copy())
+        _free_old_models()
+        return outcome
 
     def edit(self, change: Callable[[Model], T]) -> Outcome[T]:
         """Make an edit and save it. It waits for any other process that is editing the file."""
@@ -75,6 +79,7 @@ class ServedModel:
                 edited.save(self.path)  # It refuses a file that has changed and couldn't be read.
                 self._model = edited
                 self._version = model_file.version_on_disk(self.path)
+        _free_old_models()
         return outcome
 
     def undo(self) -> str:
@@ -82,6 +87,11 @@ class ServedModel:
             undone = undo(self.path)
             self._refreshed()
         return undone
+
+
+def _free_old_models() -> None:
+    """Plugins lie in cycles of references. Python collects those by their number, which says nothing of tensors."""
+    gc.collect()
 
 
 def _with_warnings(change: Callable[[Model], T], model: Model) -> Outcome[T]:

@@ -1,5 +1,7 @@
+import gc
 import io
 import threading
+import weakref
 
 import pytest
 from fastapi.testclient import TestClient
@@ -160,3 +162,11 @@ def test_a_model_of_format_1_is_served_evaluated_and_edited(tmp_path):
     assert evaluation.classes == {"seven": {"images": 5, "accuracy": 100}}
     client.post("/undo")
     assert file.read_bytes() == before
+
+
+def test_an_edit_frees_the_classifiers_that_it_replaces(model_file):
+    served = ServedModel(model_file, lambda: load(model_file))
+    replaced = weakref.ref(served.current()._state.engine.classifiers[0].plugin)
+    gc.collect()  # They are now among the oldest objects, which Python itself seldom looks at.
+    served.edit(lambda model: model.rename("digit 0", "zero"))
+    assert replaced() is None
