@@ -97,7 +97,7 @@ def _encode(settings: Settings, shared: SharedWork) -> ExportedFeatures:
         made_by={
             "members": [member.as_json() for member in composition.members],
             "backbones": {branch.alias: branch.as_json() for branch in branches},
-            "device": hardware.device.type,
+            "device": hardware.name,
             "precision": hardware.precision,
             "seed": settings.base_seed(seed),
         },

@@ -71,7 +71,7 @@ class Job:
             "data_digest": self.data_digest,
             "seeds": list(self.splits),
             **self.settings.as_json(Role.COMPUTATION),
-            "device": self.hardware.device.type,
+            "device": self.hardware.name,
             "precision": self.hardware.precision,
             "metrics": declared_figures(self.composition.metrics),
             "members": [member.as_json() for member in self.composition.members],

@@ -124,7 +124,7 @@ def _environment(job: Job, seed_runs: Sequence[SeedRun]) -> dict[str, Any]:
         "platform": platform.platform(),
         "fscil": metadata.version("fscil-plugins"),
         "torch": str(torch.__version__),
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else job.hardware.name,
         "threads": torch.get_num_threads(),
         "encoded_images": sum(seed_run.encoded_images for seed_run in seed_runs),
         "trained_backbones": sum(seed_run.trained_backbones for seed_run in seed_runs),

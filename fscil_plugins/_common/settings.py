@@ -99,8 +99,8 @@ class Settings:
         metavar="N",
         least=0,
     )
-    device: Literal["auto", "cpu", "cuda"] = _setting(
-        "auto", Role.COMPUTATION, "Where to compute. auto takes CUDA where there is a GPU."
+    device: Literal["auto", "cpu", "cuda", "mps"] = _setting(
+        "auto", Role.COMPUTATION, "Where to compute. auto takes CUDA where it works. mps only encodes images."
     )
     precision: Literal["auto", "fp32", "bf16", "int8"] = _setting(
         "auto", Role.COMPUTATION, "The precision of the backbones. auto is fp32 on the CPU and bf16 on CUDA."

@@ -1,5 +1,6 @@
 """The way from a batch of normalised images to their features, through the hooks of a branch's members."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +15,13 @@ from .network import Network
 class EncodeHook(nn.Module):
     """A network as a module that goes through the `encode` hook, and through its wrappers around that.
 
-    The hook is that of the last trainer that has one, or else the backbone's.
+    The hook is that of the last trainer that has one, or else the backbone's. Given another `device`, it runs a
+    copy of the network there.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, device: str | None = None) -> None:
         super().__init__()
-        self.network = network.module
+        self.network = copy.deepcopy(network.module).to(device) if device else network.module
         branch = network.branch
         encoders: list[Member[Any]] = [trainer for trainer in branch.trainers if trainer.implements("encode")]
         self.member = encoders[-1] if encoders else branch.backbone

@@ -1,22 +1,24 @@
 """Gets the features of images: from the cache where it has them, and otherwise from the fastest runtime."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-import torch
 from loguru import logger
 
 from .._common.cache import CacheEntry
-from .._common.digests import digest_of, file_digest
+from .._common.digests import digest_of
 from .._common.errors import FscilError, listing
 from .._common.files import write_text
 from .._common.progress import progress
 from .._common.streams import chunks
 from .._data.lazy_image import LazyImage
-from . import onnx_graphs
+from . import fidelity
+from .compiling import compiled_runtime
 from .encode_hook import EncodeHook
 from .feature_store import FeatureStore
+from .hardware import Hardware
 from .network import Network
 from .probe_image import probe_batch, probes_agree
 from .runtimes import EagerRuntime, OnnxRuntime, Runtime
@@ -36,19 +38,13 @@ _IMAGES_PER_COMMIT = {"cpu": 128, "cuda": 4096}
 # A store has the probe image's features under this key, so that it never mixes the features of two networks.
 _PROBE = "probe"
 
-_LEAST_COSINE_IN_INT8 = 0.9
-
-
-class _SpoiltByInt8Error(Exception):
-    """The quantised graph's features are far from the network's."""
-
 
 class FeatureEncoder:
     """Encodes images with one network, and each image only once.
 
     Attributes:
         network: the network.
-        precision: the hardware's precision, or fp32 once compiling has failed.
+        hardware: the network's hardware, or its plain fp32 once a faster way has failed.
         images_encoded: the number of images that really went through the network.
         images_from_cache: the number of images that were found in the cache.
         notes: what results should say about the encoding.
@@ -56,16 +52,17 @@ class FeatureEncoder:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self.precision = network.hardware.precision
+        self.hardware = network.hardware
         self.images_encoded = 0
         self.images_from_cache = 0
         self.notes: list[str] = []
         self._runtime: Runtime | None = None
-        self._may_compile = network.hardware.device.type == "cpu" and self.precision != "bf16"
+        self._may_compile = True
+        self._is_checked = False
 
     def _cache_entry(self, part: str) -> CacheEntry:
         network = self.network
-        key = digest_of(network.identity, network.hardware.device.type, self.precision)
+        key = digest_of(network.identity, self.hardware.name, self.hardware.precision)
         return CacheEntry(part, key, network.fresh_token)
 
     def _store(self) -> FeatureStore:
@@ -80,6 +77,7 @@ class FeatureEncoder:
         by_digest = {image.digest: image for image in images}
         if not images:
             return {}
+        self._check_against_fp32(by_digest.values(), remember=cache)
         if not cache:
             return self._encode_in_chunks(by_digest, self._choose_runtime(len(by_digest)), self._run)
         vectors = self._store().read([*by_digest, _PROBE])
@@ -105,6 +103,9 @@ class FeatureEncoder:
 
     def settle(self) -> None:
         """Choose the runtime now and for good, so that a long-lived process never stops to compile."""
+        if self.hardware.encodes_on_mps:  # Nothing is compiled for it, and the first images will show if it works.
+            self._may_compile = False
+            return
         self._probe(self._choose_runtime(new_images=0))
         self._may_compile = False
 
@@ -117,18 +118,23 @@ class FeatureEncoder:
         # The order of the digests says nothing about the classes, so no image's neighbours in a batch do.
         images = [by_digest[digest] for digest in sorted(by_digest)]
         vectors: Vectors = {}
-        with progress(f"Encoding with {self.network.branch.alias}", len(images)) as advance, self.network.encoding():
+        with progress(f"Encoding with {self.network.branch.alias}", len(images)) as advance, self._encoding():
             for chunk in chunks(images, _IMAGES_PER_COMMIT[self.network.hardware.device.type]):
                 vectors |= encode(runtime, chunk, advance)
         return vectors
 
+    @contextlib.contextmanager
+    def _encoding(self) -> Iterator[None]:
+        with self.network.encoding(), self.hardware.true_fp32():
+            yield
+
     def _probe(self, runtime: Runtime) -> np.ndarray:
-        with self.network.encoding():
+        with self._encoding():
             batches = list(runtime.run(probe_batch(self.network.branch.preprocessing)))
         return np.nan_to_num(batches[0].features[0])  # A network may well fail on an image that is so unlike its own.
 
     def _is_same_network(self, probe: np.ndarray, cached_probe: np.ndarray | None) -> bool:
-        return cached_probe is not None and probes_agree(probe, cached_probe, self.precision)
+        return cached_probe is not None and probes_agree(probe, cached_probe, self.hardware.precision)
 
     def _run_and_store(
         self, probe: np.ndarray, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]
@@ -158,77 +164,76 @@ class FeatureEncoder:
         self.images_encoded += len(vectors)
         return vectors
 
+    def _check_against_fp32(self, images: Iterable[LazyImage], *, remember: bool) -> None:
+        """Try a reduced precision, or Apple's GPU, on a few of the first images, and step back if it is off."""
+        if not self._is_checked and self.hardware != self.hardware.plain():
+            sample = fidelity.sample_of(images)
+            if fault := self._remembered_fault(sample) if remember else self._find_fault(sample):
+                self._step_back(fault)
+        self._is_checked = True
+
+    def _remembered_fault(self, sample: list[LazyImage]) -> str:
+        """A run from the cache decides as the run before it did, without building the network."""
+        entry = self._cache_entry("features")
+        suffix = f".{digest_of([image.digest for image in sample])}.fault"
+        with entry.locked():
+            if entry.path(suffix).exists():
+                return entry.path(suffix).read_text("utf-8")
+        fault = self._find_fault(sample)
+        if entry == self._cache_entry("features"):  # Otherwise compiling has failed, and nothing was compared.
+            with entry.locked():
+                write_text(entry.path(suffix), fault)
+        return fault
+
+    def _find_fault(self, sample: list[LazyImage]) -> str:
+        """Return what is wrong with the faster way, or nothing."""
+        way = "on mps" if self.hardware.encodes_on_mps else f"in {self.hardware.precision}"
+        exact = self._eager_runtime(self.hardware.plain())
+        try:
+            fast = self._choose_runtime(len(sample))
+            with self.network.encoding(), self.hardware.plain().true_fp32():
+                cosine = fidelity.least_cosine(fast, exact, sample)
+        except (FscilError, RuntimeError, TypeError) as error:
+            # Apple's GPU lacks some operations and types. Any other failure would come in fp32 too.
+            if not self.hardware.encodes_on_mps:
+                raise
+            return f"fails {way} ({type(error.__cause__ or error).__name__})"
+        if cosine < fidelity.LEAST_COSINE:
+            return f"gives other features {way} (their least cosine with fp32's is {cosine:.2f})"
+        return ""
+
     def _choose_runtime(self, new_images: int) -> Runtime:
         if self._should_compile(new_images):
             try:
-                self._runtime = self._compile()
-            except _SpoiltByInt8Error as error:
-                self._give_up_compiling(str(error))
+                int8 = self.hardware.precision == "int8"
+                self._runtime = compiled_runtime(self.network, self._cache_entry("graphs"), int8=int8)
             except Exception as error:  # The exporter raises many types.
-                self._give_up_compiling(f"can't be compiled ({type(error).__name__})")
+                self._may_compile = False
+                self._step_back(f"can't be compiled ({type(error).__name__})")
         if self._runtime is None:
-            self._runtime = self._eager_runtime()
+            self._runtime = self._eager_runtime(self.hardware)
         return self._runtime
 
-    def _eager_runtime(self) -> EagerRuntime:
-        return EagerRuntime(EncodeHook(self.network), self.network.branch.preprocessing, self.network.hardware)
+    def _eager_runtime(self, hardware: Hardware) -> EagerRuntime:
+        module = EncodeHook(self.network, "mps" if hardware.encodes_on_mps else None)
+        return EagerRuntime(module, self.network.branch.preprocessing, hardware)
 
     def _should_compile(self, new_images: int) -> bool:
-        if not self._may_compile or isinstance(self._runtime, OnnxRuntime):
+        is_for_onnx = self.hardware.name == "cpu" and self.hardware.precision != "bf16"
+        if not (self._may_compile and is_for_onnx) or isinstance(self._runtime, OnnxRuntime):
             return False
-        if self.precision == "int8" or self._cache_entry("graphs").has(".onnx"):
+        if self.hardware.precision == "int8" or self._cache_entry("graphs").has(".onnx"):
             return True
         parameters = sum(parameter.numel() for parameter in self.network.module.parameters())
         pixels = self.network.branch.preprocessing.size**2
         return (self.images_encoded + new_images) * pixels * parameters >= _WORTH_COMPILING
 
-    def _compile(self) -> OnnxRuntime:
-        entry = self._cache_entry("graphs")
-        file = entry.path(".onnx")
-        preprocessing = self.network.branch.preprocessing
-        int8 = self.precision == "int8"
-        with entry.locked():
-            if entry.path(".spoilt").exists():
-                raise _SpoiltByInt8Error(entry.path(".spoilt").read_text())
-            if not _has_whole_graph(entry):
-                logger.info("Compiling {} for the CPU, once", self.network.branch.alias)
-                example = torch.zeros(2, 3, preprocessing.size, preprocessing.size, device="cpu")
-                with self.network.encoding():
-                    graph = onnx_graphs.export(EncodeHook(self.network), [example], ["images"], ["features"])
-                if int8:
-                    from .quantising import quantise_products
-
-                    quantise_products(graph.model.graph)
-                onnx_graphs.save(graph, file)
-                if int8:
-                    self._check_int8(OnnxRuntime(file, preprocessing, int8=True))
-                write_text(entry.path(".checksum"), _checksum_of_graph(entry))
-            return OnnxRuntime(file, preprocessing, int8=int8)
-
-    def _check_int8(self, runtime: OnnxRuntime) -> None:
-        """Quantising turns features into noise if a few channels of a token dwarf those that matter."""
-        quantised, exact = (torch.tensor(self._probe(one)) for one in (runtime, self._eager_runtime()))
-        cosine = float(torch.cosine_similarity(quantised, exact, dim=0))
-        if exact.any() and cosine < _LEAST_COSINE_IN_INT8:
-            reason = f"gives other features in int8 (their cosine with fp32's is {cosine:.2f})"
-            entry = self._cache_entry("graphs")
-            write_text(entry.path(".spoilt"), reason)  # Later runs needn't compile to find that out.
-            entry.path(".onnx").unlink()
-            raise _SpoiltByInt8Error(reason)
-
-    def _give_up_compiling(self, reason: str) -> None:
-        self._may_compile = False
-        self.precision = "fp32"
-        note = f"'{self.network.branch.alias}' {reason}, so it ran eagerly in fp32."
+    def _step_back(self, reason: str) -> None:
+        way = "in fp32" if self._may_compile else "eagerly in fp32"
+        if self.hardware.encodes_on_mps:
+            way += " on the CPU"
+        self.hardware = self.hardware.plain()
+        self._runtime = None
+        note = f"'{self.network.branch.alias}' {reason}, so it ran {way}."
         self.notes.append(note)
         logger.warning("{}", note)
-
-
-def _checksum_of_graph(entry: CacheEntry) -> str:
-    graph = entry.path(".onnx")
-    return digest_of([file_digest(file) for file in (graph, onnx_graphs.weights_file_of(graph)) if file.exists()])
-
-
-def _has_whole_graph(entry: CacheEntry) -> bool:
-    stored = entry.path(".checksum")
-    return stored.exists() and stored.read_bytes() == _checksum_of_graph(entry).encode()

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import platform
 import random
 from collections.abc import Iterator
@@ -9,12 +10,15 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 import torch
+from loguru import logger
 
 from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._common.settings import SETTINGS
 
 _SEED_HEX_DIGITS = 15  # 60 bits fit in torch's seeds.
+
+_REMEDY_FOR_CUDA = "If the card is an older one, install a build of torch for an older CUDA."
 
 # The numbers of two parameters of glibc's `mallopt`.
 _M_TRIM_THRESHOLD = -1
@@ -25,10 +29,17 @@ _LARGEST_MMAP_THRESHOLD_OF_OLD_GLIBC = 32 * 2**20  # Up to version 2.34, it refu
 
 @attrs.frozen
 class Hardware:
-    """The device on which a run computes, and the precision of its backbones: fp32, bf16 or int8."""
+    """Where and how a run computes.
+
+    Attributes:
+        device: the device of its networks and classifiers.
+        precision: that of its backbones: fp32, bf16 or int8.
+        encodes_on_mps: whether Apple's GPU encodes the images. It has no float64, so all else stays on the CPU.
+    """
 
     device: torch.device
     precision: str
+    encodes_on_mps: bool = False
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
@@ -36,15 +47,23 @@ class Hardware:
         device = SETTINGS["device"].parse(device)
         precision = SETTINGS["precision"].parse(precision)
         if device == "auto":
-            device = "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
-        if device == "cuda" and not torch.cuda.is_available():
-            raise FscilError("torch finds no CUDA device. Use --device cpu or --device auto.")
-        if device == "cuda" and precision == "int8":
-            raise FscilError("--precision int8 is for the CPU. Use bf16 on CUDA.")
+            device = "cuda" if precision != "int8" and _has_usable_cuda() else "cpu"
+        _refuse_unusable(device, precision)
         if precision == "auto":
             has_native_bf16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bf16" if has_native_bf16 else "fp32"
+        if device == "mps":
+            return cls(torch.device("cpu"), precision, encodes_on_mps=True)
         return cls(torch.device(device), precision)
+
+    @property
+    def name(self) -> str:
+        """The device as `--device` names it."""
+        return "mps" if self.encodes_on_mps else self.device.type
+
+    def plain(self) -> "Hardware":
+        """Return the hardware that faster ways of encoding are checked against."""
+        return Hardware(self.device, "fp32")
 
     @contextlib.contextmanager
     def seeded(self, *identity: object) -> Iterator[torch.Generator]:
@@ -73,6 +92,35 @@ class Hardware:
             yield
         finally:
             torch.backends.cudnn.allow_tf32 = True
+
+
+@functools.cache
+def _fault_of_cuda() -> str | None:
+    """Run one kernel. torch finds any card, but each build of it has kernels for only some generations."""
+    try:
+        (torch.ones(1, device="cuda") + 1).item()
+    except RuntimeError as error:
+        return f"torch can't run on this GPU ({str(error).splitlines()[0]})."
+    return None
+
+
+def _has_usable_cuda() -> bool:
+    if not torch.cuda.is_available():
+        return False
+    if fault := _fault_of_cuda():
+        logger.warning("{} The CPU is used. {}", fault, _REMEDY_FOR_CUDA)
+    return fault is None
+
+
+def _refuse_unusable(device: str, precision: str) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise FscilError("torch finds no CUDA device. Use --device cpu or --device auto.")
+    if device == "mps" and not torch.backends.mps.is_available():
+        raise FscilError("torch finds no Apple GPU. Use --device cpu or --device auto.")
+    if device != "cpu" and precision == "int8":
+        raise FscilError("--precision int8 is for the CPU. Use bf16 on a GPU.")
+    if device == "cuda" and (fault := _fault_of_cuda()):
+        raise FscilError(f"{fault} {_REMEDY_FOR_CUDA} Or use --device cpu.")
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from .._data.preprocessing import Preprocessing, centre_crop, centre_crop_on_dev
 from .hardware import Hardware
 
 # The number of pixels per batch. On the CPU, small batches stay in the processor's cache and are the fastest.
-_EAGER_BATCH_PIXELS = {"cpu": 4 * 224 * 224, "cuda": 256 * 224 * 224}
+_EAGER_BATCH_PIXELS = {"cpu": 4 * 224 * 224, "cuda": 256 * 224 * 224, "mps": 32 * 224 * 224}
 _ONNX_BATCH_PIXELS = 224 * 224
 
 # A thread decodes this many images at a time, so that all threads work on one large batch.
@@ -71,7 +71,7 @@ class EagerRuntime(Runtime):
     """Runs the torch module itself. Threads decode the next batch while the device works on the current one."""
 
     def __init__(self, module: nn.Module, preprocessing: Preprocessing, hardware: Hardware) -> None:
-        super().__init__(preprocessing, _EAGER_BATCH_PIXELS[hardware.device.type] // preprocessing.size**2)
+        super().__init__(preprocessing, _EAGER_BATCH_PIXELS[hardware.name] // preprocessing.size**2)
         self.module = module
         self.hardware = hardware
 
@@ -129,12 +129,12 @@ class EagerRuntime(Runtime):
     def _encode(self, batch: list[_DecodedImage]) -> Tensor:
         crops = torch.stack([self._crop_on_device(decoded) for decoded in batch]).permute(0, 3, 1, 2)
         use_bf16 = self.hardware.precision == "bf16"
-        with torch.no_grad(), torch.autocast(self.hardware.device.type, torch.bfloat16, enabled=use_bf16):
+        with torch.no_grad(), torch.autocast(self.hardware.name, torch.bfloat16, enabled=use_bf16):
             features = [self.module([normalise(part, self.preprocessing)]) for part in crops.split(self.batch_size)]
             return torch.cat(features).float()
 
     def _crop_on_device(self, decoded: _DecodedImage) -> Tensor:
-        pixels = decoded.pixels.to(self.hardware.device, non_blocking=True)
+        pixels = decoded.pixels.to(self.hardware.name, non_blocking=self.hardware.name == "cuda")
         return pixels if decoded.is_cropped else centre_crop_on_device(pixels, self.preprocessing)
 
 

@@ -51,13 +51,16 @@ def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str, giv
     variables = _variables_for_workers(on_this_machine=not address)
     with _connected(address) if address else private_ray() as ray:
         threads = _threads_per_task(ray)
-        has_gpus = bool(ray.cluster_resources().get("GPU"))
-        remote = ray.remote(max_retries=_RETRIES)(_run_in_worker)
+        # Ray counts a Mac's GPU too, for which tasks on the CPU would then queue.
+        has_gpus = bool(ray.cluster_resources().get("GPU")) and (bool(address) or torch.cuda.is_available())
+        on_cpu = ray.remote(num_cpus=threads, max_retries=_RETRIES)(_run_in_worker)
+        # A worker that has started CUDA keeps its card and its memory, so it ends with its task.
+        on_gpu = ray.remote(num_cpus=1, num_gpus=1, max_calls=1, max_retries=_RETRIES)(_run_in_worker)
         pending = {}
         for task in tasks:
             orders = [_Order(cell.job.settings, cell.job.tuned, cell.job.is_trial) for cell in task]
-            resources = {"num_gpus": 1, "num_cpus": 1} if has_gpus and _can_use_gpu(task) else {"num_cpus": threads}
-            reference = remote.options(**resources).remote(orders, fresh_token, given_classes, variables, threads)
+            function = on_gpu if has_gpus and _can_use_gpu(task) else on_cpu
+            reference = function.remote(orders, fresh_token, given_classes, variables, threads)
             pending[reference] = task
         yield from _as_they_end(ray, pending)
 
@@ -112,7 +115,7 @@ def _threads_per_task(ray: Any) -> int:
 
 def _can_use_gpu(task: Task) -> bool:
     settings = task[0].job.settings
-    return settings.device != "cpu" and settings.precision != "int8"
+    return settings.device in ("auto", "cuda") and settings.precision != "int8"
 
 
 def _as_they_end(ray: Any, pending: dict[Any, Task]) -> EndedTasks:

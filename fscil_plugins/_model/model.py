@@ -192,7 +192,7 @@ def fit(
         preset: a named composition, in place of `plugins`.
         options: the plugins' options, by `ALIAS.OPTION`.
         seed: the seed of all the model's randomness, now and in later sessions.
-        device: auto, cpu or cuda.
+        device: auto, cpu, cuda or mps.
         precision: auto, fp32, bf16 or int8.
         skip_damaged: whether to leave out and count the images that can't be read.
         fresh: whether to train and encode again what the cache has.
@@ -234,7 +234,7 @@ def load(
         plugins: those of the model's plugins that are in no installed package, as classes or as `FILE.py:Class`.
         options: the new paths of files that have moved, such as `{"timm.weights": path}`, and the options that were
             Python objects, which a file can't hold.
-        device: auto, cpu or cuda.
+        device: auto, cpu, cuda or mps.
         precision: auto, fp32, bf16 or int8. The default is what the model was fitted with.
     """
     version = model_file.version_on_disk(Path(path))  # It is taken first, so that a change during reading counts.

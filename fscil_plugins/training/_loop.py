@@ -158,7 +158,10 @@ def _run_epoch(training: Training, canvases: Canvases, stage: Stage, epoch: int)
                 augmentation=stage.augmentation,
                 accuracies=accuracies,
             )
-            total_loss += _take_step(training, stage, batch)
+            try:
+                total_loss += _take_step(training, stage, batch)
+            except torch.OutOfMemoryError as error:
+                raise FscilError(_remedies_for_memory(training, len(rows))) from error
             advance(1)
             if step % _STEPS_BETWEEN_CHECKS == 0 and not total_loss.isfinite():
                 break
@@ -180,6 +183,14 @@ def _take_step(training: Training, stage: Stage, batch: Batch) -> Tensor:
             stage.after_step()
     _schedule_after_step(stage)
     return loss.detach()
+
+
+def _remedies_for_memory(training: Training, images: int) -> str:
+    message = (
+        f"A step on {images} images doesn't fit the device's memory. Lower the trainer's batch_size or the backbone's "
+        "size with --set, though either departs from a preset's recipe."
+    )
+    return message if training.bf16 else f"{message} On a card that has it, --precision bf16 needs less."
 
 
 def _percent_correct(accuracies: list[tuple[Tensor, int]]) -> float:

@@ -15,6 +15,7 @@ from .._plugins.kinds import Trainer
 from ..hookspecs import Training
 from ._auto_augment import auto_augment
 from ._batch import Batch
+from ._compiling import CompiledIfPossible
 from ._crops import standard_view
 from ._loop import Stage, run_stage
 from ._samplers import MIN_BATCH_SIZE, shuffled_batches
@@ -130,5 +131,5 @@ class LoopTrainer(Trainer):
         """
         steps = self.epochs * len(training.labels) / self.batch_size
         if self.compile and training.device.type == "cuda" and steps >= _MIN_STEPS_TO_COMPILE:
-            return torch.compile(training.network, mode="reduce-overhead", dynamic=False)
+            return CompiledIfPossible(training.network)
         return training.network

@@ -4,6 +4,8 @@ import platform
 import pytest
 import torch
 
+from fscil_plugins import FscilError
+from fscil_plugins._engine import hardware
 from fscil_plugins._engine.hardware import Hardware, keep_freed_memory
 
 
@@ -28,3 +30,25 @@ def test_an_old_glibc_gets_the_largest_threshold_that_it_takes(monkeypatch):
     monkeypatch.setattr(ctypes, "CDLL", lambda _: OldGlibc())
     keep_freed_memory()
     assert accepted[-3] == 32 * 2**20
+
+
+def test_a_card_without_kernels_is_passed_over_or_refused(monkeypatch, log):
+    def no_kernel(*arguments, **keywords):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nSearch for it.")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    monkeypatch.setattr(hardware, "_fault_of_cuda", hardware._fault_of_cuda.__wrapped__)
+    assert Hardware.choose("auto") == Hardware(torch.device("cpu"), "fp32")
+    assert "no kernel image" in log[-1]
+    with pytest.raises(FscilError, match=r"no kernel image.*older CUDA"):
+        Hardware.choose("cuda")
+
+
+def test_apples_gpu_encodes_and_the_cpu_does_the_rest(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(FscilError, match="no Apple GPU"):
+        Hardware.choose("mps")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    chosen = Hardware.choose("mps")
+    assert (chosen.name, chosen.device.type, chosen.precision) == ("mps", "cpu", "fp32")

@@ -76,7 +76,7 @@ def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache, monk
         result = run([HasAnOutlier, "np"], dataset=folder, base=4, ways=2, precision="int8")
         assert "gives other features in int8" in result["notes"][0]
         assert runs_of(result) == runs_of(run([Pixels, "np"], dataset=folder, base=4, ways=2))
-        monkeypatch.setattr(onnx_graphs, "export", None)  # The second run remembers.
+        monkeypatch.setattr(feature_encoder, "compiled_runtime", None)  # The second run remembers.
 
 
 def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatch):

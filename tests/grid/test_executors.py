@@ -45,8 +45,26 @@ with private_ray() as ray:
 """
 
 
+NOTES_ITS_PROCESS = """
+import os
+from pathlib import Path
+from fscil_builtin.classifiers.proto import Prototypes
+from fscil_plugins import hookimpl, option
+
+class Noting(Prototypes):
+    folder: Path = option(Path(), "Where to note the process.", output=True)
+
+    @hookimpl
+    def after_base(self, session):
+        (self.folder / f"{os.getpid()}.process").touch()
+        super().after_base(session)
+"""
+
+
 @pytest.mark.slow
-def test_an_existing_cluster_runs_a_grid(grid, tmp_path, monkeypatch):
+def test_an_existing_cluster_runs_a_grid_and_a_worker_on_its_gpu_ends_with_its_task(grid, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')
+    (tmp_path / "noting.py").write_text(NOTES_ITS_PROCESS)
     monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     with subprocess.Popen(
@@ -54,7 +72,8 @@ def test_an_existing_cluster_runs_a_grid(grid, tmp_path, monkeypatch):
     ) as cluster:
         address = cluster.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
-        file = grid('[axes]\nplugins = ["np", "ncm"]')
+        file = grid('[run.set]\nn.folder = "."\n[axes]\nplugins = ["n=noting.py:Noting"]\nseed = [0, 1]')
         done = own_process("grid", file, "--out", tmp_path, "--executor", "ray", "--address", address, timeout=300)
     assert done.code == 0, done.err
     assert len(read_csv(tmp_path / "results.csv")) == 2
+    assert len(list(tmp_path.glob("*.process"))) == 2

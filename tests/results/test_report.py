@@ -107,3 +107,11 @@ def test_a_name_gets_a_font_that_has_its_characters_or_else_a_warning(tmp_path, 
     assert not [line for line in log if "font" in line]
     confusion_figure("\U000323ff")  # Unicode has no such character.
     assert "No installed font has" in log[-1]
+
+
+def test_the_confusion_of_very_many_classes_is_drawn_in_groups_of_neighbours():
+    right = [[label, label, 3] for label in range(12_000)]
+    taken_for_the_first = [[label, 0, 1] for label in range(12_000)]
+    cells = diagnostics._confusion_cells(right + taken_for_the_first, 12_000)
+    assert cells.shape == (500, 500)
+    assert (cells[0, 0], cells[499, 0], cells[499, 499]) == (100, 25, 75)

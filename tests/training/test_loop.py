@@ -8,7 +8,9 @@ from builtin.short_trainings import short_run
 from fscil_builtin.trainers.ce import CrossEntropy
 from fscil_plugins import FscilError
 from fscil_plugins._data import images
+from fscil_plugins._engine.fidelity import IMAGES_CHECKED
 from fscil_plugins.training import _loop
+from fscil_plugins.training._compiling import CompiledIfPossible
 from helpers import kill_when, runs_of
 
 
@@ -18,7 +20,8 @@ def convolution_types():
     types = {"training": set(), "inference": set()}
 
     def record(module, inputs, output):
-        if isinstance(module, nn.Conv2d):
+        # A batch of that size is the check against fp32.
+        if isinstance(module, nn.Conv2d) and len(output) != IMAGES_CHECKED:
             types["training" if output.requires_grad else "inference"].add(output.dtype)
 
     with nn.modules.module.register_module_forward_hook(record):
@@ -125,3 +128,26 @@ def test_images_that_are_too_many_for_memory_train_the_same_from_disk(folder, ca
     monkeypatch.setattr(images, "_MOST_BYTES_ON_DEVICE", 0)
     switch_to_an_empty_cache(monkeypatch, tmp_path)
     assert runs_of(short_run("ce", "np", folder, device="cpu")) == runs_of(in_memory)
+
+
+def test_a_network_that_cannot_be_compiled_trains_eagerly_after_one_warning(monkeypatch, log):
+    def backend_without_triton(graph, examples):
+        raise RuntimeError("Cannot find a working triton installation.")
+
+    compile_with = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda network, **_: compile_with(network, backend=backend_without_triton))
+    layer, inputs = nn.Linear(3, 2), torch.ones(4, 3)
+    network = CompiledIfPossible(layer)
+    for _ in range(2):
+        network(inputs).sum().backward()
+    assert layer.bias.grad.tolist() == [8, 8]
+    assert len([line for line in log if "goes on without it" in line]) == 1
+
+
+def test_a_step_that_does_not_fit_says_what_to_change(folder, cache, monkeypatch):
+    def too_large(training, stage, batch):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(_loop, "_take_step", too_large)
+    with pytest.raises(FscilError, match=r"A step on \d+ images doesn't fit.*batch_size.*--precision bf16"):
+        short_run("ce", "np", folder, precision="fp32")

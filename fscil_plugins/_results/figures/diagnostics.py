@@ -13,6 +13,7 @@ _BASE_BACKGROUND = "#EEEEEE"
 _NOVEL_BACKGROUND = "#DCEBF7"
 
 _MOST_NAMED_CLASSES = 20
+_MOST_CELLS_ON_A_SIDE = 500
 _LONGEST_NAME_ON_AXIS = 16
 _LONGEST_TITLE = 44
 _PANEL_HEIGHT = 0.85
@@ -58,10 +59,7 @@ def confusion(section: Section) -> Figure:
     """Draw the confusion matrix after the last session."""
     method = _first_method(section)
     names = [wrapped(name, _LONGEST_NAME_ON_AXIS, lines=1) for name in method.first_run["class_names"]]
-    counts = np.zeros((len(names), len(names)))
-    for label, predicted, count in method.first_run["confusion"]:
-        counts[label, predicted] = count
-    percentages = 100 * counts / counts.sum(1, keepdims=True)
+    percentages = _confusion_cells(method.first_run["confusion"], len(names))
 
     shows_names = len(names) <= _MOST_NAMED_CLASSES
     margin = 0.15  # As a share of the figure.
@@ -70,7 +68,9 @@ def confusion(section: Section) -> Figure:
     figure = Figure(figsize=(FIGURE_WIDTH, 3.0))
     panel = figure.add_axes((margin, margin, 0.94 - margin, 0.89 - margin))
     # A square-root scale keeps the rare confusions visible.
-    image = panel.imshow(percentages, cmap="Blues", norm=PowerNorm(0.5, 0, 100), interpolation="none")
+    scale = PowerNorm(0.5, 0, 100)
+    end = len(names) - 0.5
+    image = panel.imshow(percentages, cmap="Blues", norm=scale, interpolation="none", extent=(-0.5, end, end, -0.5))
     figure.colorbar(image, label="% of the true class's images", ticks=[0, 5, 25, 50, 100])
     end_of_base = section.data["base"] - 0.5
     panel.axhline(end_of_base, color=COLOURS[1], linewidth=0.8)
@@ -82,6 +82,15 @@ def confusion(section: Section) -> Figure:
     figure.suptitle(wrapped(title, _LONGEST_TITLE), y=0.99, fontsize="medium")
     panel.set(xlabel="predicted class", ylabel="true class (novel below the line)")
     return figure
+
+
+def _confusion_cells(confusion: list[list[int]], classes: int) -> np.ndarray:
+    """Return the matrix in percent of each row. With more classes than a figure can show, neighbours share a cell."""
+    cells = min(classes, _MOST_CELLS_ON_A_SIDE)
+    counts = np.zeros((cells, cells))
+    for label, predicted, count in confusion:
+        counts[label * cells // classes, predicted * cells // classes] += count
+    return 100 * counts / counts.sum(1, keepdims=True)
 
 
 def _first_method(section: Section) -> MethodRuns:
