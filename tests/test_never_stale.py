@@ -73,6 +73,7 @@ class Researcher:
             return elsewhere.single_runs()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_figures")
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.lists(EDIT, min_size=1, max_size=2), min_size=1, max_size=4))

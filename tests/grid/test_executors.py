@@ -18,6 +18,7 @@ seed = [0, 1, 2, 3]
 """
 
 
+@pytest.mark.slow
 def test_a_killed_grid_resumes_to_the_same_results(fscil, grid, tmp_path):
     assert own_process("grid", grid(DYING), "--out", tmp_path / "killed").code == -9
     whole, cut = (tmp_path / "killed/cells").glob("*.json")

@@ -137,6 +137,7 @@ teen.alpha = [0.1, 0.5, 0.9]
 """
 
 
+@pytest.mark.slow
 def test_a_grid_that_is_killed_among_its_trials_resumes(fscil, grid, tmp_path):
     assert own_process("grid", grid(DYING), "--out", tmp_path / "killed").code == -9
     assert fscil("report", tmp_path / "killed").refused("holds no results")

@@ -9,6 +9,7 @@ from helpers import digit_images, own_process
 pytestmark = pytest.mark.network
 
 
+@pytest.mark.slow
 def test_a_bundle_predicts_offline_on_an_empty_cache(fscil, folder, tmp_path, monkeypatch):
     fit(folder, "resnet18,np", options={"resnet18.size": 32}).save(model := tmp_path / "model")
     assert fscil("export", model, "--bundle", model).refused("model file itself")

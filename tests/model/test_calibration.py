@@ -56,7 +56,11 @@ def test_the_mean_probability_is_the_accuracy(grown):
 def test_base_classes_and_few_shot_classes_are_both_rejected_at_the_rate(grown):
     """Images lie further from the centroid of five shots, so that one threshold for all would reject far more."""
     assert share_rejected(grown, range(30), 0.1) == pytest.approx(0.1, abs=0.04)
-    assert share_rejected(grown, range(30, 45), 0.1) == pytest.approx(0.1, abs=0.05)
+    assert share_rejected(grown, range(45), 0.1) == pytest.approx(0.1, abs=0.04)
+    # A few-shot image that goes to a base class is wrong anyway, and meets that class's stricter threshold.
+    answers = grown.predict(clusters(range(30, 45), 200, seed=3)[0], top=1, reject=0.1)
+    rejected = [answer.label is None for answer in answers if int(answer.top[0][0]) >= 30]
+    assert np.mean(rejected) == pytest.approx(0.1, abs=0.05)
 
 
 def test_most_images_of_unseen_classes_are_rejected(grown):

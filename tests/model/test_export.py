@@ -16,6 +16,7 @@ QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_onnx_runtime_gives_the_same_labels_from_the_metadata_alone(fscil, folder, tmp_path):
     model = fit(folder, "resnet18,whitened", options={"resnet18.size": 64}, device="cpu")
     model.add({"seven": digit_images(7, 0, 5)})
@@ -43,6 +44,7 @@ def test_onnx_runtime_gives_the_same_labels_from_the_metadata_alone(fscil, folde
 
 
 @pytest.mark.parametrize("plugins", ["proto,np,ncm,teen,ln,gat,sgd,fecam,ranpac,whitened", "np,ncm,vote"])
+@pytest.mark.slow
 def test_every_built_in_head_exports(plugins, tmp_path):
     options = {"ranpac.width": 100, "ln.steps": 20, "gat.episodes": 3} if "ln" in plugins else {}
     model = fit(digit_features(range(4), stop=9), plugins, options=options, device="cpu")

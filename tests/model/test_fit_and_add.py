@@ -43,6 +43,7 @@ def test_sessions_added_in_separate_processes_predict_as_a_run_does(data, tmp_pa
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_the_default_model_works_from_two_classes_of_a_few_photos(fscil, data, tmp_path):
     flowers, model = data / "flowers-mini", tmp_path / "model.safetensors"
     for group, name, shots in (

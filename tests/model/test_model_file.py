@@ -105,6 +105,7 @@ def test_an_unpackaged_plugin_loads_when_the_user_names_it(tmp_path):
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_old_model_whole(saved, tmp_path):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -117,6 +118,7 @@ def test_a_full_disk_leaves_the_old_model_whole(saved, tmp_path):
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_a_kill_while_writing_leaves_the_old_model_whole(fscil, saved, tmp_path):
     before, new = saved.read_bytes(), write_digits(tmp_path / "new", {"again": 0}, 0, 3)
     program = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9); from fscil_plugins._cli import main; main()"

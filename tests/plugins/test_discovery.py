@@ -5,6 +5,7 @@ from fscil_plugins._plugins.kinds import BASE_CLASSES
 from helpers import own_process
 
 
+@pytest.mark.slow
 def test_broken_doubled_and_newer_plugins_harm_no_others(tmp_path, features):
     (tmp_path / "rival-1.0.dist-info").mkdir()
     (tmp_path / "rival-1.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: rival\nVersion: 1.0\n")

@@ -8,20 +8,20 @@ from builtin.short_trainings import short_run
 from fscil_builtin.trainers.ce import CrossEntropy
 from fscil_plugins import FscilError
 from fscil_plugins._data import images
-from fscil_plugins._engine.fidelity import IMAGES_CHECKED
+from fscil_plugins._engine import fidelity
 from fscil_plugins.training import _loop
 from fscil_plugins.training._compiling import CompiledIfPossible
 from helpers import kill_when, runs_of
 
 
 @pytest.fixture
-def convolution_types():
+def convolution_types(monkeypatch):
     """The types of all convolutions' outputs from now on, apart for passes with and without gradients."""
+    monkeypatch.setattr(fidelity, "IMAGES_CHECKED", 0)  # The check would add passes in fp32.
     types = {"training": set(), "inference": set()}
 
     def record(module, inputs, output):
-        # A batch of that size is the check against fp32.
-        if isinstance(module, nn.Conv2d) and len(output) != IMAGES_CHECKED:
+        if isinstance(module, nn.Conv2d):
             types["training" if output.requires_grad else "inference"].add(output.dtype)
 
     with nn.modules.module.register_module_forward_hook(record):
