@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 import fscil_registry as registry
 from fscil_plugins._plugins.kinds import BASE_CLASSES
 from helpers import own_process
