@@ -29,7 +29,7 @@ def test_sessions_added_in_separate_processes_predict_as_a_run_does(data, tmp_pa
     model = tmp_path / "model.safetensors"
     classes = sorted((flowers / "train").iterdir())
     photos = copy_photos(classes[:12], tmp_path / "photos")
-    assert own_process("fit", photos, "--model", model, "--plugins", plugins).code == 0
+    assert own_process("fit", photos, "--model", model, "--plugins", plugins, "--frame", "centre").code == 0
     for first in range(12, 20, 2):
         shutil.rmtree(photos)
         copy_photos(classes[first : first + 2], photos, shots=5)
