@@ -111,7 +111,7 @@ def test_a_name_gets_a_font_that_has_its_characters_or_else_a_warning(tmp_path, 
 
 def test_the_confusion_of_very_many_classes_is_drawn_in_groups_of_neighbours():
     right = [[label, label, 3] for label in range(12_000)]
-    taken_for_the_first = [[label, 0, 1] for label in range(12_000)]
+    taken_for_the_first = [[label, 0, 2] for label in range(0, 12_000, 2)]
     cells = diagnostics._confusion_cells(right + taken_for_the_first, 12_000)
     assert cells.shape == (500, 500)
     assert (cells[0, 0], cells[499, 0], cells[499, 499]) == (100, 25, 75)
