@@ -18,7 +18,7 @@ def released(request):
 def _without_newer_fields(parameters):
     """A default that is a record shows all its fields, also optional ones that an earlier release lacked."""
     return [
-        parameter.replace(", whole_if_small=False, round_down=False, whole_if_wider=None", "")
+        parameter.replace(", whole_if_small=False, round_down=False, whole_if_wider=None, may_flip=True", "")
         for parameter in parameters
     ]
 

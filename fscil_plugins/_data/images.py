@@ -25,15 +25,17 @@ class Canvases:
     Attributes:
         pixels: bytes `[N, S, S, 3]`. They are on the device up to 2 GiB, and in a temporary file beyond that.
         aspects: `[N]`, each original's width divided by its height, on the device.
+        may_flip: whether crops of these images may be mirrored.
     """
 
     pixels: Tensor
     aspects: Tensor
+    may_flip: bool = True
 
     def take(self, rows: Tensor) -> "Canvases":
         """Return some of the images, on the device."""
         pixels = self.pixels[rows.to(self.pixels.device)]
-        return Canvases(pixels.to(self.aspects.device), self.aspects[rows])
+        return Canvases(pixels.to(self.aspects.device), self.aspects[rows], self.may_flip)
 
 
 @attrs.frozen(eq=False)
@@ -81,9 +83,8 @@ class Images:
         fits_on_device = math.prod(shape) <= _MOST_BYTES_ON_DEVICE
         pixels = np.empty(shape, np.uint8) if fits_on_device else _array_on_disk(shape)
         aspects = torch.from_numpy(self._decode_into(pixels)).to(self._device)
-        if fits_on_device:
-            return Canvases(torch.from_numpy(pixels).to(self._device), aspects)
-        return Canvases(torch.from_numpy(pixels), aspects)
+        device = self._device if fits_on_device else "cpu"
+        return Canvases(torch.from_numpy(pixels).to(device), aspects, self.preprocessing.may_flip)
 
     def _centre_crops(self, images: list[LazyImage]) -> np.ndarray:
         decoded = (image.load(self.preprocessing.resize) for image in images)

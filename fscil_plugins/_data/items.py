@@ -36,6 +36,8 @@ class Benchmark:
         small_images: whether the transform is meant for convolutional networks only. Networks that cut an image into
             patches then keep their own.
         contained_in: pretraining data that includes these classes, such as "ImageNet".
+        only_shrinks: whether the transform's size is there only to save time. A network that is made for smaller images
+            then keeps its own size.
     """
 
     base: int
@@ -45,6 +47,7 @@ class Benchmark:
     transform: Mapping[str, Any] = attrs.field(factory=dict)
     small_images: bool = False
     contained_in: str = ""
+    only_shrinks: bool = False
 
 
 @attrs.frozen(eq=False)

@@ -26,6 +26,7 @@ class Preprocessing:
         round_down: whether a crop that can't be centred exactly lies to the top left, as `transformers` has it.
         whole_if_wider: an aspect ratio. An image that is wider or taller than this isn't cropped. It is squeezed by
             that ratio and fitted into the square, with bars of the mean colour beside it.
+        may_flip: whether a mirror image shows the same class, so that training may flip its crops.
     """
 
     size: int = 224
@@ -37,6 +38,7 @@ class Preprocessing:
     whole_if_small: bool = False
     round_down: bool = False
     whole_if_wider: float | None = None
+    may_flip: bool = True
 
 
 def resample(image: Image.Image, width: int, height: int, preprocessing: Preprocessing) -> np.ndarray:

@@ -132,6 +132,9 @@ def _choose_preprocessing(backbone: Backbone, weights: Weights, benchmark: Bench
     needs_enlarged_images = weights.patch > 1 or preprocessing.whole_if_small
     if benchmark and not (benchmark.small_images and needs_enlarged_images):
         preprocessing = attrs.evolve(preprocessing, **benchmark.transform)
+        own = weights.preprocessing
+        if benchmark.only_shrinks and own.size < preprocessing.size:
+            preprocessing = attrs.evolve(preprocessing, size=own.size, resize=own.resize)
     if backbone.size is not None:
         # The crop keeps its share of the image.
         resize = round(backbone.size * preprocessing.resize / preprocessing.size)

@@ -1,4 +1,7 @@
-"""Random crops and flips of a whole batch at a time, on its device. Crops are `[N, 3, H, W]`, from 0 to 1."""
+"""Random crops and flips of a whole batch at a time, on its device.
+
+Crops are `[N, 3, H, W]`, from 0 to 1. None is flipped if the canvases' `may_flip` is false.
+"""
 
 import math
 
@@ -22,6 +25,10 @@ _MAX_ASPECT = 4 / 3
 _BOX_ATTEMPTS = 10
 
 
+def _draw_flips(canvases: Canvases, generator: Generator, *shape: int) -> Tensor:
+    return coin_flips(generator, _FLIP_PROBABILITY if canvases.may_flip else 0.0, *shape)
+
+
 def standard_view(canvases: Canvases, side: int, generator: Generator) -> Tensor:
     """Apply the benchmarks' training transform: a padded crop to CIFAR-sized images, and a resized crop to others."""
     canvas_side = canvases.pixels.shape[1]
@@ -39,7 +46,7 @@ def padded_crop(canvases: Canvases, generator: Generator) -> Tensor:
     offsets = torch.arange(side, device=generator.device)
     rows = tops + offsets
     columns = lefts + offsets
-    is_flipped = coin_flips(generator, _FLIP_PROBABILITY, count, 1)
+    is_flipped = _draw_flips(canvases, generator, count, 1)
     columns = torch.where(is_flipped, columns.flip(1), columns)
 
     images = torch.arange(count, device=generator.device)
@@ -81,7 +88,7 @@ def crop_boxes(canvases: Canvases, boxes: Tensor, side: int, generator: Generato
     """Resample each image's box to `side` pixels, and flip half of the crops."""
     count = len(boxes)
     left, top, width, height = boxes.unbind(1)
-    is_flipped = coin_flips(generator, _FLIP_PROBABILITY, count)
+    is_flipped = _draw_flips(canvases, generator, count)
     signed_width = torch.where(is_flipped, -width, width)
 
     # In the coordinates of `affine_grid`, an image runs from -1 to 1.

@@ -2,7 +2,7 @@ import torch
 import torch.nn.functional as F
 
 from fscil_plugins import Canvases
-from fscil_plugins.training import crop_boxes, padded_crop, random_boxes
+from fscil_plugins.training import crop_boxes, padded_crop, random_boxes, resized_crop
 
 
 def is_among(images, candidates):
@@ -38,3 +38,13 @@ def test_cropping_a_box_gives_its_pixels_perhaps_flipped(generator):
 
     crop = crop_boxes(Canvases(pixels, torch.ones(1)), top_right_box, 4, generator)
     assert torch.allclose(crop, top_right, atol=1e-5) or torch.allclose(crop, top_right.flip(3), atol=1e-5)
+
+
+def test_crops_are_never_flipped_where_the_images_forbid_it(generator):
+    brighter_to_the_right = torch.arange(1, 9, dtype=torch.uint8)[:, None].expand(50, 8, 8, 3)
+    canvases = Canvases(brighter_to_the_right, torch.ones(50), may_flip=False).take(torch.arange(40))
+
+    resized = resized_crop(canvases, 8, generator)
+    assert (resized[..., 0] < resized[..., -1]).all()
+    middle_rows = padded_crop(canvases, generator)[:, 0, 4]
+    assert all((row[row > 0].diff() > 0).all() for row in middle_rows)

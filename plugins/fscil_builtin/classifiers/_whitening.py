@@ -4,6 +4,7 @@ import contextlib
 
 import attrs
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .._maths import SMALLEST_DIVISOR, unit
@@ -19,6 +20,9 @@ _NOISE_FLOOR = 0.02
 _MIN_SIGNAL_TO_NOISE = 1e-3
 
 _MIN_EIGENVALUE = 1e-10
+
+# A subspace holds a whole covariance if no more than this share of the variance lies outside it.
+_VARIANCE_LOST_TO_ROUNDING = 1e-5
 
 
 def embed(features: Tensor, power: Tensor | float, scales: Tensor) -> Tensor:
@@ -36,6 +40,24 @@ def _decompose(covariance: Tensor) -> tuple[Tensor, Tensor]:
     return eigenvalues.to(covariance.dtype), eigenvectors.to(covariance.dtype)
 
 
+def _decompose_low_rank(covariance: Tensor, rank: int) -> tuple[Tensor, Tensor] | None:
+    """Decompose a covariance within the few directions that vary. Return None if there are more than `rank` of them.
+
+    Random mixtures of its columns span those directions (Halko et al., 2011). Any basis serves for all the others.
+    """
+    generator = torch.Generator().manual_seed(0)
+    mixtures = torch.randn(len(covariance), rank, generator=generator, device="cpu").to(covariance)
+    basis = torch.linalg.qr(covariance @ mixtures, mode="complete").Q
+    span = basis[:, :rank]
+    within_span = span.T @ covariance @ span
+    if within_span.trace() < (1 - _VARIANCE_LOST_TO_ROUNDING) * covariance.trace():
+        return None
+
+    eigenvalues, rotation = _decompose(within_span)
+    basis[:, :rank] = span @ rotation
+    return F.pad(eigenvalues, (0, len(covariance) - rank)), basis
+
+
 @attrs.frozen
 class Spectrum:
     """The eigendecomposition of the pooled within-class covariance, which serves for every shrinkage."""
@@ -47,7 +69,13 @@ class Spectrum:
     def from_scatter(cls, scatter: Tensor, counts: Tensor) -> "Spectrum":
         """Decompose the within-class scatter `[D, D]` of classes that have these numbers of images."""
         degrees_of_freedom = (counts - 1).sum().clamp(min=1)
-        eigenvalues, eigenvectors = _decompose(scatter / degrees_of_freedom)
+        covariance = scatter / degrees_of_freedom
+        images = int(counts.sum())
+        decomposition = None
+        if 2 * images < len(covariance):
+            # The images bound the rank, unless the scatter still holds a base class that was removed.
+            decomposition = _decompose_low_rank(covariance, rank=images)
+        eigenvalues, eigenvectors = decomposition or _decompose(covariance)
         return cls(eigenvalues.clamp(min=_MIN_EIGENVALUE), eigenvectors)
 
     def variances(self, shrinkage: float) -> Tensor:

@@ -1,23 +1,12 @@
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
 
 from .._maths import append, unit, without
 from ._calibration import calibrated_covariances, calibrated_means, class_covariances
-
-# Prediction forms a tensor `[classes, images, D]`, so it takes only this many classes at a time.
-_CLASSES_PER_CHUNK = 8
-
-
-def correlation_whitener(covariance: Tensor, shrinkage: float) -> Tensor:
-    """Return W such that W W' is the inverse of the shrunk covariance's correlation matrix."""
-    identity = torch.eye(len(covariance), dtype=torch.float64, device=covariance.device)
-    shrunk = covariance.double() + shrinkage * identity
-    deviations = shrunk.diagonal().sqrt()
-    correlation = shrunk / deviations / deviations[:, None]
-    lower = torch.linalg.cholesky(correlation)
-    return torch.linalg.solve_triangular(lower, identity, upper=False).T.float()
+from ._mahalanobis import dense_distances, dense_whitener, low_rank_distances, low_rank_factors
 
 
 class FeCam(Classifier):
@@ -40,7 +29,11 @@ class FeCam(Classifier):
     beta: float = option(1.0, "The factor by which a calibrated covariance is multiplied.", above=0)
 
     means: Tensor = learned()
+    # The base session decides between the dense form, which has whiteners, and the low-rank form.
     whiteners: Tensor = learned()
+    scales: Tensor = learned()
+    factors: Tensor = learned()
+    # Only calibration needs these.
     base_means: Tensor = learned()
     base_covariances: Tensor = learned()
 
@@ -53,12 +46,27 @@ class FeCam(Classifier):
     def _add_classes(self, means: Tensor, covariances: Tensor) -> None:
         """Append the classes. To save memory, each covariance is overwritten with its whitener."""
         for covariance in covariances:
-            covariance.copy_(correlation_whitener(covariance, self.shrinkage))
+            covariance.copy_(dense_whitener(covariance, self.shrinkage))
         self.means = append(self.means, unit(means))
         self.whiteners = append(self.whiteners, covariances)
 
+    def _add_low_rank_classes(self, session: Session) -> None:
+        """Append the classes. Rows of zeros, which change no distance, bring all factors to the same rank."""
+        factors = [] if self.factors is None else list(self.factors)
+        for features in session.by_class():
+            class_scales, class_factors = low_rank_factors(features, self.shrinkage)
+            self.scales = append(self.scales, class_scales[None])
+            factors.append(class_factors)
+        self.factors = pad_sequence(factors, batch_first=True)
+        self.means = append(self.means, unit(session.class_means()))
+
     @hookimpl
     def after_base(self, session: Session) -> None:
+        has_few_images = 2 * int(session.class_counts().max()) < session.features.shape[1]
+        if has_few_images and not self.calibrated:
+            self._add_low_rank_classes(session)
+            return
+
         means = session.class_means()
         covariances = class_covariances(session)
         if self.calibrated:
@@ -68,6 +76,10 @@ class FeCam(Classifier):
 
     @hookimpl
     def on_session(self, session: Session) -> None:
+        if self.whiteners is None:
+            self._add_low_rank_classes(session)
+            return
+
         means = session.class_means()
         covariances = class_covariances(session)
         if self.calibrated:
@@ -78,17 +90,18 @@ class FeCam(Classifier):
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
         features = unit(queries.features)
-        chunks = zip(self.means.split(_CLASSES_PER_CHUNK), self.whiteners.split(_CLASSES_PER_CHUNK), strict=True)
-        squared_distances = []
-        for means, whiteners in chunks:
-            whitened_differences = (features - means[:, None]) @ whiteners
-            squared_distances.append(whitened_differences.square().sum(2))
-        return -torch.cat(squared_distances).T
+        if self.whiteners is None:
+            return -low_rank_distances(features, self.means, self.scales, self.factors)
+        return -dense_distances(features, self.means, self.whiteners)
 
     @hookimpl
     def remove_class(self, label: int) -> str | None:
         self.means = without(self.means, label)
-        self.whiteners = without(self.whiteners, label)
+        if self.whiteners is None:
+            self.scales = without(self.scales, label)
+            self.factors = without(self.factors, label)
+        else:
+            self.whiteners = without(self.whiteners, label)
         if self.calibrated:
             return "Calibration still draws on the original base classes."
         return None

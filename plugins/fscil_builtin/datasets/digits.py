@@ -12,12 +12,14 @@ _IMAGES_PER_TEST_IMAGE = 3
 class Digits(Dataset):
     """scikit-learn's 1,797 handwritten digits, which need no download.
 
-    Every third image of each digit is a test image. The 8-pixel images are enlarged to only 112 pixels, which keeps a
-    first run to about a minute.
+    Every third image of each digit is a test image. The 8-pixel images are enlarged to 112 pixels at most, which keeps
+    a first run to about a minute. Training doesn't flip them.
     """
 
     paper = "Alpaydin and Kaynak, 1998, Optical Recognition of Handwritten Digits"
-    benchmark = Benchmark(base=6, ways=2, sessions=2, transform={"size": 112, "resize": 112})
+    benchmark = Benchmark(
+        base=6, ways=2, sessions=2, transform={"size": 112, "resize": 112, "may_flip": False}, only_shrinks=True
+    )
 
     def load(self, root: Path) -> Data:
         from sklearn.datasets import load_digits

@@ -203,7 +203,7 @@ class BiDist(Cosine, Method):
         pixels = torch.cat([shots.pixels[order], self.exemplars[replayed_classes]])
         aspects = torch.cat([shots.aspects[order], self.aspects[replayed_classes]])
         labels = torch.cat([session.labels[order], replayed_classes])
-        return Canvases(pixels, aspects), labels
+        return Canvases(pixels, aspects, shots.may_flip), labels
 
     def _draw_replayed_classes(self, session: Session) -> Tensor:
         """Draw the classes whose exemplars one step replays. Novel ones get half the room, with replacement."""

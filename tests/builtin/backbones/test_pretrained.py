@@ -77,6 +77,7 @@ def prepare_two_backbones(folder, **settings):
         ({}, [(224, 235), (224, 256)]),
         ({"protocol": "cub200"}, [(224, 256), (224, 256)]),
         ({"protocol": "cub200", "set": {"resnet18.size": 112}}, [(112, 128), (224, 256)]),
+        ({"protocol": "digits"}, [(112, 112), (112, 112)]),
         ({"protocol": "miniimagenet"}, [(84, 92), (224, 256)]),
     ],
 )

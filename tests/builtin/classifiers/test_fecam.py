@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from builtin.references import calibrated_covariance, covariance_of, teen_prototype
@@ -31,6 +32,18 @@ def test_fecam_is_a_mahalanobis_distance_under_each_correlation_matrix():
     head = teach(FeCam(shrinkage=0.5), [classes[:9], classes[9:]])
     covariances = [covariance_of(features) for features in classes]
     assert_allclose(logits_of(head), mahalanobis_logits(means_of(classes), covariances, 0.5), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shrinkage", [0.05, 100])
+def test_fecam_on_few_images_has_the_same_distances_without_a_matrix_per_class(shrinkage):
+    classes = draw_classes([5, 4, 1] * 3 + [2, 30])  # The last class has more images than there are dimensions.
+    head = teach(FeCam(shrinkage=shrinkage), [classes[:9], classes[9:]])
+    head.remove_class(1)
+    del classes[1]
+
+    covariances = [covariance_of(features) for features in classes]
+    assert_allclose(logits_of(head), mahalanobis_logits(means_of(classes), covariances, shrinkage), rtol=1e-4)
+    assert head.whiteners is None
 
 
 def test_calibrated_fecam_borrows_means_and_covariances_from_similar_base_classes():

@@ -96,6 +96,20 @@ def test_whitened_follows_its_formulas_with_the_defaults_for_a_small_base_sessio
     assert_allclose(logits_of(teach(Whitened())), expected, atol=1e-4)
 
 
+def test_whitened_follows_its_formulas_with_far_fewer_images_than_dimensions():
+    classes = draw_classes([9] * 5 + [5, 1], dimensions=200)
+    queries = np.concatenate(draw_classes([3] * 6, dimensions=200, seed=1))
+    head = teach(Whitened(), [classes[:5], classes[5:]])
+    assert_allclose(logits_of(head, queries), reference_logits(classes, 5, queries, **settings_of(head)), atol=1e-4)
+
+
+def test_whitened_keeps_the_directions_of_a_removed_base_class_though_they_outnumber_its_images():
+    head = teach(Whitened(), [draw_classes([40, 4, 4], dimensions=60)])
+    before = head.whitener @ head.whitener.T
+    head.remove_class(0)
+    assert_allclose(head.whitener @ head.whitener.T, before, atol=1e-4 * float(before.max()))
+
+
 def test_whitened_follows_its_formulas_with_the_settings_that_it_chose():
     # Heavy tails call for the power transform.
     classes = [features**5 for features in draw_classes([24] * 8 + [5, 2, 1])]

@@ -3,6 +3,7 @@
 import pytest
 
 from builtin.splits import images_per_session, open_and_split
+from fscil_plugins import Trainer, run
 
 
 @pytest.mark.network
@@ -10,6 +11,19 @@ def test_digits_is_the_default_and_needs_no_files(fscil):
     result = fscil("run", "--plugins", "resnet18,np", "--set", "resnet18.size=32", "--json").json
     assert [session["classes"] for session in result["runs"][0]["sessions"]] == [6, 8, 10]
     assert result["summary"]["last"]["mean"] > 50
+
+
+@pytest.mark.parametrize(("options", "side"), [({}, 32), ({"resnet20.size": 48}, 48)])
+def test_a_network_for_small_images_trains_on_digits_at_its_own_size_and_unflipped(options, side):
+    seen = []
+
+    class Looks(Trainer):
+        def train_base(self, training):
+            canvases = training.images.canvases()
+            seen.append((training.images.preprocessing.size, canvases.pixels.shape[1], canvases.may_flip))
+
+    run(["resnet20", Looks(), "np"], dataset="digits", sessions=1, base_shots=5, options=options)
+    assert seen == [(side, side, False)]
 
 
 def test_flowers102_follows_its_protocol(data, tmp_path):
