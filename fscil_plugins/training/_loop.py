@@ -76,7 +76,7 @@ def run_stage(training: Training, stage: Stage) -> None:
     On the CPU, a run that is killed and resumed ends with the same weights as one that isn't.
     """
     seed = training.generator.initial_seed()
-    last_epoch = min(stage.epochs, stage.stop_after or stage.epochs)
+    last_epoch = _last_epoch(stage)
     history = _resume(training, stage)
     if len(history) < last_epoch:
         canvases = training.images.canvases()
@@ -95,6 +95,10 @@ def run_stage(training: Training, stage: Stage) -> None:
         )
     _reseed(training, seed, f"{stage.name} ended")
     stage.modules.eval()
+
+
+def _last_epoch(stage: Stage) -> int:
+    return min(stage.epochs, stage.stop_after or stage.epochs)
 
 
 def _resume(training: Training, stage: Stage) -> list[FinishedEpoch]:
@@ -147,7 +151,7 @@ def _run_epoch(training: Training, canvases: Canvases, stage: Stage, epoch: int)
     learning_rate = float(stage.optimiser.param_groups[0]["lr"])
     total_loss = torch.zeros((), device=training.device)
     accuracies: list[tuple[Tensor, int]] = []
-    with progress(f"Epoch {epoch + 1}/{stage.epochs}", len(batches)) as advance:
+    with progress(f"Epoch {epoch + 1}/{_last_epoch(stage)}", len(batches)) as advance:
         for step, rows in enumerate(batches, start=1):
             batch = Batch(
                 canvases=canvases.take(rows),

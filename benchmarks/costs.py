@@ -1,0 +1,70 @@
+"""Measures cases whose cost could grow much faster than their data, and prints a Markdown table. It needs Linux."""
+
+import argparse
+import os
+import resource
+import tempfile
+from pathlib import Path
+
+import torch
+from loguru import logger
+from safetensors.torch import save_file
+
+import fscil_plugins as fscil
+from speed import clusters, median_seconds, python
+
+RUN = ("-m", "fscil_plugins", "run", "--device", "cpu")
+
+
+def many_classes(scratch: Path) -> str:
+    """This must be the first to start a process, since the peak is that of all children so far."""
+    random = torch.Generator().manual_seed(1)
+    tensors = {}
+    for part, count in (("train", 5), ("test", 2)):
+        tensors[f"{part}.features"], tensors[f"{part}.labels"] = clusters(12_000, count, random)
+    file = scratch / "classes.safetensors"
+    save_file(tensors, file)
+
+    python(*RUN, "--plugins", "np", "--dataset", file, "--base", 10_000, "--ways", 1000, "--out", scratch / "result")
+    gigabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+    return f"| The peak memory of `np` on 12,000 classes, with its report | {gigabytes:.1f} GB |"
+
+
+def wide_features() -> str:
+    random = torch.Generator().manual_seed(1)
+    classes = {str(label): torch.randn(18, 2048, generator=random) + label for label in range(8)}
+    seconds = median_seconds(lambda: fscil.fit(classes, "whitened", device="cpu"), repeats=3)
+    return f"| Fitting and calibrating `whitened` on 144 vectors of 2,048 dimensions | {seconds:.1f} s |"
+
+
+def fecam(features: Path) -> str:
+    def seconds(head: str) -> float:
+        return median_seconds(lambda: python(*RUN, "--plugins", head, "--dataset", features), repeats=3)
+
+    ours, plain = seconds("fecam"), seconds("np")
+    return f"| The whole command with `fecam` on `{features.stem}` | {ours:.1f} s: {ours / plain:.1f} times `np`'s |"
+
+
+def digits() -> str:
+    epochs = 5
+    result = fscil.run("resnet20,ce,np", dataset="digits", options={"ce.epochs": epochs}, device="cpu")
+    seconds = result["runs"][0]["cost"]["seconds"]["train"] / epochs
+    return f"| An epoch of `resnet20,ce,np` on the digits | {seconds:.1f} s |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("features", type=Path, help="a features file of 100 classes, such as that of Flowers102")
+    arguments = parser.parse_args()
+    logger.remove()
+    print("| Case | Cost |\n|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FSCIL_CACHE"] = str(Path(scratch, "cache"))
+        print(many_classes(Path(scratch)), flush=True)
+        print(wide_features(), flush=True)
+        print(fecam(arguments.features), flush=True)
+        print(digits(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
