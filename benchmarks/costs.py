@@ -39,7 +39,8 @@ def wide_features() -> str:
 
 def fecam(features: Path) -> str:
     def seconds(head: str) -> float:
-        return median_seconds(lambda: python(*RUN, "--plugins", head, "--dataset", features), repeats=3)
+        command = [*RUN, "--plugins", head, "--dataset", features, "--protocol", "flowers102"]
+        return median_seconds(lambda: python(*command), repeats=3)
 
     ours, plain = seconds("fecam"), seconds("np")
     return f"| The whole command with `fecam` on `{features.stem}` | {ours:.1f} s: {ours / plain:.1f} times `np`'s |"
@@ -54,7 +55,7 @@ def digits() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("features", type=Path, help="a features file of 100 classes, such as that of Flowers102")
+    parser.add_argument("features", type=Path, help="a features file of Flowers102")
     arguments = parser.parse_args()
     logger.remove()
     print("| Case | Cost |\n|---|---|")
