@@ -10,7 +10,7 @@ This changes torch for good, through private functions, and therefore needs a pr
 import runpy
 
 import torch
-import torchvision  # noqa: F401. It has to register its operations before torch is changed.
+import torchvision  # noqa: F401 - It has to register its operations before torch is changed.
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only

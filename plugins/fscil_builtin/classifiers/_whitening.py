@@ -47,7 +47,9 @@ def _decompose_low_rank(covariance: Tensor, rank: int) -> tuple[Tensor, Tensor] 
     """
     generator = torch.Generator().manual_seed(0)
     mixtures = torch.randn(len(covariance), rank, generator=generator, device="cpu").to(covariance)
-    basis = torch.linalg.qr(covariance @ mixtures, mode="complete").Q
+    # This is the complete Q of a QR decomposition, which `torch.linalg.qr` is several times slower to form.
+    identity = torch.eye(len(covariance), dtype=covariance.dtype, device=covariance.device)
+    basis = torch.ormqr(*torch.geqrf(covariance @ mixtures), identity)
     span = basis[:, :rank]
     within_span = span.T @ covariance @ span
     if within_span.trace() < (1 - _VARIANCE_LOST_TO_ROUNDING) * covariance.trace():
