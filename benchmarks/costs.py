@@ -8,10 +8,9 @@ from pathlib import Path
 
 import torch
 from loguru import logger
-from safetensors.torch import save_file
 
 import fscil_plugins as fscil
-from speed import clusters, median_seconds, python
+from speed import median_seconds, python, write_clusters
 
 RUN = ("-m", "fscil_plugins", "run", "--device", "cpu")
 
@@ -19,12 +18,7 @@ RUN = ("-m", "fscil_plugins", "run", "--device", "cpu")
 def many_classes(scratch: Path) -> str:
     """This must be the first to start a process, since the peak is that of all children so far."""
     random = torch.Generator().manual_seed(1)
-    tensors = {}
-    for part, count in (("train", 5), ("test", 2)):
-        tensors[f"{part}.features"], tensors[f"{part}.labels"] = clusters(12_000, count, random)
-    file = scratch / "classes.safetensors"
-    save_file(tensors, file)
-
+    file = write_clusters(scratch / "classes.safetensors", classes=12_000, train=5, test=2, random=random)
     python(*RUN, "--plugins", "np", "--dataset", file, "--base", 10_000, "--ways", 1000, "--out", scratch / "result")
     gigabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
     return f"| The peak memory of `np` on 12,000 classes, with its report | {gigabytes:.1f} GB |"

@@ -188,11 +188,11 @@ def clusters(classes: int, images_per_class: int, random: torch.Generator) -> tu
     return centres[labels] + 2 * torch.randn(len(labels), DIMENSIONS, generator=random), labels
 
 
-def write_clusters(path: Path, images_per_class: int, random: torch.Generator) -> Path:
-    """Write a features file of 1,000 classes, with a tenth of the images for testing."""
+def write_clusters(path: Path, classes: int, train: int, test: int, random: torch.Generator) -> Path:
+    """Write a features file with these numbers of training and test images per class."""
     tensors = {}
-    for part, count in (("train", images_per_class * 9 // 10), ("test", images_per_class // 10)):
-        tensors[f"{part}.features"], tensors[f"{part}.labels"] = clusters(1000, count, random)
+    for part, count in (("train", train), ("test", test)):
+        tensors[f"{part}.features"], tensors[f"{part}.labels"] = clusters(classes, count, random)
     save_file(tensors, path)
     return path
 
@@ -200,8 +200,8 @@ def write_clusters(path: Path, images_per_class: int, random: torch.Generator) -
 def scale(arguments: argparse.Namespace) -> Iterator[Comparison]:
     random = torch.Generator().manual_seed(1)
     with tempfile.TemporaryDirectory() as folder:
-        small_file = write_clusters(Path(folder, "small"), 10, random)
-        large_file = write_clusters(Path(folder, "large"), 100, random)
+        small_file = write_clusters(Path(folder, "small"), classes=1000, train=9, test=1, random=random)
+        large_file = write_clusters(Path(folder, "large"), classes=1000, train=90, test=10, random=random)
         for head in ("np", "ncm", "ln", "gat", "whitened"):
             small, _ = json.loads(python("-c", TIMED_RUN, head, small_file, arguments.device))
             large, memory = json.loads(python("-c", TIMED_RUN, head, large_file, arguments.device))

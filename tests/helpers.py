@@ -49,9 +49,9 @@ class Ran(NamedTuple):
         return True
 
 
-def own_process(*arguments, **keywords):
+def own_process(*arguments, command=FSCIL, **keywords):
     """Run fscil in a process of its own."""
-    done = subprocess.run([*FSCIL, *map(str, arguments)], capture_output=True, text=True, **keywords)
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **keywords)
     return Ran(done.returncode, done.stdout, done.stderr)
 
 

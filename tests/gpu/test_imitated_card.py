@@ -1,7 +1,5 @@
 """The CUDA branches, on a machine that needs no card. `imitation.py` says what this can show."""
 
-import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import pytest
 
 import fscil_registry as registry
 from fscil_plugins import load, run
-from helpers import Ran
+from helpers import own_process
 
 pytestmark = pytest.mark.slow
 
@@ -35,15 +33,12 @@ class Forgetful(Classifier):
 
 
 def on_card(*arguments):
-    done = subprocess.run([sys.executable, IMITATION, *map(str, arguments)], capture_output=True, text=True)
-    return Ran(done.returncode, done.stdout, done.stderr)
+    return own_process(*arguments, command=[sys.executable, IMITATION])
 
 
 def result_on_card(plugins, dataset, options, *flags):
     settings = [f"--set={name}={value}" for name, value in options.items()]
-    ran = on_card("run", "--plugins", plugins, "--dataset", dataset, *SIZES, *settings, *flags, "--json")
-    assert ran.code == 0, ran.err
-    result = json.loads(ran.out)
+    result = on_card("run", "--plugins", plugins, "--dataset", dataset, *SIZES, *settings, *flags, "--json").json
     assert result["config"]["device"] == "cuda"
     return result
 
