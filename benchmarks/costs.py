@@ -10,7 +10,8 @@ import torch
 from loguru import logger
 
 import fscil_plugins as fscil
-from speed import median_seconds, python, write_clusters
+from measuring import median_seconds, python
+from speed import write_clusters
 
 RUN = ("-m", "fscil_plugins", "run", "--device", "cpu")
 

@@ -1,0 +1,53 @@
+"""What the benchmarks of speed share: timing, jobs, and the rows of their table."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from fscil_plugins._benchmark.job import Job, prepare
+from fscil_plugins._benchmark.shared_work import SharedWork
+from fscil_plugins._common.settings import Settings
+from fscil_plugins._engine.engine import Engine
+
+
+class Comparison(NamedTuple):
+    """One row of the table."""
+
+    work: str
+    ours: str
+    against: str = ""
+    ratio: str = ""
+
+
+def median_seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def python(*arguments: object) -> str:
+    """Run Python in a process of its own, and return what it prints."""
+    return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+
+
+def make_job(arguments: argparse.Namespace, **settings: object) -> Job:
+    return prepare(Settings(root=arguments.root, device=arguments.device, **settings), SharedWork())
+
+
+def make_engine(job: Job) -> Engine:
+    return Engine(job.composition, job.branches, job.hardware, seed=0)
+
+
+def compare_rates(work: str, ours: float, theirs: float, decimals: int) -> Comparison:
+    return Comparison(work, f"{ours:.{decimals}f} images/s", f"{theirs:.{decimals}f} images/s", f"{ours / theirs:.2f}x")
