@@ -12,12 +12,16 @@ from hypothesis import settings
 from loguru import logger
 
 from fscil_plugins._cli import main
+from fscil_plugins._engine import hardware
 from fscil_plugins._results.figures import saving
 from helpers import Ran, write_digits, write_features
 from lab import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+# This hides a CPU's native bf16, here and in the processes that tests start, so that `auto` is fp32 on every CPU.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 
 def pytest_runtest_setup(item):
@@ -52,6 +56,12 @@ def cache(tmp_path, monkeypatch):
     """An empty cache."""
     monkeypatch.setenv("FSCIL_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def native_bf16(monkeypatch):
+    """`auto` takes the CPU for one with native bf16."""
+    monkeypatch.setattr(hardware, "cpu_has_native_bf16", lambda: True)
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """The commands for saved models, from `fscil fit` to `fscil serve`."""
 
 import contextlib
+import gc
 import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,6 +34,20 @@ Plugin = Annotated[
 ]
 
 
+@contextlib.contextmanager
+def _importing_torch() -> Iterator[None]:
+    """Keep the garbage collector off the many lasting objects of torch's import, then and at the process's exit."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _load(
     file: Path,
     plugin: list[str] | None,
@@ -39,7 +55,8 @@ def _load(
     device: str | None = "cpu",
     precision: str | None = None,
 ) -> "Model":
-    from .._model.model import load
+    with _importing_torch():
+        from .._model.model import load
 
     options = flags.parse_assignments(assignments)
     return load(file, plugins=plugin or (), options=options, device=device or "auto", precision=precision)
@@ -58,6 +75,11 @@ def _editing(
         model = _load(file, plugin, assignments, device)
         yield model
         model.save(file)
+
+
+def _compile(model: "Model") -> None:
+    for encoder in model._state.engine.encoders:
+        encoder.compile_for_quick_starts()
 
 
 def _print_reviews(reviews: "list[Review]", as_json: bool) -> None:
@@ -121,7 +143,8 @@ def fit(
     with lock(model):
         _refuse_existing(model, force)  # Another fit may have written it meanwhile.
         fitted.save(model)
-    print(f"Learned {len(fitted.classes)} classes from {sum(fitted.counts.values())} images, into {model}")
+    print(f"Learned {len(fitted.classes)} classes from {sum(fitted.counts.values())} images, into {model}", flush=True)
+    _compile(fitted)
 
 
 def add(
@@ -159,6 +182,9 @@ def predict(
     skip_damaged: flags.SkipDamaged = False,
     as_json: flags.Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    compile_first: Annotated[
+        bool, typer.Option("--compile", help="Compile the backbones, as fit does, so that later calls start sooner.")
+    ] = False,
 ) -> None:
     """Name what is in each image."""
     if as_json and as_csv:
@@ -166,6 +192,8 @@ def predict(
     if absent := [image for image in images if not image.exists()]:
         raise FscilError(f"There is no file or folder {absent[0]}.")
     model = _load(file, plugin, assignments, device, precision)
+    if compile_first:
+        _compile(model)
     if top is None:
         top = 5 if as_json or as_csv else 1
     predictions = model.stream(images, top=top, reject=reject, skip_damaged=skip_damaged)

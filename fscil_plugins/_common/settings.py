@@ -103,7 +103,9 @@ class Settings:
         "auto", Role.COMPUTATION, "Where to compute. auto takes CUDA where it works. mps only encodes images."
     )
     precision: Literal["auto", "fp32", "bf16", "int8"] = _setting(
-        "auto", Role.COMPUTATION, "The precision of the backbones. auto is fp32 on the CPU and bf16 on CUDA."
+        "auto",
+        Role.COMPUTATION,
+        "The precision of the backbones. auto is bf16 where that is native, or else fp32.",
     )
     fresh: bool = _setting(
         False, Role.OTHER, "Train, encode and run everything again, and replace what was cached or finished."

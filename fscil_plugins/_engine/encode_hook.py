@@ -1,6 +1,5 @@
 """The way from a batch of normalised images to their features, through the hooks of a branch's members."""
 
-import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -15,13 +14,13 @@ from .network import Network
 class EncodeHook(nn.Module):
     """A network as a module that goes through the `encode` hook, and through its wrappers around that.
 
-    The hook is that of the last trainer that has one, or else the backbone's. Given another `device`, it runs a
-    copy of the network there.
+    The hook is that of the last trainer that has one, or else the backbone's. A `stand_in` takes the place of
+    the network's own module.
     """
 
-    def __init__(self, network: Network, device: str | None = None) -> None:
+    def __init__(self, network: Network, stand_in: nn.Module | None = None) -> None:
         super().__init__()
-        self.network = copy.deepcopy(network.module).to(device) if device else network.module
+        self.network = network.module if stand_in is None else stand_in
         branch = network.branch
         encoders: list[Member[Any]] = [trainer for trainer in branch.trainers if trainer.implements("encode")]
         self.member = encoders[-1] if encoders else branch.backbone

@@ -81,6 +81,12 @@ class Engine:
         hardware = hardware or self.hardware
         return Engine(self.composition, self.branches, hardware, self.seed, total_classes=self.total_classes)
 
+    def moved_to(self, hardware: Hardware) -> "Engine":
+        """Return an engine on other hardware that knows all that this one does."""
+        other = self.fresh_copy(hardware)
+        other.load_state(self.save_state(), self.classes, self.sessions)
+        return other
+
     def with_classifiers(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> "Engine":
         """Return an engine that shares this one's networks, and whose classifiers have a copy of `state`."""
         other = copy.copy(self)

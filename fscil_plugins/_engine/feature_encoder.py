@@ -15,7 +15,8 @@ from .._common.progress import progress
 from .._common.streams import chunks
 from .._data.lazy_image import LazyImage
 from . import fidelity
-from .compiling import compiled_runtime
+from .adapting import network_for
+from .compiling import compiled_runtime, probe_of_graph
 from .encode_hook import EncodeHook
 from .feature_store import FeatureStore
 from .hardware import Hardware
@@ -109,6 +110,33 @@ class FeatureEncoder:
         self._probe(self._choose_runtime(new_images=0))
         self._may_compile = False
 
+    def compile_for_quick_starts(self) -> None:
+        """Put a pretrained network's graph into the cache, so that later processes needn't build the network.
+
+        Importing the library that builds it takes longer than a prediction does.
+        """
+        if not (self._is_fp32_on_cpu and self._may_compile and self.network.branch.weights.file):
+            return
+        try:
+            compiled_runtime(self.network, self._cache_entry("graphs"), int8=False)
+        except Exception as error:  # The exporter raises many types.
+            alias = self.network.branch.alias
+            logger.info("'{}' can't be compiled ({}), so each process will build it.", alias, type(error).__name__)
+
+    def has_graph_that_gives(self, probe: np.ndarray) -> bool:
+        """Say whether images will go through a cached graph in fp32 that gives these features of the probe image."""
+        entry = self._cache_entry("graphs")
+        if not (self._is_fp32_on_cpu and entry.has(".onnx")):
+            return False
+        if not isinstance(self._choose_runtime(new_images=0), OnnxRuntime):
+            return False
+        found = probe_of_graph(entry)
+        return found is not None and probes_agree(found, probe)
+
+    @property
+    def _is_fp32_on_cpu(self) -> bool:
+        return self.hardware.name == "cpu" and self.hardware.precision == "fp32"
+
     def forget_features(self) -> None:
         """Remove the network's features and its compiled graph from the cache."""
         self._cache_entry("features").remove()
@@ -194,9 +222,9 @@ class FeatureEncoder:
             with self.network.encoding(), self.hardware.plain().true_fp32():
                 cosine = fidelity.least_cosine(fast, exact, sample)
         except (FscilError, RuntimeError, TypeError) as error:
-            # Apple's GPU lacks some operations and types. Any other failure would come in fp32 too.
-            if not self.hardware.encodes_on_mps:
-                raise
+            # Apple's GPU lacks some operations, and not all code takes bf16. Any other failure comes in fp32 too.
+            with self._encoding():
+                list(exact.run(sample))
             return f"fails {way} ({type(error.__cause__ or error).__name__})"
         if cosine < fidelity.LEAST_COSINE:
             return f"gives other features {way} (their least cosine with fp32's is {cosine:.2f})"
@@ -215,7 +243,7 @@ class FeatureEncoder:
         return self._runtime
 
     def _eager_runtime(self, hardware: Hardware) -> EagerRuntime:
-        module = EncodeHook(self.network, "mps" if hardware.encodes_on_mps else None)
+        module = EncodeHook(self.network, network_for(hardware, self.network.module))
         return EagerRuntime(module, self.network.branch.preprocessing, hardware)
 
     def _should_compile(self, new_images: int) -> bool:

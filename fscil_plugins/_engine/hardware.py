@@ -35,11 +35,13 @@ class Hardware:
         device: the device of its networks and classifiers.
         precision: that of its backbones: fp32, bf16 or int8.
         encodes_on_mps: whether Apple's GPU encodes the images. It has no float64, so all else stays on the CPU.
+        is_auto: whether `auto` chose the precision.
     """
 
     device: torch.device
     precision: str
     encodes_on_mps: bool = False
+    is_auto: bool = attrs.field(default=False, eq=False)
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
@@ -49,12 +51,12 @@ class Hardware:
         if device == "auto":
             device = "cuda" if precision != "int8" and _has_usable_cuda() else "cpu"
         _refuse_unusable(device, precision)
-        if precision == "auto":
-            has_native_bf16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-            precision = "bf16" if has_native_bf16 else "fp32"
+        is_auto = precision == "auto"
+        if is_auto:
+            precision = "bf16" if _has_native_bf16(device) else "fp32"
         if device == "mps":
-            return cls(torch.device("cpu"), precision, encodes_on_mps=True)
-        return cls(torch.device(device), precision)
+            return cls(torch.device("cpu"), precision, encodes_on_mps=True, is_auto=is_auto)
+        return cls(torch.device(device), precision, is_auto=is_auto)
 
     @property
     def name(self) -> str:
@@ -64,6 +66,13 @@ class Hardware:
     def plain(self) -> "Hardware":
         """Return the hardware that faster ways of encoding are checked against."""
         return Hardware(self.device, "fp32")
+
+    def on_any_cpu(self) -> "Hardware":
+        """Return what the same settings give on a CPU without native bf16. A GPU stays as it is.
+
+        A fitted model works on this, so that its labels don't depend on the CPU.
+        """
+        return self.plain() if self.is_auto and self.name == "cpu" else self
 
     @contextlib.contextmanager
     def seeded(self, *identity: object) -> Iterator[torch.Generator]:
@@ -92,6 +101,25 @@ class Hardware:
             yield
         finally:
             torch.backends.cudnn.allow_tf32 = True
+
+
+def _has_native_bf16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and cpu_has_native_bf16()
+
+
+def cpu_has_native_bf16() -> bool:
+    """Say whether the CPU has AVX-512 BF16, as all with AMX do too, and torch's oneDNN may use it.
+
+    oneDNN's answer alone would include the CPUs on which it only emulates bf16, more slowly than fp32.
+    """
+    has_instructions = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def cpu_has_amx() -> bool:
+    return torch.cpu.get_capabilities().get("amx_bf16", False)
 
 
 @functools.cache

@@ -129,7 +129,9 @@ class Network:
             result = TrainingResult.read(file)
             if result is None:
                 if not self.fresh_token and not self.earlier:
-                    take_over_old_checkpoints(self.branch, self._circumstances(session), checkpoint_folder)
+                    # On the CPU, the `auto` of version 0.1 was always fp32.
+                    circumstances = self._circumstances(session, self.hardware.on_any_cpu())
+                    take_over_old_checkpoints(self.branch, circumstances, checkpoint_folder)
                 self._run_trainer(session, Checkpoints(checkpoint_folder)).write(file)
                 self.trained_here = True
                 result = TrainingResult.read(file)
@@ -175,14 +177,15 @@ class Network:
         """Return where the cache keeps the result of training on this session. Wrappers don't affect it."""
         recipe = attrs.evolve(self.branch, wrappers=()).recipe
         start = self.earlier._trained_digest if self.earlier else ""
-        return CacheEntry("trained", digest_of([*recipe, start], *self._circumstances(session)), self.fresh_token)
+        key = digest_of([*recipe, start], *self._circumstances(session, self.hardware))
+        return CacheEntry("trained", key, self.fresh_token)
 
-    def _circumstances(self, session: BaseSession) -> list[object]:
+    def _circumstances(self, session: BaseSession, hardware: Hardware) -> list[object]:
         """Return all that a training depends on, beside the branch."""
         trainer = self.branch.trainer
         assert trainer
         randomness = [self.seed, self.branch.backbone.alias, trainer.alias]
-        arithmetic = [self.hardware.device.type, self.hardware.precision == "bf16"]
+        arithmetic = [hardware.device.type, hardware.precision == "bf16"]
         return [randomness, arithmetic, session.content(trainer.plugin_class.code)]
 
     def _run_trainer(self, session: BaseSession, checkpoints: Checkpoints) -> TrainingResult:

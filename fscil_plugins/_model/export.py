@@ -18,6 +18,7 @@ from .._engine.engine import Engine
 from .._engine.features import Features
 from .._engine.hardware import Hardware
 from .familiarity import COSINE_ALONE, score
+from .probe import check_probe
 from .state import ModelState
 
 _EXAMPLE_BATCH = 2  # The exporter would take a batch of one for a constant size.
@@ -53,8 +54,9 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
     for classifier in state.engine.classifiers:
         if "images" in classifier.plugin.needs:
             raise FscilError(f"The head '{classifier.alias}' can't be exported, because it runs a backbone of its own.")
-    engine = state.engine.fresh_copy(Hardware.choose("cpu"))
-    engine.load_state(state.engine.save_state(), state.engine.classes, state.engine.sessions)
+    engine = state.engine.moved_to(Hardware.choose("cpu", "fp32"))
+    for network, probe in zip(engine.networks, state.probes, strict=True):
+        check_probe(network, probe)  # Loading may have checked only a compiled graph.
     temperature, calibration, centroids = state.temperature, state.calibration, state.centroids.cpu()
     weights = calibration.weights if calibration else centroids.new_tensor(COSINE_ALONE)
 

@@ -43,9 +43,8 @@ def fit_base_classes(
             logger.warning("{}", note)
     check_memory(composition, len(rows), sum(branch.weights.dimensions for branch in branches))
 
-    engine = Engine(
-        composition, branches, Hardware.choose(device, precision), seed, new_fresh_token() if fresh else None
-    )
+    hardware = Hardware.choose(device, precision)
+    engine = Engine(composition, branches, hardware, seed, new_fresh_token() if fresh else None)
     inputs = inputs_of(data)
     labels = [item.label for item in data.items]
     engine.train(inputs, labels, list(rows))
@@ -57,6 +56,8 @@ def fit_base_classes(
     if obstacle:
         logger.warning("The probabilities use fixed defaults, and the model can't reject images: {}.", obstacle)
     calibration = None if obstacle else calibrate(engine, features, labels, list(rows))
+    if hardware != hardware.on_any_cpu():
+        engine = engine.moved_to(hardware.on_any_cpu())
     return ModelState(
         engine=engine,
         classes=list(rows),

@@ -108,7 +108,7 @@ def read(
         unpacked = bundle.Unpacked(select_prefix("bundle", tensors), records) if records else None
         bundled_weights = unpacked.weights if unpacked else ()
         branches = restore_branches(composition, description["backbones"], description["seed"], bundled_weights)
-        hardware = Hardware.choose(device, precision or description["precision"])
+        hardware = Hardware.choose(device, precision or description["precision"]).on_any_cpu()
         engine = Engine(composition, branches, hardware, description["seed"])
         state = _restore_state(engine, tensors, json.loads(metadata["classes"]), description)
         state.unpacked_bundle = unpacked
@@ -155,11 +155,13 @@ def _restore_state(
 def _checked_probes(engine: Engine, tensors: Mapping[str, Tensor]) -> list[Tensor]:
     """Return the file's probes, once the networks are checked against them. A file of format 1 gets them now."""
     probes = []
-    for index, network in enumerate(engine.networks):
+    runs_networks_itself = any("images" in classifier.plugin.needs for classifier in engine.classifiers)
+    for index, encoder in enumerate(engine.encoders):
         saved = tensors.get(f"probe{index}")
         if saved is None:
-            probes.append(probe_features(network))
-        else:
-            check_probe(network, saved)
-            probes.append(saved)
+            probes.append(probe_features(encoder.network))
+            continue
+        if runs_networks_itself or not encoder.has_graph_that_gives(saved.numpy()):
+            check_probe(encoder.network, saved)
+        probes.append(saved)
     return probes
