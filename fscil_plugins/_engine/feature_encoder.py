@@ -168,7 +168,7 @@ class FeatureEncoder:
         self, probe: np.ndarray, runtime: Runtime, images: list[LazyImage], advance: Callable[[int], None]
     ) -> Vectors:
         store = self._store()
-        with store.encoding_lock:
+        with store.turn_to_encode():
             # Another process may have done some meanwhile.
             stored = store.read([*(image.digest for image in images), _PROBE])
             if not self._is_same_network(probe, stored.pop(_PROBE, None)):

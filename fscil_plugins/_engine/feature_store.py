@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from filelock import FileLock
@@ -30,14 +30,24 @@ class FeatureStore:
     """One SQLite file of feature vectors. There is one per network, preprocessing, device and precision.
 
     Each read or write is one transaction under the entry's lock, so that neither a kill nor `fscil cache clear` harms
-    it. A process holds `encoding_lock` while it encodes, so that no two processes encode the same image.
+    it. A process holds `turn_to_encode` while it encodes, so that no two processes encode the same image.
     """
 
     def __init__(self, entry: CacheEntry) -> None:
         self._entry = entry
         self._path = entry.path(".sqlite")
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self.encoding_lock = FileLock(entry.path(".encoding.lock"))
+
+    @contextlib.contextmanager
+    def turn_to_encode(self) -> Iterator[None]:
+        """Keep other processes from encoding during the block.
+
+        Whoever waits holds a second lock, so that a long job can't take turn after turn while a short one waits.
+        """
+        with contextlib.ExitStack() as stack:
+            with FileLock(self._entry.path(".waiting.lock")):
+                stack.enter_context(FileLock(self._entry.path(".encoding.lock")))
+            yield
 
     def read(self, digests: Iterable[str]) -> dict[str, np.ndarray]:
         """Return the vectors that the store has whole for these images, by digest."""

@@ -3,16 +3,20 @@
 import os
 import random
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock, Timeout
 from safetensors.torch import load_file, save_file
 
 from fscil_builtin.backbones._weights_files import locate
 from fscil_plugins import fit, learned, run
+from fscil_plugins._common.cache import CacheEntry
 from fscil_plugins._data.python_inputs import read_images
+from fscil_plugins._engine.feature_store import FeatureStore
 from fscil_plugins._engine.hardware import Hardware
 from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, runs_of, write_digits
 from internals import engine_of
@@ -82,6 +86,31 @@ def test_two_processes_share_the_work_that_a_killed_one_left(cache, tmp_path):
     assert runs_of(first) == runs_of(second)
     encoded_later = sum(result["environment"]["encoded_images"] for result in (first, second))
     assert (kept - 1) + encoded_later == 5 * 120 + 5 + 24  # One row is the probe's.
+
+
+def test_a_job_that_waits_gets_the_next_turn_to_encode(cache):
+    store = FeatureStore(CacheEntry("features", "key"))
+    turns = []
+
+    def take_turn(job):
+        with store.turn_to_encode():
+            turns.append(job)
+
+    def someone_waits():
+        try:
+            with FileLock(cache / "features/key.waiting.lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    with ThreadPoolExecutor(1) as pool:
+        with store.turn_to_encode():
+            pool.submit(take_turn, "short")
+            for _ in range(100):
+                if not someone_waits():
+                    time.sleep(0.1)
+        take_turn("long")
+    assert turns == ["short", "long"]
 
 
 def test_zeroed_features_are_encoded_again(folder, cache):
