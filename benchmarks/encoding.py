@@ -77,6 +77,7 @@ def large_transformer(arguments: argparse.Namespace) -> Iterator[Comparison]:
         if precision == "fp32":
             engine.encoders[0].compile_for_quick_starts()  # A job of a real size is compiled.
         features, rate = encode_as_we_do(engine, files)
+        # Ours centres its crop as `transformers` does, which is one pixel off the loop's in some photos.
         cosine = torch.cosine_similarity(features, their_features).min()
         peak = operations_per_second(precision)
         share = f"{rate * operations / peak:.0%} of {peak / 1e9:.0f} billion operations/s"

@@ -10,7 +10,7 @@ from loguru import logger
 _SECONDS_BETWEEN_LINES = 30
 
 
-class _ProgressLines:
+class ProgressLines:
     """Logs the share that is done and the time left. Work that ends before the first line is due logs nothing."""
 
     def __init__(self, description: str, total: int) -> None:
@@ -38,7 +38,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
 
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter):
-        yield _ProgressLines(description, total).advance
+        yield ProgressLines(description, total).advance
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bars:

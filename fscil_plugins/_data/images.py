@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._common.environment import cache_folder
+from .._common.progress import ProgressLines
 from .._common.streams import chunks, map_in_threads
 from .lazy_image import DamagedImagesError, LazyImage, damaged_images_error
 from .preprocessing import Preprocessing, centre_crop, normalise, resample
@@ -70,11 +71,13 @@ class Images:
 
     def batches(self, size: int = 128) -> Iterator[Tensor]:
         """Yield the images in order, under the test transform, on the device."""
+        lines = ProgressLines("Going through the images", len(self))  # The caller may have a bar of its own.
         for crops in map_in_threads(self._centre_crops, chunks(self._images, size)):
             pixels = torch.from_numpy(crops)
             if self._device.type == "cuda":
                 pixels = pixels.pin_memory()
             yield self.normalise(pixels.to(self._device, non_blocking=True).permute(0, 3, 1, 2))
+            lines.advance(len(crops))
 
     def canvases(self) -> Canvases:
         """Decode every image once, for augmentation."""
