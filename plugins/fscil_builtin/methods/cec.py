@@ -1,3 +1,4 @@
+import copy
 from typing import ClassVar
 
 import torch
@@ -5,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
-from fscil_plugins import Method, Queries, Training, hookimpl, learned, option
+from fscil_plugins import FscilError, Method, Queries, Training, hookimpl, learned, option
 from fscil_plugins.training import Batch, ClassSampler, Stage, run_stage
 
 from .._attention import attention_logits, initial_weights
@@ -75,6 +76,22 @@ class Cec(Cosine, Method, MeanClassifier):
 
     attention: dict[str, Tensor] = learned()
 
+    def _try_an_episode(self, training: Training) -> None:
+        """Refuse episodes that don't fit in memory, before the first stage has taken hours with its smaller batches."""
+        images = 2 * min(self.ways, training.classes) * (1 + self.queries)
+        side = training.images.preprocessing.size
+        network = copy.deepcopy(training.network).eval()
+        try:
+            blank = torch.zeros(images, 3, side, side, device=training.device)
+            with torch.autocast(training.device.type, torch.bfloat16, enabled=training.bf16):
+                features = network(blank.contiguous(memory_format=torch.channels_last))
+            features.sum().backward()
+        except torch.OutOfMemoryError as error:
+            raise FscilError(
+                f"The second stage's episodes of {images} images don't fit the device's memory. Lower ways or queries "
+                "with --set, though either departs from a preset's recipe."
+            ) from error
+
     def _train_pseudo_incrementally(self, training: Training) -> None:
         """Run the second stage, in whose episodes rotated copies of base classes act as novel classes."""
         generator = training.generator
@@ -114,6 +131,7 @@ class Cec(Cosine, Method, MeanClassifier):
 
     @hookimpl
     def train_base(self, training: Training) -> None:
+        self._try_an_episode(training)
         super().train_base(training)
         self._train_pseudo_incrementally(training)
 

@@ -1,9 +1,12 @@
+import pytest
 import torch
 from torch import tensor
 
 from builtin.references import assert_near
+from builtin.short_trainings import short_run
 from fscil_builtin._attention import initial_weights
 from fscil_builtin.methods.cec import episode_logits, with_rotated_classes
+from fscil_plugins import FscilError
 
 
 def test_each_class_is_turned_by_its_own_angle():
@@ -22,3 +25,20 @@ def test_an_episode_scores_its_queries_against_the_first_image_of_each_class(gen
     logits, targets = episode_logits(attention, features)
     assert_near(logits, [[16, 8], [8, -8]])
     assert targets.tolist() == [0, 1]
+
+
+def test_episodes_that_do_not_fit_are_refused_before_the_first_stage(cache, log, monkeypatch):
+    convolve = torch.nn.Conv2d.forward
+
+    def convolve_on_a_small_card(layer, images):
+        if torch.is_grad_enabled() and len(images) > 40:
+            raise torch.OutOfMemoryError
+        return convolve(layer, images)
+
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", convolve_on_a_small_card)
+    with pytest.raises(FscilError, match=r"episodes of 48 images don't fit.*Lower ways or queries"):
+        short_run("cec", options={"cec.queries": 5})
+    assert not [line for line in log if "Epoch" in line]
+
+    short_run("cec", options={"cec.queries": 4})
+    assert [line for line in log if "Epoch" in line]
