@@ -40,24 +40,37 @@ def _decompose(covariance: Tensor) -> tuple[Tensor, Tensor]:
     return eigenvalues.to(covariance.dtype), eigenvectors.to(covariance.dtype)
 
 
-def _decompose_low_rank(covariance: Tensor, rank: int) -> tuple[Tensor, Tensor] | None:
-    """Decompose a covariance within the few directions that vary. Return None if there are more than `rank` of them.
+def complete_basis(columns: Tensor) -> Tensor:
+    """Return an orthonormal basis `[D, D]` whose first `r` vectors span the columns `[D, r]`.
+
+    This is the complete Q of a QR decomposition, which torch is several times slower to form. Q is a product of `r`
+    reflections, and equals `I - V T V'` for a small triangular `T` (Schreiber and Van Loan, 1989).
+    """
+    packed, factors = torch.geqrf(columns)
+    reflectors = packed.tril(-1).fill_diagonal_(1)
+    overlaps = factors[:, None] * (reflectors.T @ reflectors)
+    triangle = torch.linalg.solve_triangular(overlaps, factors.diag(), upper=True, unitriangular=True)
+    basis = (reflectors @ -triangle) @ reflectors.T
+    basis.diagonal().add_(1)
+    return basis
+
+
+def _decompose_low_rank(scatter: Tensor, rank: int) -> tuple[Tensor, Tensor] | None:
+    """Decompose a scatter within the few directions that vary. Return None if there are more than `rank` of them.
 
     Random mixtures of its columns span those directions (Halko et al., 2011). Any basis serves for all the others.
     """
     generator = torch.Generator().manual_seed(0)
-    mixtures = torch.randn(len(covariance), rank, generator=generator, device="cpu").to(covariance)
-    # This is the complete Q of a QR decomposition, which `torch.linalg.qr` is several times slower to form.
-    identity = torch.eye(len(covariance), dtype=covariance.dtype, device=covariance.device)
-    basis = torch.ormqr(*torch.geqrf(covariance @ mixtures), identity)
+    mixtures = torch.randn(len(scatter), rank, generator=generator, device="cpu").to(scatter)
+    basis = complete_basis(scatter @ mixtures)
     span = basis[:, :rank]
-    within_span = span.T @ covariance @ span
-    if within_span.trace() < (1 - _VARIANCE_LOST_TO_ROUNDING) * covariance.trace():
+    within_span = span.T @ scatter @ span
+    if within_span.trace() < (1 - _VARIANCE_LOST_TO_ROUNDING) * scatter.trace():
         return None
 
-    eigenvalues, rotation = _decompose(within_span)
-    basis[:, :rank] = span @ rotation
-    return F.pad(eigenvalues, (0, len(covariance) - rank)), basis
+    eigenvalues, rotation = torch.linalg.eigh(within_span.double())
+    basis[:, :rank] = span @ rotation.to(span)
+    return F.pad(eigenvalues.to(span), (0, len(scatter) - rank)), basis
 
 
 @attrs.frozen
@@ -68,16 +81,19 @@ class Spectrum:
     eigenvectors: Tensor
 
     @classmethod
-    def from_scatter(cls, scatter: Tensor, counts: Tensor) -> "Spectrum":
-        """Decompose the within-class scatter `[D, D]` of classes that have these numbers of images."""
+    def from_scatter(cls, scatter: Tensor, counts: Tensor, dtype: torch.dtype | None = None) -> "Spectrum":
+        """Decompose the within-class scatter `[D, D]` of classes that have these numbers of images.
+
+        `dtype` is the precision of a decomposition of the whole matrix. With few images, a much smaller one serves.
+        """
         degrees_of_freedom = (counts - 1).sum().clamp(min=1)
-        covariance = scatter / degrees_of_freedom
         images = int(counts.sum())
-        decomposition = None
-        if 2 * images < len(covariance):
-            # The images bound the rank, unless the scatter still holds a base class that was removed.
-            decomposition = _decompose_low_rank(covariance, rank=images)
-        eigenvalues, eigenvectors = decomposition or _decompose(covariance)
+        # The images bound the rank, unless the scatter still holds a base class that was removed.
+        if 2 * images < len(scatter) and (decomposition := _decompose_low_rank(scatter, rank=images)):
+            eigenvalues, eigenvectors = decomposition
+            eigenvalues = eigenvalues / degrees_of_freedom
+        else:
+            eigenvalues, eigenvectors = _decompose(scatter.to(dtype) / degrees_of_freedom)
         return cls(eigenvalues.clamp(min=_MIN_EIGENVALUE), eigenvectors)
 
     def variances(self, shrinkage: float) -> Tensor:

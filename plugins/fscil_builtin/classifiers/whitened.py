@@ -84,11 +84,11 @@ class Whitened(Classifier):
         shrinkage = float(self.settings["shrinkage"])
         base_classes = int(self.base_classes)
         scatter = self.base_scatter + self.roots.T @ self.roots
-        spectrum = Spectrum.from_scatter(scatter.double(), self.counts)
+        spectrum = Spectrum.from_scatter(scatter, self.counts, torch.float64)
         whitener = spectrum.eigenvectors * spectrum.variances(shrinkage).rsqrt()
         centre = self.means[:base_classes].mean(0)
 
-        whitened_means = (self.means - centre).double() @ whitener
+        whitened_means = (self.means - centre).to(whitener) @ whitener
         directions, inflation = class_directions(whitened_means, self.counts, spectrum.noise(shrinkage), base_classes)
         weights = directions * inflation[:, None] ** self.settings["balance"]
 

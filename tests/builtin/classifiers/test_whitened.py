@@ -19,7 +19,7 @@ from builtin.seeded_features import (
     teach,
     unit,
 )
-from fscil_builtin.classifiers._whitening import class_directions
+from fscil_builtin.classifiers._whitening import class_directions, complete_basis
 from fscil_builtin.classifiers.whitened import Whitened
 from fscil_plugins import fit, run
 from helpers import Pixels, digit_images, write_digits
@@ -101,6 +101,14 @@ def test_whitened_follows_its_formulas_with_far_fewer_images_than_dimensions():
     queries = np.concatenate(draw_classes([3] * 6, dimensions=200, seed=1))
     head = teach(Whitened(), [classes[:5], classes[5:]])
     assert_allclose(logits_of(head, queries), reference_logits(classes, 5, queries, **settings_of(head)), atol=1e-4)
+
+
+@pytest.mark.parametrize("rank", [0, 2, 5])
+def test_a_completed_basis_is_orthonormal_and_starts_with_the_span_of_its_columns(rank, generator):
+    columns = torch.randn(12, rank, generator=generator) @ torch.randn(rank, 5, generator=generator)
+    basis = complete_basis(columns)
+    assert_allclose(basis.T @ basis, np.eye(12), atol=1e-5)
+    assert_allclose(basis[:, 5:].T @ columns, 0, atol=1e-5)
 
 
 def test_whitened_keeps_the_directions_of_a_removed_base_class_though_they_outnumber_its_images():
