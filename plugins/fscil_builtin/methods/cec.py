@@ -1,4 +1,3 @@
-import copy
 from typing import ClassVar
 
 import torch
@@ -80,7 +79,7 @@ class Cec(Cosine, Method, MeanClassifier):
         """Refuse episodes that don't fit in memory, before the first stage has taken hours with its smaller batches."""
         images = 2 * min(self.ways, training.classes) * (1 + self.queries)
         side = training.images.preprocessing.size
-        network = copy.deepcopy(training.network).eval()
+        network = training.images.network()
         try:
             blank = torch.zeros(images, 3, side, side, device=training.device)
             with torch.autocast(training.device.type, torch.bfloat16, enabled=training.bf16):
