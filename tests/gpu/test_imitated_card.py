@@ -87,6 +87,12 @@ def test_every_trainer_runs_its_steps(trainer, folder):
 
 
 @pytest.mark.network
+def test_asp_starts_its_head_from_prototypes(folder):
+    result = result_on_card("dino,asp", folder, {"dino.size": 28, "asp.epochs": 1, "asp.head_start": "prototypes"})
+    assert result["runs"][0]["training"]["asp"][0]["loss"] > 0
+
+
+@pytest.mark.network
 def test_a_model_from_the_card_gives_its_labels_on_the_cpu(folder, tmp_path):
     model = tmp_path / "model.fscil"
     fitted = on_card("fit", folder, "--plugins", "resnet18,whitened", "--set", "resnet18.size=32", "--model", model)

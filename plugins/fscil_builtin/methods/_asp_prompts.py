@@ -54,11 +54,15 @@ class PromptedBlocks(nn.Module):
         self.blocks = blocks
         self.norm = norm
         self.average_share = average_share
+        self._is_on = True
         self.free = nn.Parameter(torch.zeros(len(blocks), prompts, dimensions))
         self.encoder = _PromptEncoder(dimensions, prompts)
         self.register_buffer("average", torch.zeros_like(self.free))
 
     def forward(self, tokens: Tensor) -> Tensor:
+        if not self._is_on:
+            return self.blocks(tokens)
+
         with torch.no_grad():
             frozen_features = self.norm(self.blocks(tokens))[:, 0]
         own, deviation = self.encoder(frozen_features, self.free[:, 0].detach())
@@ -71,6 +75,15 @@ class PromptedBlocks(nn.Module):
         for index, block in enumerate(self.blocks):
             tokens = block(torch.cat([tokens, prompts[:, index]], dim=1))[:, :length]
         return tokens
+
+    @contextlib.contextmanager
+    def switched_off(self) -> Iterator[None]:
+        """Leave the prompts out during the block, so that the network computes what it did before it had any."""
+        self._is_on = False
+        try:
+            yield
+        finally:
+            self._is_on = True
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Distribution]]:

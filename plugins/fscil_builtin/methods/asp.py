@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fscil_plugins import FscilError, Images, Method, Queries, Session, Training, hookimpl, learned, option
 from fscil_plugins.training import Batch, LoopTrainer
 
-from .._maths import append, cosines
+from .._maths import append, cosines, unit
 from .._random import linear_weights
 from ._asp_prompts import PromptedBlocks, divergence
 
@@ -22,8 +22,13 @@ def anchor_loss(features: Tensor, anchor_features: Tensor) -> Tensor:
 def anchor_rows(features: Tensor, labels: Tensor, classes: int) -> Tensor:
     """Return for each class the index of its image that is nearest to the class's mean."""
     is_member = labels == torch.arange(classes, device=labels.device)[:, None]
-    class_sums = is_member.to(features.dtype) @ features
-    return cosines(class_sums, features).masked_fill(~is_member, -torch.inf).argmax(1)
+    similarities = cosines(_class_directions(features, labels, classes), features)
+    return similarities.masked_fill(~is_member, -torch.inf).argmax(1)
+
+
+def _class_directions(features: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Return each class's mean feature, scaled to length one."""
+    return unit(F.one_hot(labels, classes).T.to(features.dtype) @ features)
 
 
 def _prompts_of(network: Any) -> PromptedBlocks:
@@ -44,6 +49,14 @@ def _features_and_mean_prompts(network: nn.Module, images: Images, bf16: bool = 
     return torch.cat(features), total / len(images)
 
 
+@torch.no_grad()
+def _features_without_prompts(training: Training) -> Tensor:
+    network = training.network.eval()
+    autocast = torch.autocast(training.device.type, torch.bfloat16, enabled=training.bf16)
+    with _prompts_of(network).switched_off(), autocast:
+        return torch.cat([network(batch).float() for batch in training.images.batches(_ENCODING_BATCH_SIZE)])
+
+
 def _select(images: Images, rows: Tensor) -> Tensor:
     """Return some of the images under the test transform, without holding all of them at once."""
     wanted = rows.tolist()
@@ -60,6 +73,10 @@ class Asp(LoopTrainer, Method):
 
     That average changes every feature, so each session encodes its test images again. With `session_momentum=1` it
     stays, and the cached features serve.
+
+    The defaults are the authors', who train for over 12,000 steps on CIFAR-100. Untrained prompts make all features
+    nearly alike, and a random head doesn't undo that in a few hundred steps. For a short schedule or few images, set
+    `head_start=prototypes` and `scale=16`.
 
     It departs from the released code in two ways. Each image is drawn to its own class's anchor, as in the paper,
     whereas a slice there pairs it with another image of the batch. Images are augmented and normalised as the benchmark
@@ -79,6 +96,10 @@ class Asp(LoopTrainer, Method):
     average_share: float = option(0.8, "The average's share of the prompts that depend on the image.", least=0, most=1)
     kl_weight: float = option(0.001, "The weight of the prompts' divergence from a standard normal.", least=0)
     anchor_weight: float = option(0.1, "The weight of the pull towards each class's most central image.", least=0)
+    head_start: Literal["random", "prototypes"] = option(
+        "random", "The training head's first weights: random ones, or the class means of the network without prompts."
+    )
+    scale: float = option(1.0, "The first value of the trained factor that turns cosines into logits.", above=0)
     session_momentum: float = option(
         0.99, "The share of the average prompt that a later session keeps.", least=0, most=1, recipe=False
     )
@@ -104,8 +125,8 @@ class Asp(LoopTrainer, Method):
     def train_base(self, training: Training) -> None:
         network = training.network
         prompts = _prompts_of(network)
-        weights = nn.Parameter(linear_weights(training.generator, training.classes, training.dimensions))
-        scale = nn.Parameter(torch.ones((), device=training.device))
+        weights = nn.Parameter(self._first_head(training))
+        scale = nn.Parameter(torch.tensor(self.scale, device=training.device))
         anchors = torch.empty(0, device=training.device)
 
         def refresh_average() -> Tensor:
@@ -156,6 +177,11 @@ class Asp(LoopTrainer, Method):
         if queries.images and self.average is not None:
             features, _ = _features_and_mean_prompts(self._current_network(queries.images), queries.images)
         return cosines(features, self.prototypes)
+
+    def _first_head(self, training: Training) -> Tensor:
+        if self.head_start == "prototypes":
+            return _class_directions(_features_without_prompts(training), training.labels, training.classes)
+        return linear_weights(training.generator, training.classes, training.dimensions)
 
     def _current_network(self, images: Images) -> nn.Module:
         network = images.network()
