@@ -64,14 +64,17 @@ class Pretrained(Backbone):
     weights: Path | None = option(None, "A local copy of the checkpoint, which replaces the download.", recipe=False)
 
     def describe(self) -> Weights:
-        file = locate(self.weights, self.location, self.saved_pin)
+        return self.weights_at(self.location, self.preprocessing)
+
+    def weights_at(self, location: str, preprocessing: Preprocessing) -> Weights:
+        file = locate(self.weights, location, self.saved_pin)
         return Weights(
             source=file.source,
             file=file.path,
             revision=file.revision,
             dimensions=self.architecture.dimensions,
             patch=self.architecture.patch,
-            preprocessing=self.preprocessing,
+            preprocessing=preprocessing,
             pretraining=self.pretraining if file.is_published else "",
             pooling=self.architecture.pooling,
         )

@@ -8,16 +8,22 @@ from ._network import create_network
 from ._pretrained import RESNET18, Pretrained
 
 _STEM_CHANNELS = 64
+_TORCHVISION = "timm/resnet18.tv_in1k"
 
 
 class ResNet18(Pretrained):
-    """ResNet-18, supervised on ImageNet by timm's A1 recipe, or from scratch."""
+    """ResNet-18, supervised on ImageNet by timm's A1 recipe or by torchvision's, or from scratch.
+
+    The field's learning rates were chosen for torchvision's weights, so the presets start from those. A1's convolutions
+    have several times their size, and the same rates hardly move them.
+    """
 
     architecture = RESNET18
     location = "timm/resnet18.a1_in1k"
     preprocessing = Preprocessing(resize=235)
 
     pretrained: bool = option(True, "Start from ImageNet weights. With false, they are random and need a trainer.")
+    origin: Literal["timm", "torchvision"] = option("timm", "Whose ImageNet weights it starts from.")
     stem: Literal["imagenet", "small"] = option(
         "imagenet", "The first layers. 'small' is a 3x3 convolution with stride 1 and no pooling, as in ALICE."
     )
@@ -33,6 +39,8 @@ class ResNet18(Pretrained):
         return not self.pretrained
 
     def describe(self) -> Weights:
+        if self.pretrained and self.origin == "torchvision":
+            return self.weights_at(_TORCHVISION, Preprocessing(interpolation="bilinear"))
         if self.pretrained:
             return super().describe()
         return Weights(

@@ -5,6 +5,9 @@ from typing import Any
 
 from fscil_plugins import Preset
 
+# On CUB-200 the authors start from these weights, and their learning rates are for them.
+FROM_TORCHVISION = {"resnet18.origin": "torchvision"}
+
 
 def method_preset(method: str, summary: str, *, cub200: Mapping[str, Any], miniimagenet: Mapping[str, Any]) -> Preset:
     """Make a method's preset from its options for two data sets. The method's defaults are its CIFAR-100 settings.
@@ -14,7 +17,7 @@ def method_preset(method: str, summary: str, *, cub200: Mapping[str, Any], minii
     return Preset(
         summary=summary,
         plugins=f"resnet18,{method}",
-        options=with_alias(method, cub200),
+        options=FROM_TORCHVISION | with_alias(method, cub200),
         datasets={
             "cifar100": {"plugins": f"resnet20,{method}"},
             "miniimagenet": {**with_alias(method, miniimagenet), "resnet18.pretrained": False},

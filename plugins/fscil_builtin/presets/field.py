@@ -2,7 +2,7 @@
 
 from fscil_plugins import Preset
 
-from ._settings import method_preset, step_schedule, with_alias
+from ._settings import FROM_TORCHVISION, method_preset, step_schedule, with_alias
 
 _TEEN_TRAINING = {"schedule": "cosine", "auto_augment": True}
 
@@ -10,6 +10,7 @@ TEEN = Preset(
     summary="TEEN: long cosine training, then novel prototypes that are calibrated by the base ones.",
     plugins="resnet18,cosine,teen",
     options={
+        **FROM_TORCHVISION,
         **with_alias("cosine", step_schedule(epochs=400, milestones=[50, 100, 150, 200, 250, 300])),
         **with_alias("cosine", {"lr": 0.004, "decay": 0.25, "scale": 32}),
         "teen.alpha": 0.5,
@@ -55,25 +56,24 @@ _ON_RESNET12 = {"plugins": "resnet12,cfscil"}
 CFSCIL = Preset(
     summary="C-FSCIL in its third mode. Its authors give no settings for CUB-200, so all data gets the same.",
     plugins="resnet18,cfscil",
+    options=FROM_TORCHVISION,
     datasets={"cifar100": _ON_RESNET12, "miniimagenet": _ON_RESNET12},
 )
 
 _NC_ON_LARGE_IMAGES = {"least_area": 0.08, "mix": False, "session_mix": 0, "balance": False, "repeat_novel": True}
+_NC_ON_CUB = {
+    **_NC_ON_LARGE_IMAGES,
+    "epochs": 80,
+    "lr": 0.025,
+    "frozen_stages": 1,
+    "session_lr": 0.05,
+    "session_steps": tuple(range(105, 151, 5)),
+}
 
 NC_FSCIL = Preset(
     summary="NC-FSCIL: fixed targets for all classes, and a neck that later sessions train.",
     plugins="resnet18,nc-fscil",
-    options=with_alias(
-        "nc-fscil",
-        {
-            **_NC_ON_LARGE_IMAGES,
-            "epochs": 80,
-            "lr": 0.025,
-            "frozen_stages": 1,
-            "session_lr": 0.05,
-            "session_steps": tuple(range(105, 151, 5)),
-        },
-    ),
+    options=FROM_TORCHVISION | with_alias("nc-fscil", _NC_ON_CUB),
     datasets={
         "cifar100": {"plugins": "resnet12,nc-fscil"},
         "miniimagenet": {

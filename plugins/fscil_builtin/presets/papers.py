@@ -8,19 +8,21 @@ from typing import Any
 
 from fscil_plugins import Preset
 
+from ._settings import FROM_TORCHVISION
+
 _FROM_SCRATCH = {"resnet18.pretrained": False}
 
 NONPC = Preset(
     summary="NoNPC: cross-entropy in the base session, then normalized prototypes.",
     plugins="resnet18,ce,np",
-    options={"ce.weight_decay": 5e-5},
+    options={**FROM_TORCHVISION, "ce.weight_decay": 5e-5},
     datasets={
         "cifar100": {"plugins": "resnet20,ce,np"},
         "miniimagenet": _FROM_SCRATCH,
     },
 )
 
-_ALICE_PRETRAINED = {"alice.batch_size": 512, "alice.lr": 0.001, "alice.mixes": 0}
+_ALICE_PRETRAINED = {**FROM_TORCHVISION, "alice.batch_size": 512, "alice.lr": 0.001, "alice.mixes": 0}
 _ALICE_FROM_SCRATCH = _FROM_SCRATCH | {"resnet18.stem": "small"}
 _ALICE_DATASETS: dict[str, Mapping[str, Any]] = {
     "cifar100": _ALICE_FROM_SCRATCH,
