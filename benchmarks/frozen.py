@@ -14,9 +14,9 @@ from fscil_builtin.classifiers._pseudo_sessions import _draw_flat_session, _mean
 from fscil_builtin.classifiers._whitening import embed
 from fscil_plugins import find_images
 from fscil_plugins._data.python_inputs import read_images
-from fscil_plugins._engine.branch import make_branches
 from fscil_plugins._engine.engine import Engine
 from fscil_plugins._engine.hardware import Hardware
+from fscil_plugins._engine.networks.branch import make_branches
 from fscil_plugins._plugins.composition import compose
 from fscil_plugins._plugins.selection import select_plugins
 

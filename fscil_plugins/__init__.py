@@ -6,7 +6,11 @@ package imports no torch.
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING
+
+# ONNX Runtime sends events to its makers unless this is set before its import, which any plugin may bring about.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from ._benchmark.run import run
@@ -19,11 +23,11 @@ if TYPE_CHECKING:
     from ._data.preprocessing import Preprocessing
     from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
     from ._grid.from_python import grid
+    from ._model.edits.review import Review
+    from ._model.edits.undoing import undo
     from ._model.evaluation import Evaluation, Mistake, Rejection
     from ._model.model import Model, fit, load
     from ._model.predictions import Prediction
-    from ._model.review import Review
-    from ._model.undoing import undo
     from ._plugins.kinds import (
         Aggregator,
         Backbone,
@@ -57,8 +61,8 @@ _NAMES_BY_MODULE = {
     "._model.evaluation": ["Evaluation", "Mistake", "Rejection"],
     "._model.model": ["Model", "fit", "load"],
     "._model.predictions": ["Prediction"],
-    "._model.review": ["Review"],
-    "._model.undoing": ["undo"],
+    "._model.edits.review": ["Review"],
+    "._model.edits.undoing": ["undo"],
     "._plugins.kinds": [
         "Aggregator",
         "Backbone",

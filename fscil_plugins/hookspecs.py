@@ -65,11 +65,11 @@ class Session:
     labels: Tensor
     known: int
     classes: int
-    class_names: Sequence[str] = ()
-    total_classes: int | None = None
+    class_names: Sequence[str]
+    total_classes: int | None
     parts: tuple[int, ...]
     exports: Mapping[str, Tensor]
-    declared_exports: Collection[str] = ()
+    declared_exports: Collection[str]
     images: Images | None
     device: torch.device
     generator: torch.Generator
@@ -159,11 +159,11 @@ class Training:
     images: Images
     labels: Tensor
     classes: int
-    class_names: Sequence[str] = ()
-    total_classes: int | None = None
-    exports: Mapping[str, Tensor] = attrs.field(factory=dict)
+    class_names: Sequence[str]
+    total_classes: int | None
+    exports: Mapping[str, Tensor]
     checkpoints: Checkpoints
-    _curve: list[dict[str, Any]] = attrs.field(factory=list)
+    _curve: list[dict[str, Any]]
     bf16: bool
     device: torch.device
     generator: torch.Generator

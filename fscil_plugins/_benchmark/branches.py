@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from .._common.errors import FscilError
 from .._common.settings import Settings
 from .._data.items import Benchmark, Data
-from .._engine.branch import Branch, make_branch
+from .._engine.networks.branch import Branch, make_branch
 from .._plugins.composition import Composition
 from .shared_work import SharedWork
 from .split import Split

@@ -12,9 +12,9 @@ from .._common.settings import Settings
 from .._data.features_file import ExportedFeatures, is_features_file, write_features
 from .._data.index_lists import IndexLists
 from .._data.items import Data, Item, check_files_exist, inputs_of
-from .._engine.branch import Branch
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
+from .._engine.networks.branch import Branch
 from .._plugins.composition import compose_backbones
 from .branches import branches_of, checked_branch_notes, notes_on_pretraining
 from .datasets import has_images, index_lists_of, protocol_of

@@ -7,10 +7,10 @@ import attrs
 from .._common.settings import Role, Settings
 from .._data.features_file import ExportedFeatures
 from .._data.items import Benchmark, Data
-from .._engine.branch import Branch
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
+from .._engine.networks.branch import Branch
 from .._plugins.composition import Composition, compose
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member

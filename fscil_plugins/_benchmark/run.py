@@ -18,7 +18,7 @@ from .._common.files import check_writable, write_text
 from .._common.settings import Settings, names_plugins, override, setting_name
 from .._common.terminal import csv_text
 from .._data.python_inputs import read_train_and_test
-from .._engine.weights_export import check_weights_export
+from .._engine.networks.weights_export import check_weights_export
 from .._plugins.selection import Plugins
 from .._results import metrics
 from .._results.collect import report_files

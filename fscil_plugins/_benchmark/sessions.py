@@ -15,7 +15,7 @@ from .._data.items import Data, images_of, inputs_of
 from .._data.lazy_image import DamagedImagesError, damaged_images_error, problems_of
 from .._engine.engine import Engine
 from .._engine.features import Features
-from .._engine.weights_export import export_weights
+from .._engine.networks.weights_export import export_weights
 from .._plugins.composition import Composition
 from .cost import CostMeter
 from .evaluator import Evaluator

@@ -19,8 +19,8 @@ from . import flags
 from .predictions import write_csv, write_json, write_table
 
 if TYPE_CHECKING:
+    from .._model.edits.review import Review
     from .._model.model import Model
-    from .._model.review import Review
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The model file.")]
 Folder = Annotated[
@@ -67,7 +67,7 @@ def _editing(
     file: Path, plugin: list[str] | None, assignments: list[str] | None, device: str | None
 ) -> Iterator["Model"]:
     """Load a model, and save it after the block. Another process that edits the same file waits its turn."""
-    from .._model.model_file import lock
+    from .._model.files.model_file import lock
 
     if file.is_file():
         check_writable(file)
@@ -123,8 +123,8 @@ def fit(
     """Learn the classes in a folder or a table, from every image (those under train/, where there is one)."""
     _refuse_existing(model, force)
     check_writable(model)
+    from .._model.files.model_file import lock, lock_file
     from .._model.model import fit as fit_model
-    from .._model.model_file import lock, lock_file
 
     check_writable(lock_file(model))
     fitted = fit_model(
@@ -231,7 +231,7 @@ def evaluate(
 
 def undo(file: File) -> None:
     """Take back a model's last edit. The last ten can be undone."""
-    from .._model.undoing import undo as undo_edit
+    from .._model.edits.undoing import undo as undo_edit
 
     print(printable(undo_edit(file)))
 

@@ -108,7 +108,7 @@ def _key_of(path: Path) -> str | None:
     """Return the key of the entry that a file belongs to. Scratch folders belong to none."""
     if path.name.startswith(".fscil-"):
         return None
-    return path.name.lstrip(".").partition(".")[0]
+    return path.name.partition(".")[0]
 
 
 def _delete(path: Path) -> None:

@@ -1,7 +1,6 @@
 """Reads text files, and writes files atomically: a file is either whole or absent."""
 
 import contextlib
-import glob
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -9,9 +8,6 @@ from pathlib import Path
 
 from .errors import FscilError
 from .scratch import scratch_folder
-
-# Version 0.1 wrote to `.NAME.TOKEN.partial` beside the file, and a kill left that behind.
-_OLD_SCRATCH_FILE = ".{name:.100}." + "[0-9a-f]" * 12 + ".partial"
 
 
 @contextlib.contextmanager
@@ -33,12 +29,6 @@ def replacing(path: Path) -> Iterator[Path]:
         if path.exists():
             shutil.copymode(path, scratch)
         scratch.replace(path)
-
-
-def remove_old_scratch_files(path: Path) -> None:
-    """Delete what killed writers of version 0.1 left beside `path`. Nobody may be writing it now."""
-    for scratch in path.parent.glob(_OLD_SCRATCH_FILE.format(name=glob.escape(path.name))):
-        scratch.unlink()
 
 
 def check_writable(*files: Path) -> None:

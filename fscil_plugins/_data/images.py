@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._common.environment import cache_folder
+from .._common.errors import FscilError
 from .._common.progress import ProgressLines
 from .._common.streams import chunks, map_in_threads
 from .lazy_image import DamagedImagesError, LazyImage, damaged_images_error
@@ -17,6 +18,7 @@ from .preprocessing import Preprocessing, centre_crop, normalise, resample
 
 _MOST_BYTES_ON_DEVICE = 2 * 2**30
 _IMAGES_PER_THREAD = 64
+_BYTES_PER_WRITE = 2**24
 
 
 @attrs.frozen(eq=False)
@@ -47,7 +49,7 @@ class Images:
         preprocessing: the backbone's test transform.
     """
 
-    _images: Sequence[LazyImage] = attrs.field(alias="pictures")  # The argument's name is public.
+    _images: Sequence[LazyImage]
     preprocessing: Preprocessing
     _device: torch.device
     _copy_network: Callable[[], nn.Module]
@@ -120,6 +122,17 @@ class Images:
 
 def _array_on_disk(shape: tuple[int, ...]) -> np.ndarray:
     """Return an array of bytes in a nameless file of the cache, which disappears with the array."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=cache_folder()) as file:
-        return np.memmap(file, np.uint8, "w+", shape=shape)
+    size = math.prod(shape)
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_folder()) as file:
+            # Writing to a mapped file's holes on a full disk would kill the process, so all its bytes are taken first.
+            for start in range(0, size, _BYTES_PER_WRITE):
+                file.write(bytes(min(_BYTES_PER_WRITE, size - start)))
+            file.flush()
+            return np.memmap(file, np.uint8, "r+", shape=shape)
+    except OSError as error:
+        raise FscilError(
+            f"The decoded training images need {size / 1e9:.1f} GB in {cache_folder()}: {error.strerror}. Free some "
+            "space, or move the cache with FSCIL_CACHE."
+        ) from error

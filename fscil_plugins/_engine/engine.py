@@ -17,13 +17,13 @@ from .._plugins.composition import Composition
 from .._plugins.kinds import Classifier
 from .._plugins.member import Member
 from ..hookspecs import Queries, Session
-from .base_session import BaseSession
-from .branch import Branch
-from .feature_encoder import FeatureEncoder
+from .encoding.feature_encoder import FeatureEncoder
 from .features import Features
 from .hardware import Hardware
 from .memory_limit import check_memory
-from .network import Network
+from .networks.base_session import BaseSession
+from .networks.branch import Branch
+from .networks.network import Network
 
 
 class Engine:

@@ -4,16 +4,15 @@ import contextlib
 import ctypes
 import functools
 import platform
-import random
 from collections.abc import Iterator
 
 import attrs
-import numpy as np
 import torch
 from loguru import logger
 
 from .._common.digests import digest_of
 from .._common.errors import FscilError
+from .._common.randomness import restoring_global_generators, seed_global_generators
 from .._common.settings import SETTINGS
 
 _SEED_HEX_DIGITS = 15  # 60 bits fit in torch's seeds.
@@ -82,11 +81,8 @@ class Hardware:
         because layers use them for their initial weights and for dropout.
         """
         seed = int(digest_of(*identity)[:_SEED_HEX_DIGITS], 16)
-        on_cuda = self.device.type == "cuda"
-        with torch.random.fork_rng(devices=[self.device] if on_cuda else []), _seeded_numpy_and_python(seed):
-            torch.default_generator.manual_seed(seed + 1)
-            if on_cuda:
-                torch.cuda.manual_seed(seed + 1)
+        with restoring_global_generators(self.device):
+            seed_global_generators(seed, self.device)
             yield torch.Generator(self.device).manual_seed(seed)
 
     @contextlib.contextmanager
@@ -149,19 +145,6 @@ def _refuse_unusable(device: str, precision: str) -> None:
         raise FscilError("--precision int8 is for the CPU. Use bf16 on a GPU.")
     if device == "cuda" and (fault := _fault_of_cuda()):
         raise FscilError(f"{fault} {_REMEDY_FOR_CUDA} Or use --device cpu.")
-
-
-@contextlib.contextmanager
-def _seeded_numpy_and_python(seed: int) -> Iterator[None]:
-    numpy_state = np.random.get_state()
-    python_state = random.getstate()
-    np.random.seed(seed % 2**32)
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
 
 
 def keep_freed_memory() -> None:

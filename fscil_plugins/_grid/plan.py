@@ -7,9 +7,9 @@ from loguru import logger
 
 from .._benchmark.shared_work import SharedWork
 from .._common.errors import listing
-from .._results.names import axes_text, find_baseline, row_axes, unused_names
 from .._results.provenance import data_of
 from .._results.published import published_rows
+from .._results.row_names import axes_text, find_baseline, row_axes, unused_names
 from .cells import Cell, make_cells
 from .grid_file import Grid
 from .tuning import Search, plan_searches

@@ -6,8 +6,8 @@ from pathlib import Path
 from .._benchmark.shared_work import SharedWork
 from .._common.terminal import TextTable, render
 from .._data.items import images_of
-from .._engine.base_session import BaseSession
-from .._engine.feature_encoder import FeatureEncoder
+from .._engine.encoding.feature_encoder import FeatureEncoder
+from .._engine.networks.base_session import BaseSession
 from .cells import Cell, Task, make_tasks
 from .folder import Progress, files_of_earlier_grid, read_progress
 from .grid_file import Grid

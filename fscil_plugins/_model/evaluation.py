@@ -12,7 +12,7 @@ from .._common.terminal import TextTable, render
 from .._data.items import Data, inputs_of
 from .._data.lazy_image import LazyImage
 from .._data.names import warn_of_similar_names
-from .learned_photos import marks_of, names_of
+from .edits.learned_photos import marks_of, names_of
 from .predictions import Prediction, stream_predictions
 from .state import ModelState
 

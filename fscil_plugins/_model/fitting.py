@@ -7,16 +7,16 @@ from .._common.cache import new_fresh_token
 from .._common.errors import FscilError
 from .._data.items import Data, inputs_of
 from .._data.names import warn_of_similar_names
-from .._engine.branch import Branch, make_branches
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
+from .._engine.networks.branch import Branch, make_branches
 from .._plugins.composition import Composition
-from .familiarity import unit_features
-from .folds import calibrate, obstacle_to_calibration
-from .growth import Growth, can_recalibrate
-from .learned_photos import LearnedPhotos
-from .probe import probe_features
+from .calibrating.familiarity import unit_features
+from .calibrating.folds import calibrate, obstacle_to_calibration
+from .calibrating.growth import Growth, can_recalibrate
+from .edits.learned_photos import LearnedPhotos
+from .files.probe import probe_features
 from .state import LEAST_CLASSES, ModelState, centroids_of, rows_by_class
 
 FRAMES = ("whole", "centre")

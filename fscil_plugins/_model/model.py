@@ -14,15 +14,15 @@ from .._common.settings import SETTINGS, check_choice_of_plugins
 from .._data.features_file import checked_features
 from .._data.items import Data, without_damaged
 from .._data.python_inputs import is_features, read_images, read_labelled
-from .._engine.weights_export import check_weights_export, export_weights
+from .._engine.networks.weights_export import check_weights_export, export_weights
 from .._plugins.composition import compose
 from .._plugins.plugin import Plugin
 from .._plugins.selection import Plugins, select_plugins, select_preset
-from . import model_file
+from .edits.review import Review
 from .evaluation import Evaluation, evaluate
+from .files import model_file
 from .fitting import FRAMES, fit_base_classes
 from .predictions import Prediction, stream_predictions
-from .review import Review
 from .state import ModelState
 
 PathLike = str | os.PathLike[str]
@@ -141,7 +141,7 @@ class Model:
 
         Its metadata has the class names, the preprocessing and the thresholds for rejection.
         """
-        from .export import export_onnx
+        from .files.export import export_onnx
 
         self._refuse_own_file(Path(path))
         check_writable(Path(path))

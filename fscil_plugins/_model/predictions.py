@@ -10,7 +10,7 @@ from .._common.errors import FscilError, listing
 from .._common.streams import chunks
 from .._data.lazy_image import LazyImage, damaged_images_error, problems_of
 from .._engine.features import Features
-from .familiarity import score
+from .calibrating.familiarity import score
 from .state import ModelState
 
 _IMAGES_AT_ONCE = {"cpu": 64, "cuda": 1024}

@@ -15,12 +15,12 @@ from .._data.items import Data, Inputs, inputs_of
 from .._data.names import normal_name, warn_of_similar_names
 from .._engine.engine import Engine
 from .._engine.features import Features
-from .bundle import Unpacked
-from .calibration import FEW_SHOTS, Calibration
-from .familiarity import unit_features
-from .growth import Growth
-from .learned_photos import LearnedPhotos, names_of
-from .review import Review, review_class
+from .calibrating.calibration import FEW_SHOTS, Calibration
+from .calibrating.familiarity import unit_features
+from .calibrating.growth import Growth
+from .edits.learned_photos import LearnedPhotos, names_of
+from .edits.review import Review, review_class
+from .files.bundle import Unpacked
 
 LEAST_CLASSES = 2
 

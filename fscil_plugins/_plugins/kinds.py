@@ -15,7 +15,7 @@ from .._common.options import option
 from .._data.items import Benchmark, Data
 from .._data.preprocessing import Preprocessing
 from ..hookspecs import hookimpl
-from .plugin import INTERFACE, Plugin
+from .plugin import Plugin
 
 
 class Dataset(Plugin):
@@ -219,19 +219,10 @@ BASE_CLASSES = {base_class.__name__.lower(): base_class for base_class in Plugin
 
 
 def kind_of(cls: object, name: str) -> str:
-    """Return the kind of a plugin class, or say why this version can't run it. A `Method` counts as a trainer."""
+    """Return the kind of a plugin class, or refuse what is none. A `Method` counts as a trainer."""
     if isinstance(cls, type):
         for kind in registry.KINDS:
             if issubclass(cls, BASE_CLASSES[kind]):
-                _check_interface(cls, name)
                 return kind
     base_classes = ", ".join(BASE_CLASSES[kind].__name__ for kind in registry.KINDS)
     raise FscilError(f"'{name}' is not a plugin. Derive it from one of {base_classes}.")
-
-
-def _check_interface(cls: type[Plugin], name: str) -> None:
-    if cls.interface not in range(1, INTERFACE + 1):
-        raise FscilError(
-            f"The plugin '{name}' was made for interface version {cls.interface}, and this fscil has version "
-            f"{INTERFACE}. Upgrade fscil."
-        )

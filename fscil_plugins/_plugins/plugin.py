@@ -1,4 +1,4 @@
-"""What all kinds of plugin have in common: options, learned state and an interface version."""
+"""What all kinds of plugin have in common: options and learned state."""
 
 import time
 import typing
@@ -13,9 +13,6 @@ from .._common.errors import FscilError
 from .._common.options import annotate_changed_defaults, option, parse_options
 from .._common.tensors import add_prefix, select_prefix
 from ..hookspecs import hookimpl
-
-# Each version only adds to the one before, so plugins for all of them load.
-INTERFACE = 2
 
 # No plugin can be defined before this time, so a file that is older was imported as it is now.
 FIRST_IMPORTED_AT = time.time()
@@ -43,12 +40,10 @@ class Plugin:
     The first line of a plugin's docstring is its summary in `fscil plugins`.
 
     Attributes:
-        interface: the version of the plugin interface that the class was written for. Older ones keep loading.
         paper: where the method was published.
         quick_options: options with which `fscil plugins check` takes only seconds.
     """
 
-    interface: ClassVar[int] = 1
     paper: ClassVar[str] = ""
     quick_options: ClassVar[Mapping[str, object]] = {}
 

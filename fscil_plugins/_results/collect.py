@@ -9,10 +9,10 @@ import attrs
 
 from .._common.errors import FscilError, listing
 from .._common.files import files_under, read_text
-from .names import Axes, axes_text, find_baseline
 from .provenance import choices_of, without_tuned
 from .published import PublishedRow, published_rows
 from .result import RESULT_FORMAT, Result, read_result
+from .row_names import Axes, axes_text, find_baseline
 from .sections import MethodRuns, Section, make_sections, varying
 
 # The file in which a grid lists its cells.

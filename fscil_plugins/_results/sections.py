@@ -8,9 +8,9 @@ import attrs
 
 from .._common.digests import digest_of
 from .metrics import directions_of, interval_over
-from .names import Axes, axes_text, display_name, row_axes
 from .provenance import data_of, details_of_method
 from .result import Result
+from .row_names import Axes, axes_text, display_name, row_axes
 
 # A section's title always has these settings, and the other data settings only where sections differ in them.
 _ALWAYS_IN_TITLE = ("dataset", "base", "ways", "shots", "sessions", "validate")

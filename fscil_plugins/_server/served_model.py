@@ -10,9 +10,10 @@ import attrs
 from loguru import logger
 
 from .._common.errors import USER_ERRORS
-from .._model import history, model_file
+from .._model.edits import history
+from .._model.edits.undoing import undo
+from .._model.files import model_file
 from .._model.model import Model
-from .._model.undoing import undo
 
 T = TypeVar("T")
 

@@ -17,11 +17,12 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from .._common.errors import FscilError
 from .._common.progress import progress
+from .._common.randomness import seed_global_generators
 from .._data.images import Canvases
 from ..hookspecs import Training
 from ._batch import Augmentation, Batch
-from ._checkpoints import FinishedEpoch, checkpoint_of, restore_checkpoint
 from ._crops import standard_view
+from ._resuming import FinishedEpoch, progress_of, restore_progress
 
 # Reading the loss waits for the GPU, so the loop rarely checks that it is finite.
 _STEPS_BETWEEN_CHECKS = 100
@@ -86,7 +87,7 @@ def run_stage(training: Training, stage: Stage) -> None:
             started = time.monotonic()
             history.append(_run_epoch(training, canvases, stage, epoch))
             _schedule_after_epoch(stage, history[-1])
-            training.checkpoints.save(stage.name, checkpoint_of(stage.modules, stage.optimiser, history))
+            training.checkpoints.save(stage.name, progress_of(stage.modules, stage.optimiser, history))
             _log_epoch(history, last_epoch, time.monotonic() - started)
 
     for number, finished in enumerate(history, start=1):
@@ -106,15 +107,14 @@ def _resume(training: Training, stage: Stage) -> list[FinishedEpoch]:
     checkpoint = training.checkpoints.load(stage.name)
     if checkpoint is None:
         return []
-    history = restore_checkpoint(checkpoint, stage.modules, stage.optimiser)
+    history = restore_progress(checkpoint, stage.modules, stage.optimiser)
     logger.info("Resuming after epoch {}", len(history))
 
     # A scheduler's state may hold any Python object, so it isn't saved. The scheduler goes through its steps again.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
         for finished in history:
-            steps = len(list(stage.batches())) if math.isnan(finished.steps) else int(finished.steps)
-            for _ in range(steps):
+            for _ in range(int(finished.steps)):
                 _schedule_after_step(stage)
             _schedule_after_epoch(stage, finished)
     return history
@@ -133,12 +133,10 @@ def _schedule_after_epoch(stage: Stage, finished: FinishedEpoch) -> None:
 
 
 def _reseed(training: Training, seed: int, moment: str) -> None:
-    """Seed the hook's generator and torch's global ones. The engine restores the global ones after training."""
+    """Seed the hook's generator and all the global ones. The engine restores the global ones after training."""
     derived_seed = (seed + zlib.crc32(moment.encode()) * _SEED_STRIDE) % _SEED_LIMIT
     training.generator.manual_seed(derived_seed)
-    torch.default_generator.manual_seed(derived_seed + 1)
-    if training.device.type == "cuda":
-        torch.cuda.manual_seed(derived_seed + 1)
+    seed_global_generators(derived_seed, training.device)
 
 
 def _run_epoch(training: Training, canvases: Canvases, stage: Stage, epoch: int) -> FinishedEpoch:

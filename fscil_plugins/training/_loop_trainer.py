@@ -15,8 +15,8 @@ from .._plugins.kinds import Trainer
 from ..hookspecs import Training
 from ._auto_augment import auto_augment
 from ._batch import Batch
-from ._compiling import CompiledIfPossible
 from ._crops import standard_view
+from ._cuda_graphs import CompiledIfPossible
 from ._loop import Stage, run_stage
 from ._samplers import MIN_BATCH_SIZE, shuffled_batches
 

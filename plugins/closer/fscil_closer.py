@@ -26,7 +26,6 @@ def closeness(cosines: Tensor, labels: Tensor) -> Tensor:
 class Closer(LoopTrainer):
     """Spreads each class by contrast, and pulls the classes together. Follow it with `np`."""
 
-    interface = 2
     paper = "Oh et al., 2024 (CLOSER)"
 
     epochs: int = 200

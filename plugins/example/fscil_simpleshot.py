@@ -8,7 +8,6 @@ from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, optio
 class SimpleShot(Classifier):
     """Centre on the base mean, normalise, and take the nearest class mean."""
 
-    interface = 1
     paper = "Wang et al., 2019 (SimpleShot)"
 
     temperature: float = 0.1

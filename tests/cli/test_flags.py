@@ -4,7 +4,6 @@ from importlib import metadata
 
 import pytest
 
-import public_interface
 from fscil_plugins._common.settings import SETTINGS, Role, settings_with
 
 
@@ -16,9 +15,9 @@ from fscil_plugins._common.settings import SETTINGS, Role, settings_with
         ("fscil data export", [name for name in settings_with(Role.DATA) if name != "dataset"]),
     ],
 )
-def test_a_command_has_a_flag_for_each_of_its_settings(command, settings):
-    flags = {flag.strip("-=").replace("-", "_") for flag in public_interface.commands()[command]}
-    assert set(settings) <= flags
+def test_a_command_has_a_flag_for_each_of_its_settings(command, settings, fscil):
+    shown = fscil(*command.split()[1:], "--help").out.split()
+    assert {"--" + name.replace("_", "-") for name in settings} <= set(shown)
 
 
 def test_the_help_has_each_setting_as_it_is_declared(fscil):

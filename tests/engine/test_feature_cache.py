@@ -16,7 +16,7 @@ from fscil_builtin.backbones._weights_files import locate
 from fscil_plugins import fit, learned, run
 from fscil_plugins._common.cache import CacheEntry
 from fscil_plugins._data.python_inputs import read_images
-from fscil_plugins._engine.feature_store import FeatureStore
+from fscil_plugins._engine.encoding.feature_store import FeatureStore
 from fscil_plugins._engine.hardware import Hardware
 from helpers import SMALL, Pixels, copy_of, digit_images, kill_when, own_process, runs_of, write_digits
 from internals import engine_of

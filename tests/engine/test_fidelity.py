@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fscil_plugins import fit, run
-from fscil_plugins._engine.network import Network
+from fscil_plugins._engine.networks.network import Network
 from helpers import Pixels, runs_of
 
 

@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from fscil_plugins import FscilError, fit, load, run
-from fscil_plugins._engine import adapting, hardware
+from fscil_plugins._engine import hardware
+from fscil_plugins._engine.encoding import adapting
 from fscil_plugins._engine.hardware import Hardware
 from helpers import Pixels, probabilities, runs_of
 

@@ -7,8 +7,8 @@ import torch
 
 import internals
 from fscil_plugins import fit
-from fscil_plugins._engine import onnx_graphs
-from fscil_plugins._engine.quantising import quantise_products, quantise_weights
+from fscil_plugins._engine.encoding import onnx_graphs
+from fscil_plugins._engine.encoding.quantising import quantise_products, quantise_weights
 from helpers import PHOTO, THUMBNAIL
 
 

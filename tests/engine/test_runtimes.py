@@ -8,8 +8,8 @@ import torch
 
 import internals
 from fscil_plugins import fit, run
-from fscil_plugins._engine import feature_encoder, onnx_graphs, runtimes
-from fscil_plugins._engine.encode_hook import EncodeHook
+from fscil_plugins._engine.encoding import feature_encoder, onnx_graphs, runtimes
+from fscil_plugins._engine.encoding.encode_hook import EncodeHook
 from helpers import PHOTO, THUMBNAIL, Pixels, runs_of
 
 IMAGES = 4 * 12 + 2 * 5 + 6 * 6

@@ -8,8 +8,8 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from fscil_plugins import Backbone, Preprocessing, Weights, fit, load, option
-from fscil_plugins._engine import onnx_graphs
-from fscil_plugins._engine.network import Network
+from fscil_plugins._engine.encoding import onnx_graphs
+from fscil_plugins._engine.networks.network import Network
 from helpers import own_process, probabilities
 
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from fscil_plugins import FscilError, fit, load, undo
-from fscil_plugins._model import history
+from fscil_plugins._model.edits import history
 from helpers import digit_features
 
 

@@ -69,14 +69,10 @@ def test_faulty_plugins_are_named(features):
         def predict(self, queries):
             return super().predict(queries) * torch.nan
 
-    class Newer(Nearest):
-        interface = 3
-
     faults = [
         (Misspelt, "unknown hook 'on_sesion'"),
         (WantsLabels, "'WantsLabels' has a faulty hook"),
         (NotFinite, "'NotFinite' returned NaN"),
-        (Newer, "made for interface version 3"),
         (Nearest(fail=True), "'Nearest' failed in on_session: RuntimeError: asked to fail"),
     ]
     for plugin, message in faults:

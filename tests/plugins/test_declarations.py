@@ -1,4 +1,4 @@
-"""What a plugin may declare about itself: modules as state, transduction, and its interface."""
+"""What a plugin may declare about itself: modules as state, and transduction."""
 
 import pytest
 import torch
@@ -74,9 +74,8 @@ def test_a_transductive_head_gets_all_queries_at_once_and_its_result_says_so(is_
         check_plugin(Centres)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_plugin_for_this_or_an_older_interface_loads(version):
+def test_a_plugin_that_sets_an_interface_version_loads():
     class Versioned(Nearest):
-        interface = version
+        interface = 2
 
     assert fit(FEATURES, [Versioned]).classes == ["a", "b"]

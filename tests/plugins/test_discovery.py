@@ -8,24 +8,20 @@ from helpers import own_process
 
 
 @pytest.mark.slow
-def test_broken_doubled_and_newer_plugins_harm_no_others(tmp_path, features):
+def test_broken_and_doubled_plugins_harm_no_others(tmp_path, features):
     (tmp_path / "rival-1.0.dist-info").mkdir()
     (tmp_path / "rival-1.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: rival\nVersion: 1.0\n")
-    points = "[fscil.classifiers]\nbroken = needs_more:Head\nproto = newer:Head\nnewer = newer:Head\n"
+    points = "[fscil.classifiers]\nbroken = needs_more:Head\nproto = rival:Head\n"
     (tmp_path / "rival-1.0.dist-info/entry_points.txt").write_text(points)
     (tmp_path / "needs_more.py").write_text("import something_absent")
-    (tmp_path / "newer.py").write_text(
-        "from fscil_plugins import Classifier\nclass Head(Classifier):\n    interface = 3"
-    )
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     errors = {
         entry["name"]: entry["error"]
         for entry in own_process("plugins", "--json", env=environment).json
         if entry["error"]
     }
-    assert errors.keys() == {"broken", "proto", "newer"}
+    assert errors.keys() == {"broken", "proto"}
     assert all(name in errors["proto"] for name in ("rival", "fscil-plugins"))
-    assert "interface version 3" in errors["newer"]
     arguments = ["run", "--dataset", features, "--base", 6, "--ways", 2, "--plugins"]
     assert own_process(*arguments, "np", env=environment).code == 0
     assert own_process(*arguments, "broken", env=environment).refused("something_absent", "rival")

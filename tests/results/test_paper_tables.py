@@ -11,7 +11,7 @@ from scipy import stats
 from fscil_plugins import FscilError, run
 from fscil_plugins._results.collect import collect
 from fscil_plugins._results.figures import comparisons
-from fscil_plugins._results.names import axes_text, display_name, find_baseline
+from fscil_plugins._results.row_names import axes_text, display_name, find_baseline
 from fscil_plugins._results.significance import holm
 from helpers import read_csv, write_features
 

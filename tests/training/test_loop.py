@@ -8,9 +8,9 @@ from builtin.short_trainings import short_run
 from fscil_builtin.trainers.ce import CrossEntropy
 from fscil_plugins import FscilError
 from fscil_plugins._data import images
-from fscil_plugins._engine import fidelity
+from fscil_plugins._engine.encoding import fidelity
 from fscil_plugins.training import _loop
-from fscil_plugins.training._compiling import CompiledIfPossible
+from fscil_plugins.training._cuda_graphs import CompiledIfPossible
 from helpers import kill_when, runs_of
 
 

@@ -14,9 +14,9 @@ from ..._common.environment import environment
 from ..._common.scratch import scratch_folder
 from ..._common.tensors import load_tensors, save_tensors
 from ..._data.items import Inputs
-from ..._engine.branch import Branch, make_branches
 from ..._engine.engine import Engine
 from ..._engine.hardware import Hardware
+from ..._engine.networks.branch import Branch, make_branches
 from ..._plugins.composition import Composition
 from ..._plugins.discovery import from_name
 from ..._plugins.kinds import Aggregator, Backbone, Classifier, Trainer, Wrapper

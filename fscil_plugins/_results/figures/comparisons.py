@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from ..collect import Report
 from ..metrics import interval
-from ..names import display_name
+from ..row_names import display_name
 from ..sections import MethodRuns, Section
 from .drawing import COLOURS, Curve, draw_curves, make_panels, wrapped
 

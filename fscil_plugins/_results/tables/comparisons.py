@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from ..collect import Report
 from ..metrics import FINAL_METRICS, HIGHER
-from ..names import display_name
 from ..published import PublishedRow
 from ..result import format_figure
+from ..row_names import display_name
 from ..sections import MethodRuns, Section
 from ..significance import Difference, differences_in
 from .table import ResultTable, TableCell, figure_cells, interval_cell, ranked_column, rows_of

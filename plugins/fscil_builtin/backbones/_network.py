@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from .._checkpoint_files import read_checkpoint, require_exact_fit
+from .._network_files import read_checkpoint, require_exact_fit
 from ._layouts import CheckpointLayout, StateDict
 
 

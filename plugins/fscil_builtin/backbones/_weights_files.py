@@ -11,8 +11,8 @@ from loguru import logger
 
 from fscil_plugins import FscilError, Pin
 
-from .._checkpoint_files import read_checkpoint
 from .._download import download, scratch_for
+from .._network_files import read_checkpoint
 
 _HUGGING_FACE_FILE = "model.safetensors"
 _SHA256 = re.compile("[0-9a-f]{64}")

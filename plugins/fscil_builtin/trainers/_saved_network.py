@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fscil_plugins import FscilError
 
-from .._checkpoint_files import read_checkpoint, require_exact_fit
+from .._network_files import read_checkpoint, require_exact_fit
 from ..backbones.resnet20 import cec_key
 
 # Where a file has its tensors: in CEC and most forks, in ALICE, in BiDist, and in other training scripts.

@@ -1,0 +1,1 @@
+"""Turns images into features: the precision and the runtime, compiled graphs, and the feature cache."""

@@ -1,0 +1,1 @@
+"""Finds, builds, trains and exports the networks of a composition."""

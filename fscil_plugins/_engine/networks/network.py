@@ -1,0 +1,236 @@
+"""One branch's network. It is built on demand, and trained once per recipe, data and seed."""
+
+import contextlib
+import copy
+import functools
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import torch
+from loguru import logger
+from torch import Tensor, nn
+
+from ..._common.cache import CacheEntry
+from ..._common.digests import digest_of
+from ..._common.errors import FscilError
+from ..._common.tensors import add_prefix, checksum, select_prefix
+from ..._data.images import Images
+from ..._data.lazy_image import LazyImage
+from ...hookspecs import Checkpoints, Training
+from ..hardware import Hardware, keep_freed_memory
+from .base_session import BaseSession
+from .branch import Branch
+from .trained_file import TrainingResult
+
+
+class Network:
+    """The torch module of one branch, with the result of its training if it has a trainer.
+
+    Attributes:
+        earlier: if the branch has several trainers, the network as the last but one leaves it.
+        trained_state: the weights that training changed under "network.", and the trainer's learned state under
+            "trainer.". It is empty for a frozen backbone, and before training.
+        trained_here: whether this object did the training, and didn't find it in the cache or in a model file.
+        fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
+    """
+
+    def __init__(self, branch: Branch, hardware: Hardware, seed: int, fresh_token: str | None = None) -> None:
+        self.branch = branch
+        self.hardware = hardware
+        self.seed = seed
+        self.fresh_token = fresh_token
+        earlier_branch = branch.before_last_trainer
+        self.earlier: Network | None = None
+        if earlier_branch:
+            self.earlier = Network(earlier_branch, hardware, seed, fresh_token)
+        self.trained_state: dict[str, Tensor] = {}
+        self.trained_here = False
+        self._curve: list[dict[str, Any]] = []
+        self._trained_digest = ""
+        self._trained_entry: CacheEntry | None = None
+
+    @functools.cached_property
+    def module(self) -> nn.Module:
+        """The module in evaluation mode. A run whose features are all cached never builds it."""
+        module = self.build()
+        if trained_weights := select_prefix("network", self.trained_state):
+            with self.branch.backbone.named_in_errors("loading its trained weights"):
+                unchanged_weights = module.state_dict() if self._starts_pretrained else {}
+                module.load_state_dict(unchanged_weights | trained_weights)
+        return module.eval()
+
+    @property
+    def _starts_pretrained(self) -> bool:
+        return bool(self.branch.weights.file or self.earlier)
+
+    @property
+    def identity(self) -> list[object]:
+        """All that the features depend on, except for the image and the hardware."""
+        random_weights = self._trained_digest if self.branch.trainer else self.branch.frozen_seed
+        return [*self.branch.recipe, random_weights]
+
+    @property
+    def curves(self) -> dict[str, list[dict[str, Any]]]:
+        """A row for each epoch, by the alias of each trainer."""
+        curves = self.earlier.curves if self.earlier else {}
+        return curves | {self.branch.trainer.alias: self._curve} if self.branch.trainer else curves
+
+    @contextlib.contextmanager
+    def encoding(self) -> Iterator[None]:
+        """Wrap the encoding of images, so that a layer which is drawn on first use is the same in every process."""
+        with self.hardware.seeded(*self.branch.frozen_seed, "encode"), self.hardware.true_fp32():
+            yield
+
+    def exports(self) -> dict[str, Tensor]:
+        """Return a copy of the trainer's learned state, on the device."""
+        state = select_prefix("trainer", self.trained_state)
+        return {name: tensor.to(self.hardware.device, copy=True) for name, tensor in state.items()}
+
+    @property
+    def declared_exports(self) -> tuple[str, ...]:
+        """The names that the trainer declares as its exports, of those that it has set."""
+        if not self.branch.trainer:
+            return ()
+        fields = {name.partition(".")[0] for name in select_prefix("trainer", self.trained_state)}
+        return tuple(name for name in self.branch.trainer.plugin.exports if name.partition(".")[0] in fields)
+
+    def with_images(self, images: Sequence[LazyImage]) -> Images:
+        """Return the record through which a classifier reaches some images, and its own copy of this network."""
+        return Images(images, self.branch.preprocessing, self.hardware.device, lambda: copy.deepcopy(self.module))
+
+    def build(self, seed: int | None = None) -> nn.Module:
+        """Return a new module as it is before its last trainer works on it, on the device."""
+        backbone = self.branch.backbone
+        seed = self.seed if seed is None else seed
+        randomness = (seed, backbone.alias) if self.branch.trainer else self.branch.frozen_seed
+        with self.hardware.seeded(*randomness), torch.device("cpu"):
+            if self.earlier:
+                module = copy.deepcopy(self.earlier.module).cpu().train()
+            else:
+                with backbone.named_in_errors("build"):
+                    module = backbone.plugin.build(self.branch.weights, self.branch.preprocessing.size)
+            if self.branch.trainer:
+                self.branch.trainer.call("prepare_network", network=module)
+        return module.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def train(self, session: BaseSession) -> None:
+        """Train on the base session, unless the cache has the result. A frozen backbone stays as it is."""
+        if not self.branch.trainer:
+            return
+        if self.earlier:
+            self.earlier.train(session)
+        entry = self._trained_entry = self._cache_entry(session)
+        file = entry.path(".safetensors")
+        checkpoint_folder = entry.path(".checkpoints")
+        with entry.locked():
+            result = TrainingResult.read(file)
+            if result is None:
+                self._run_trainer(session, Checkpoints(checkpoint_folder)).write(file)
+                self.trained_here = True
+                result = TrainingResult.read(file)
+            shutil.rmtree(checkpoint_folder, ignore_errors=True)
+        assert result is not None
+        self._take(result)
+
+    def forget_training(self) -> None:
+        """Remove the result of training from the cache."""
+        if self.earlier:
+            self.earlier.forget_training()
+        if self._trained_entry:
+            self._trained_entry.remove()
+
+    def load_cached_training(self, session: BaseSession) -> bool:
+        """Take the result of training from the cache, without ever training. Return whether the cache had it."""
+        if self.earlier and not self.earlier.load_cached_training(session):
+            return False
+        result = TrainingResult.read(self._cache_entry(session).path(".safetensors"))
+        if result is not None:
+            self._take(result)
+        return result is not None
+
+    def save_state(self) -> dict[str, Tensor]:
+        """Return what all the branch's trainers left, for a model file."""
+        return self.trained_state | add_prefix("earlier", self.earlier.save_state() if self.earlier else {})
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        if self.earlier:
+            self.earlier.load_state(select_prefix("earlier", state))
+        if self.branch.trainer:
+            own_state = {name: tensor for name, tensor in state.items() if not name.startswith("earlier.")}
+            self._take(TrainingResult(own_state, curve=[]))
+
+    def _take(self, result: TrainingResult) -> None:
+        assert self.branch.trainer
+        self.trained_state = result.state
+        self._curve = result.curve
+        self._trained_digest = checksum({name: tensor.cpu() for name, tensor in self.save_state().items()}, {})
+        self.branch.trainer.call("load_state", state=self.exports())
+
+    def _cache_entry(self, session: BaseSession) -> CacheEntry:
+        """Return where the cache keeps the result of training on this session. Wrappers don't affect it."""
+        recipe = attrs.evolve(self.branch, wrappers=()).recipe
+        start = self.earlier._trained_digest if self.earlier else ""
+        key = digest_of([*recipe, start], *self._circumstances(session, self.hardware))
+        return CacheEntry("trained", key, self.fresh_token)
+
+    def _circumstances(self, session: BaseSession, hardware: Hardware) -> list[object]:
+        """Return all that a training depends on, beside the branch."""
+        trainer = self.branch.trainer
+        assert trainer
+        randomness = [self.seed, self.branch.backbone.alias, trainer.alias]
+        arithmetic = [hardware.device.type, hardware.precision == "bf16"]
+        return [randomness, arithmetic, session.content(trainer.plugin_class.code)]
+
+    def _run_trainer(self, session: BaseSession, checkpoints: Checkpoints) -> TrainingResult:
+        trainer = self.branch.trainer
+        assert trainer
+        device = self.hardware.device
+        logger.info("Training {} with {} on {} images", self.branch.alias, trainer.alias, len(session.images))
+        module = self.build()
+        keep_freed_memory()
+        curve: list[dict[str, Any]] = []
+        with self.hardware.seeded(self.seed, trainer.alias, "train_base") as generator, torch.enable_grad():
+            training = Training(
+                network=module,
+                dimensions=self.branch.weights.dimensions,
+                images=Images(session.images, self.branch.preprocessing, device, lambda: copy.deepcopy(module).eval()),
+                labels=torch.tensor(session.labels, device=device),
+                classes=max(session.labels) + 1,
+                class_names=tuple(session.class_names),
+                total_classes=session.total_classes,
+                exports=self._exports_of_earlier(),
+                checkpoints=checkpoints,
+                curve=curve,
+                bf16=self.hardware.precision == "bf16",
+                device=device,
+                generator=generator,
+            )
+            with self.hardware.true_fp32():
+                trainer.call("train_base", training=training)
+        state = add_prefix("network", self._weights_to_keep(module)) | add_prefix("trainer", trainer.call("save_state"))
+        if not all(tensor.isfinite().all() for tensor in state.values()):
+            raise FscilError(f"'{trainer.alias}' left NaN or infinite weights. Lower its learning rate.")
+        return TrainingResult(state, curve)
+
+    def _exports_of_earlier(self) -> dict[str, Tensor]:
+        if not self.earlier:
+            return {}
+        declared = {name.partition(".")[0] for name in self.earlier.declared_exports}
+        return {name: tensor for name, tensor in self.earlier.exports().items() if name.partition(".")[0] in declared}
+
+    def _weights_to_keep(self, module: nn.Module) -> dict[str, Tensor]:
+        """Leave out the pretrained weights that training didn't change, since building gives them again.
+
+        They are compared with a build from another seed, so that a random layer is kept even if it was never trained.
+        """
+        weights = module.state_dict()
+        if not self._starts_pretrained:
+            return weights
+        untrained = self.build(self.seed + 1).state_dict()
+        return {
+            name: tensor
+            for name, tensor in weights.items()
+            if name not in untrained or not torch.equal(tensor, untrained[name])
+        }

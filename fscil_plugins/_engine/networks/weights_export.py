@@ -1,0 +1,67 @@
+"""Writes a trained network and its head in the layout of CEC's code base, which the trainer `checkpoint` reads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+import torch
+import torch.nn.functional as F
+from loguru import logger
+
+from ..._common.errors import FscilError
+from ..._common.files import check_writable, replacing
+from ..hardware import Hardware
+from .branch import Branch
+from .network import Network
+
+
+def check_weights_export(path: Path, branches: Sequence[Branch]) -> None:
+    """Refuse an export that can't work, so that nothing is trained for it."""
+    trained = [branch for branch in branches if branch.trainer]
+    if len(trained) != 1:
+        raise FscilError(f"Exporting weights takes exactly one backbone with a trainer, and there are {len(trained)}.")
+    if path.suffix == ".safetensors":
+        raise FscilError(f"Exported weights are in torch's format, as the field's are. Name the file {path.stem}.pth.")
+    check_writable(path)
+    _require_plain_network(trained[0])
+
+
+def export_weights(path: Path, networks: Sequence[Network], base_classes: Sequence[str], all_classes: int) -> None:
+    """Write the one trained network. Its head gets a row of zeros for each later class, as CEC's code expects."""
+    (network,) = [network for network in networks if network.branch.trainer]
+    backbone = network.branch.backbone.plugin
+    state = network.module.state_dict()
+    tensors = {
+        f"module.encoder.{backbone.checkpoint_key(key)}": value.cpu().contiguous() for key, value in state.items()
+    }
+
+    head = network.exports().get("head") if "head" in network.declared_exports else None
+    if head is not None:
+        if len(head) != len(base_classes):
+            raise FscilError("The network was trained on classes that the model has lost, so no file could name them.")
+        tensors["module.fc.weight"] = F.pad(head.cpu(), (0, 0, 0, all_classes - len(head)))
+
+    checkpoint = {
+        "params": tensors,
+        "base_classes": list(base_classes),
+        "preprocessing": attrs.asdict(network.branch.preprocessing),
+    }
+    with replacing(path) as scratch:
+        torch.save(checkpoint, scratch)
+
+
+def _require_plain_network(branch: Branch) -> None:
+    """The file holds no code, so it can't bring along a trainer's layers, or its way of encoding."""
+    trainer = branch.trainer
+    assert trainer
+    hardware = Hardware.choose("cpu")
+    prepared = Network(branch, hardware, seed=0).build()
+    plain = Network(attrs.evolve(branch, trainers=()), hardware, seed=0).build()
+    if prepared.state_dict().keys() != plain.state_dict().keys():
+        raise FscilError(
+            f"'{trainer.alias}' changes the layers of '{branch.alias}', so `checkpoint` couldn't load these weights. "
+            "Share a model file from `fscil fit` instead."
+        )
+    for member in branch.members[1:]:
+        if member.implements("encode") or member.implements("wrap_encode"):
+            logger.warning("'{}' encodes in its own way. The exported network gives plain features.", member.alias)

@@ -1,0 +1,80 @@
+"""How familiar an image looks to a model. Rejection is a threshold on that.
+
+No one signal is best on all features, so familiarity is a weighted sum of three, each about the chosen class:
+
+- the cosine between the image and the class's centroid;
+- the level of the class's logit, as a mean over the classifiers;
+- the lead of that logit over those of its rivals.
+
+Probabilities aren't among them, since these fall as classes are added.
+"""
+
+import itertools
+
+import attrs
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..._engine.engine import Engine, aggregate
+from ..._engine.features import Features
+
+COSINE_ALONE = (1.0, 0.0, 0.0)
+
+# The rivals are the best tenth of the classes. A fixed number of them would come ever closer as a model grows.
+_CLASSES_PER_RIVAL = 10
+
+# The candidates give each signal so many quarters of the weight. The first is the cosine alone, which wins ties.
+_QUARTERS = [shares for shares in itertools.product(range(4, -1, -1), repeat=3) if sum(shares) == 4]
+_RATES_COMPARED = (0.02, 0.04, 0.06, 0.08, 0.1)
+_LEAST_SPREAD = 1e-6
+
+
+@attrs.frozen(eq=False)
+class Scored:
+    """What a model makes of some images.
+
+    Attributes:
+        scores: the aggregator's scores `[N, C]`. The chosen class is the first with the highest score.
+        signals: the cosine, the level and the lead `[N, 3]`.
+    """
+
+    scores: Tensor
+    signals: Tensor
+
+    def familiarity(self, weights: Tensor) -> Tensor:
+        return (self.signals * weights.to(self.signals.device)).sum(1)
+
+
+def unit_features(engine: Engine, features: Features) -> Tensor:
+    """Return the joined features `[N, D]`, scaled to length 1. A class's centroid is their mean."""
+    return F.normalize(engine.joined(features), dim=1)
+
+
+def score(engine: Engine, features: Features, centroids: Tensor) -> Scored:
+    logits = engine.logits(features)
+    scores = aggregate(engine.composition, logits)
+    chosen = scores.argmax(1)
+    cosine = torch.cosine_similarity(unit_features(engine, features), centroids[chosen])
+
+    tempered = [values / member.plugin.temperature for member, values in zip(engine.classifiers, logits, strict=True)]
+    mean_logits = torch.stack(tempered).mean(0)
+    level = mean_logits.gather(1, chosen[:, None])[:, 0]
+    rivals = max(1, round(engine.classes / _CLASSES_PER_RIVAL))
+    rival_level = mean_logits.topk(rivals + 1).values[:, 1:].mean(1)
+    return Scored(scores, torch.stack([cosine, level, level - rival_level], dim=1))
+
+
+def choose_weights(known: Tensor, unseen: Tensor) -> Tensor:
+    """Return the weights `[3]` that reject the most unseen images at low rates of false rejections.
+
+    The arguments are the signals of held-out images, of known classes and of classes that weren't learned.
+    """
+    spreads = known.std(0).clamp(min=_LEAST_SPREAD)
+    candidates = known.new_tensor(_QUARTERS) / 4 * spreads[0] / spreads
+
+    def share_caught(weights: Tensor) -> float:
+        thresholds = (known @ weights).quantile(known.new_tensor(_RATES_COMPARED))
+        return float(((unseen @ weights)[:, None] < thresholds).float().mean())
+
+    return max(candidates, key=share_caught).clone()

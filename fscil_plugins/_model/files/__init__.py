@@ -1,0 +1,1 @@
+"""Writes and reads model files, checks them, and exports them."""

@@ -1,0 +1,60 @@
+"""Carries the files of pretrained weights inside a model file, so that it needs no download and no cache."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._common.conversion import as_path
+from ..._data.preprocessing import Preprocessing
+from ..._engine.networks.branch import Branch
+from ..._plugins.kinds import Weights
+
+
+def _files_of(weights: Weights) -> list[Path]:
+    return [as_path(file) for file in (weights.file, *weights.more_files) if file]
+
+
+def pack(branches: Sequence[Branch]) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
+    """Return the bytes of each weights file, and for each branch what its backbone's `describe` said."""
+    tensors = {}
+    records = []
+    for index, branch in enumerate(branches):
+        files = _files_of(branch.weights)
+        for number, file in enumerate(files):
+            tensors[f"{index}.{number}"] = torch.from_numpy(np.fromfile(file, np.uint8))
+        record = attrs.asdict(attrs.evolve(branch.weights, file=None, more_files=()))
+        records.append(record | {"file": bool(branch.weights.file), "more_files": [file.name for file in files]})
+    return tensors, records
+
+
+class Unpacked:
+    """A bundle's files in a temporary folder, which lasts as long as this object. Backbones build from files.
+
+    Attributes:
+        weights: for each branch, the record that stands in for its backbone's `describe`.
+    """
+
+    def __init__(self, tensors: Mapping[str, Tensor], records: Sequence[Mapping[str, Any]]) -> None:
+        root = Path(tempfile.mkdtemp(prefix="fscil-bundle-"))
+        weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)
+        self.weights = []
+        for index, record in enumerate(records):
+            folder = root / str(index)
+            folder.mkdir()
+            files = [folder / Path(name).name for name in record["more_files"]]  # A name can't lead out of the folder.
+            for number, file in enumerate(files):
+                tensors[f"{index}.{number}"].numpy().tofile(file)
+            restored = {
+                "file": files.pop(0) if record["file"] else None,
+                "more_files": files,
+                "preprocessing": Preprocessing(**record["preprocessing"]),
+            }
+            self.weights.append(Weights(**{**record, **restored}))

@@ -1,0 +1,111 @@
+"""Makes a saved model's plugins and branches again. Its names are only looked up among the installed plugins."""
+
+import ast
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+from loguru import logger
+
+from ..._common.conversion import as_json, takes_python_objects
+from ..._common.errors import FscilError
+from ..._common.options import Option, options_of
+from ..._data.preprocessing import Preprocessing
+from ..._engine.networks.branch import Branch, make_branch
+from ..._plugins.composition import Composition
+from ..._plugins.discovery import PluginClass, from_name
+from ..._plugins.kinds import Pin, Weights
+from ..._plugins.member import Member
+
+
+def restore_composition(
+    saved_members: Sequence[Mapping[str, Any]], supplied: Mapping[str, PluginClass], given: Mapping[str, object]
+) -> Composition:
+    """`supplied` has the plugins that are in no package, by name, and `given` the options that the user sets."""
+    unused = dict(given)
+    members: list[Member[Any]] = []
+    for saved in saved_members:
+        plugin_class = supplied.get(saved["name"]) or _installed_class(saved["name"], saved["package"])
+        member = Member[Any](saved["alias"], plugin_class, _restore_options(saved, plugin_class, unused))
+        _warn_of_changed_files(member, saved)
+        members.append(member)
+    if unused:
+        raise FscilError(f"'{next(iter(unused))}' can't be set. Only the paths of a saved model's plugins can.")
+    return Composition(tuple(members))
+
+
+def _installed_class(name: str, package: str) -> PluginClass:
+    if not package:
+        raise FscilError(
+            f"The model uses '{name}', which is in no installed package. A model file never runs code, so name it "
+            f"yourself: --plugin path/to/file.py:{name}, or load(..., plugins=[{name}])."
+        )
+    try:
+        return from_name(name)
+    except FscilError as error:
+        raise FscilError(f"The model needs the plugin '{name}' of the package {package}. {error}") from error
+
+
+def _restore_options(
+    saved: Mapping[str, Any], plugin_class: PluginClass, given: dict[str, object]
+) -> dict[str, object]:
+    """Return a member's options. Those of `given` that it takes are removed from there."""
+    options = dict(saved["options"])
+    for name, declared in options_of(plugin_class.cls).items():
+        key = f"{saved['alias']}.{name}"
+        was_python_object = takes_python_objects(declared.type) and options.get(name) is not None
+        if key in given and (declared.is_path or was_python_object):
+            options[name] = given.pop(key)
+        elif name in options:
+            try:
+                options[name] = _read_stored(options[name], declared)
+            except FscilError:
+                if not was_python_object:
+                    raise
+                if options.pop(name) != as_json(declared.default):
+                    logger.warning("A model file can't hold {}, so it has its default. Pass it to load().", key)
+    return options
+
+
+def _read_stored(stored: object, declared: Option) -> object:
+    """Format 1 has dicts, sets and Enums as Python prints them, such as "{'a': 1}" and "Pooling.MAX"."""
+    try:
+        return declared.parse(stored)
+    except FscilError:
+        if not isinstance(stored, str):
+            raise
+    with contextlib.suppress(ValueError, SyntaxError):
+        return declared.parse(ast.literal_eval(stored))
+    return declared.parse(stored.rpartition(".")[2])
+
+
+def _warn_of_changed_files(member: Member[Any], saved: Mapping[str, Any]) -> None:
+    if member.kind == "backbone":
+        return  # Its weights and its behaviour are checked instead.
+    for name, digest in saved.get("contents", {}).items():
+        if member.fingerprint.contents.get(name, digest) != digest and options_of(type(member.plugin))[name].is_path:
+            logger.warning("The file of {}.{} has changed since the model was saved.", member.alias, name)
+
+
+def restore_branches(
+    composition: Composition, saved_branches: Sequence[Mapping[str, Any]], seed: int, bundled: Sequence[Weights] = ()
+) -> list[Branch]:
+    """Find the weights again, and check them. The preprocessing is the saved one, whatever the backbone says now."""
+    branches = []
+    for index, (backbone, saved) in enumerate(zip(composition.backbones, saved_branches, strict=True)):
+        backbone.plugin.saved_pin = Pin(saved.get("revision", ""), saved["sha256"] or "")
+        branch = make_branch(backbone, composition, weights=bundled[index] if bundled else None)
+        if branch.weights_digest != saved["sha256"]:
+            raise FscilError(
+                f"The weights of '{branch.alias}' ({branch.weights.source}) differ from those that the model was "
+                f"fitted with (SHA-256 {saved['sha256']}). Give that file with --set {branch.alias}.weights=FILE, or "
+                "fit again."
+            )
+        # The same file may have come under another revision, from a mirror.
+        weights = attrs.evolve(branch.weights, revision=saved.get("revision", branch.weights.revision))
+        preprocessing = Preprocessing(**saved["preprocessing"])
+        # In format 1, a frozen network was drawn from the model's seed.
+        frozen_seed = tuple(saved.get("frozen_seed", (seed, branch.alias)))
+        branches.append(attrs.evolve(branch, weights=weights, preprocessing=preprocessing, frozen_seed=frozen_seed))
+    return branches
