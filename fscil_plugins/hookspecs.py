@@ -15,6 +15,7 @@ import pluggy
 import torch
 from torch import Tensor, nn
 
+from ._common.cache import optional_write
 from ._common.tensors import load_if_whole, save_tensors
 from ._data.images import Images
 
@@ -109,13 +110,15 @@ class Answers:
     """How a composition answered one session's test images. The tensors are a metric's own copies, on the CPU.
 
     Attributes:
-        scores: the aggregator's scores `[N, C]`, in float32. The highest is the prediction, and their softmax gives
-            the probabilities.
+        scores: the aggregator's scores `[N, C]`, in float32. The highest is the prediction.
+        confidence: the probability of each prediction `[N]`. Unless the aggregator has probabilities of its own, as
+            `vote` does, it is from the softmax of the scores.
         labels: the true labels `[N]`.
         session_sizes: the number of classes in each session so far, the base session first.
     """
 
     scores: Tensor
+    confidence: Tensor
     labels: Tensor
     session_sizes: tuple[int, ...]
 
@@ -128,7 +131,8 @@ class Checkpoints:
 
     def save(self, name: str, tensors: Mapping[str, Tensor]) -> None:
         """Replace a checkpoint atomically."""
-        save_tensors(self._folder / f"{name}.safetensors", tensors)
+        with optional_write():
+            save_tensors(self._folder / f"{name}.safetensors", tensors)
 
     def load(self, name: str) -> dict[str, Tensor] | None:
         """Return a checkpoint's tensors on the CPU, or None if there is no whole checkpoint of this name."""

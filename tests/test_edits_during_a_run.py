@@ -2,9 +2,9 @@
 
 import pytest
 
-from fscil_plugins import FscilError, fit, run
+from fscil_plugins import fit, run
 from helpers import runs_of
-from lab import FILES, work_of
+from lab import FILES
 
 EDITS_WHILE_BUILDING = """
 import os, pathlib
@@ -24,11 +24,25 @@ def plugins(lab):
     return lab.plugins("editing.py:Net", "shift.py:Shift", "head.py:Head")
 
 
-def test_a_module_that_is_edited_before_its_late_import_stops_the_job_but_costs_no_work(lab, plugins, monkeypatch):
+def test_a_job_runs_the_code_that_it_started_with_also_where_it_imports_late(lab, plugins, monkeypatch):
     monkeypatch.setenv("EDIT", "norms.py:POWER = 1")
-    with pytest.raises(FscilError, match=r"norms\.py was edited after the job started"):
-        run(plugins, **lab.settings)
-    assert work_of(run(plugins, **lab.settings)) == (0, False)
+    during = run(plugins, **lab.settings)
+    monkeypatch.delenv("EDIT")
+    assert runs_of(run(plugins, **lab.settings)) != runs_of(during)
+    lab.write("norms.py", FILES["norms.py"])
+    assert runs_of(run(plugins, **lab.settings)) == runs_of(during)
+
+
+def test_an_installed_module_that_is_edited_before_its_late_import_is_named(lab, monkeypatch):
+    monkeypatch.syspath_prepend(lab.folder / "installed")
+    lab.write("installed/late_helper.py", "")
+    lab.write(
+        "editing.py",
+        EDITS_WHILE_BUILDING.replace("with_name(name)", "parent.joinpath(name)") + "        import late_helper",
+    )
+    monkeypatch.setenv("EDIT", "installed/late_helper.py:EDITED = 1")
+    result = run(lab.plugins("editing.py:Net", "np"), **lab.settings)
+    assert any("late_helper.py was edited during the run" in note for note in result["notes"])
 
 
 @pytest.mark.parametrize("command", ["run", "fit"])

@@ -11,7 +11,8 @@ import jinja2
 import fscil_registry as registry
 
 from .._common.errors import FscilError
-from .._common.files import write_text
+from .._common.files import naming_write_errors, write_text
+from .._common.scratch import scratch_folder
 
 _PLUGIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
 
@@ -44,8 +45,11 @@ def write_package(name: str, kind: str, folder: Path) -> None:
         "kind": kind,
         "group": registry.GROUPS[kind],
     }
-    for file, template in templates.items():
-        write_text(folder / file, jinja2.Template(_source_of(template), keep_trailing_newline=True).render(values))
+    with naming_write_errors(folder), scratch_folder(folder.absolute().parent) as scratch:
+        for file, template in templates.items():
+            text = jinja2.Template(_source_of(template), keep_trailing_newline=True).render(values)
+            write_text(scratch / name / file, text)
+        (scratch / name).rename(folder)
 
 
 def _class_name(words: list[str], kind: str) -> str:

@@ -3,12 +3,17 @@
 import functools
 import itertools
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
+from .._common.conversion import plain_values
 from .._common.errors import FscilError
+from .._common.options import option_values
 from .._common.settings import Settings
 from .._data.items import Benchmark, Data
 from .._engine.networks.branch import Branch, make_branch
 from .._plugins.composition import Composition
+from .._plugins.member import Member
 from .shared_work import SharedWork
 from .split import Split
 
@@ -45,3 +50,16 @@ def checked_branch_notes(branches: list[Branch], data: Data, splits: Iterable[Sp
                 "that was trained on all of them has seen validation's novel classes and test images."
             ) from error
     return list(dict.fromkeys(notes))
+
+
+def files_of(members: Iterable[Member[Any]], branches: Iterable[Branch]) -> list[Path]:
+    """Return the paths of this machine that a record of some plugins may hold."""
+    values: list[object] = [branch.weights.file for branch in branches]
+    for member in members:
+        values += [option_values(member.plugin), member.fingerprint.files, member.plugin_class.code.late_files]
+    return [value for value in plain_values(values) if isinstance(value, Path) and value.is_absolute()]
+
+
+def choices_in(branches: Iterable[Branch]) -> list[object]:
+    """Return what the user chose in some branches. Their files stay the same work when only code changes."""
+    return [(member.stream, member.fingerprint.options) for branch in branches for member in branch.members]

@@ -1,15 +1,15 @@
 """Reads settings from TOML files: a `--config` file, or the `[run]` table of a grid file."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import fscil_registry as registry
-
 from .._common.conversion import TextFromFile, as_path
 from .._common.errors import FscilError
 from .._common.files import read_text
+from .._common.options import option_key
 from .._common.settings import setting_name
 
 # These settings hold a comma-separated list of plugins.
@@ -17,6 +17,8 @@ PLUGIN_LISTS = ("plugins", "classifiers", "metrics")
 
 _TABLES_OF_GRIDS = ("axes", "tune", "report", "published")
 _MAX_TOML_BYTES = 2**20
+_MAX_DEPTH = 16
+_LONG_DOTTED_KEY = re.compile(r"(?:^|[{,])(?:[^.,={#\n]*+\.){200}", re.MULTILINE)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -38,16 +40,31 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise FscilError(f"There is no file {path}.")
     if path.stat().st_size > _MAX_TOML_BYTES:
         raise FscilError(f"{path} is past the limit of 1 MiB for settings.")
+    text = read_text(path)
+    too_deep = FscilError(f"{path} is nested more than {_MAX_DEPTH} levels deep.")
+    if _LONG_DOTTED_KEY.search(text):  # Reading one would take minutes.
+        raise too_deep
     try:
-        document = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
         raise FscilError(
             f"{path} is not valid TOML: {error}. Use plain spaces and straight quotes, and single quotes around a "
             "path with backslashes."
         ) from error
+    if is_too_deep(document):
+        raise too_deep
     if not document:
         raise FscilError(f"{path} is empty. Settings go under [run].")
     return document
+
+
+def is_too_deep(value: object, depth: int = 0) -> bool:
+    if not isinstance(value, Mapping | list | tuple):
+        return False
+    items = value.values() if isinstance(value, Mapping) else value
+    return depth >= _MAX_DEPTH or any(is_too_deep(item, depth + 1) for item in items)
 
 
 def read_run_table(table: object, folder: Path) -> dict[str, Any]:
@@ -71,7 +88,7 @@ def is_option(key: str) -> bool:
 
 def setting_or_option(key: str) -> str:
     """Return the setting's name, or the `ALIAS.OPTION`, that a key of a flattened table stands for."""
-    return key.removeprefix("set.") if is_option(key) else setting_name(key)
+    return option_key(key).removeprefix("set.") if is_option(key) else setting_name(key)
 
 
 def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,13 +109,9 @@ def relative_to_folder(name: str, value: Any, folder: Path) -> Any:
     """Return the value of a setting or an option from a file in `folder`, so that any path in it starts from there."""
     if name in PLUGIN_LISTS:
         return _plugins_relative_to_folder(name, value, folder)
-    if not isinstance(value, str):
-        return value
-    text = TextFromFile(value.strip())
-    text.folder = folder
-    if name == "dataset" and text and not registry.is_installed(text, ["dataset"]):
-        return str(as_path(text))
-    return text
+    if isinstance(value, list):
+        return [relative_to_folder(name, item, folder) for item in value]
+    return TextFromFile(value, folder) if isinstance(value, str) else value
 
 
 def _plugins_relative_to_folder(name: str, value: object, folder: Path) -> str:

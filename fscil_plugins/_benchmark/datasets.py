@@ -11,6 +11,7 @@ from .._common.cache import DATA_PART, keeping_data
 from .._common.conversion import as_path
 from .._common.environment import cache_folder
 from .._common.errors import FscilError
+from .._common.options import option_key
 from .._common.settings import Settings
 from .._data.features_file import OTHER_FORMATS, ExportedFeatures, protocol_in, read_features
 from .._data.folders import read_folder
@@ -30,7 +31,7 @@ def dataset_member(name: str, options: Mapping[str, object]) -> Member[Dataset]:
     """Return an installed data set. Its options are given as `NAME.OPTION`."""
     if foreign := [key for key in options if alias_of(key) != name]:
         raise FscilError(f"'{foreign[0]}' is not an option of the data set. Write one as {name}.OPTION=VALUE.")
-    by_name = {key.rpartition(".")[2].replace("-", "_"): value for key, value in options.items()}
+    by_name = {option_key(key).rpartition(".")[2]: value for key, value in options.items()}
     return Member(name, from_name(name, ["dataset"], "data set"), by_name)
 
 
@@ -70,7 +71,11 @@ def index_lists_of(settings: Settings, installed: Member[Dataset] | None, data: 
         return data.lists
     if not folder and installed and settings.draw == "fixed":
         folder = installed.plugin.standard_lists(settings.root or default_root())
-    return read_index_lists(folder, data) if folder else None
+    if not folder:
+        return None
+    return attrs.evolve(
+        read_index_lists(folder, data), notes=installed.plugin.notes_on_lists(folder) if installed else ()
+    )
 
 
 def open_path(dataset: str) -> Data:

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._engine.engine import aggregate
+from .._engine.engine import aggregate, tempered
 from .._plugins.composition import Composition
 from .._results import metrics
+from ..hookspecs import Answers
 from .measuring import measure
 from .split import Split
 
@@ -40,7 +41,9 @@ class Evaluator:
         self._watched_classes = list(range(min(_WATCHED_CLASSES, split.session_sizes[0])))
         self._shares_of_mean_logits: list[Tensor] = []
         self._metric_plugins = [metric.fresh_copy() for metric in composition.metrics]
-        self._scores_so_far: list[Tensor] = []  # Of the current session, and only if a metric plugin needs them.
+        # These two are of the current session, and only there if a metric plugin needs them.
+        self._scores: Tensor | None = None
+        self._confidences: list[Tensor] = []
         self._accuracy_matrix: list[list[float]] = []
         self._session_metrics: list[dict[str, Any]] = []
         self._diagnostics: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
@@ -63,15 +66,25 @@ class Evaluator:
         scores = aggregate(self.composition, logits)
         self.predicted[positions] = scores.argmax(1).cpu().numpy()
         if self._metric_plugins:
-            self._scores_so_far.append(scores.cpu())
+            self._keep_for_metrics(scores, logits)
         base = self.split.session_sizes[0]
         if scores.shape[1] > base:
             self._predicted_among_novel[positions] = base + scores[:, base:].argmax(1).cpu().numpy()
         weights = torch.from_numpy(self._weights_in_watched_means(positions)).to(scores)
         self._shares_of_mean_logits.append(torch.stack([weights @ values for values in logits]))
 
-    def end_session(self, class_weights: Sequence[Tensor | None]) -> None:
-        """Score the current session. `class_weights` has what each classifier's hook of that name returned."""
+    def _keep_for_metrics(self, scores: Tensor, logits: Sequence[Tensor]) -> None:
+        if self._scores is None:
+            self._scores = torch.empty(len(self.queries()), scores.shape[1], device="cpu")
+        start = sum(map(len, self._confidences))
+        self._scores[start : start + len(scores)] = scores
+        aggregator = self.composition.aggregator
+        with aggregator.named_in_errors("probabilities"):
+            probabilities = aggregator.plugin.probabilities(tempered(self.composition, logits), scores)
+            self._confidences.append(probabilities.gather(1, scores.argmax(1, keepdim=True))[:, 0].cpu())
+
+    def end_session(self, weight_norms: Sequence[Tensor | None]) -> None:
+        """Score the current session. `weight_norms` has those of each classifier's `class_weights`."""
         queries = self.queries()
         labels = self.labels[queries]
         predicted = self.predicted[queries]
@@ -82,19 +95,25 @@ class Evaluator:
 
         mean_logits = torch.stack(self._shares_of_mean_logits).sum(0)
         self._shares_of_mean_logits.clear()
-        for classifier, logits, weights in zip(self.composition.classifiers, mean_logits, class_weights, strict=True):
-            norms = None if weights is None else _rounded(weights.detach().norm(dim=1))
-            self._diagnostics[classifier.alias].append({"mean_logits": _rounded(logits), "weight_norms": norms})
+        for classifier, logits, norms in zip(self.composition.classifiers, mean_logits, weight_norms, strict=True):
+            row = {"mean_logits": _rounded(logits), "weight_norms": None if norms is None else _rounded(norms)}
+            self._diagnostics[classifier.alias].append(row)
 
     def _figures_of_plugins(self, labels: np.ndarray, sizes: list[int]) -> dict[str, float | None]:
-        if not self._metric_plugins:
+        if self._scores is None:
             return {}
-        scores = torch.cat(self._scores_so_far)
-        self._scores_so_far.clear()
-        is_last = sizes == self.split.session_sizes
+        scores, confidence = self._scores, torch.cat(self._confidences)
+        self._scores, self._confidences = None, []
         figures: dict[str, float | None] = {}
         for metric in self._metric_plugins:
-            figures |= measure(metric, scores, torch.from_numpy(labels), sizes, is_last=is_last)
+            answers = Answers(
+                scores=scores if metric is self._metric_plugins[-1] else scores.clone(),
+                confidence=confidence.clone(),
+                labels=torch.tensor(labels, device="cpu"),
+                session_sizes=tuple(sizes),
+            )
+            figures |= measure(metric, answers, is_last=sizes == self.split.session_sizes)
+            del answers  # Otherwise this copy would last while the next is made.
         return figures
 
     def as_json(self) -> dict[str, Any]:

@@ -6,31 +6,34 @@ from pathlib import Path
 import attrs
 
 from .._common import defaults
+from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._common.files import check_writable
+from .._common.outputs import OutputFile
 from .._common.settings import Settings
-from .._data.features_file import ExportedFeatures, is_features_file, write_features
+from .._data.features_file import ExportedFeatures, write_features
 from .._data.index_lists import IndexLists
 from .._data.items import Data, Item, check_files_exist, inputs_of
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.networks.branch import Branch
 from .._plugins.composition import compose_backbones
-from .branches import branches_of, checked_branch_notes, notes_on_pretraining
+from .branches import branches_of, checked_branch_notes, choices_in, files_of, notes_on_pretraining
 from .datasets import has_images, index_lists_of, protocol_of
 from .job import options_for_dataset
 from .shared_work import SharedWork
 from .split import Split
 
 
-def export_features(settings: Settings, path: Path) -> Data:
+def export_features(settings: Settings, path: Path, *, force: bool = False) -> Data:
     """Write and return the features of the settings' backbones, after training those that have trainers."""
     _check_request(settings, path)
     if settings.plugins is None and not settings.preset:
         settings = attrs.evolve(settings, plugins=defaults.BACKBONE)
     with SharedWork() as shared:
-        data = _encode(settings, shared)
-    write_features(path, data)
+        data, file = _encode(settings, shared, path, force)
+    with file.writing() as scratch:
+        write_features(scratch, data)
     return data
 
 
@@ -42,11 +45,9 @@ def _check_request(settings: Settings, path: Path) -> None:
     if len(settings.seeds) > 1:
         raise FscilError("A features file holds the features of one network. Give one seed.")
     check_writable(path)
-    if path.exists() and not is_features_file(path):
-        raise FscilError(f"{path} exists, and is no whole features file. Choose another name, or delete it.")
 
 
-def _encode(settings: Settings, shared: SharedWork) -> ExportedFeatures:
+def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> tuple[ExportedFeatures, OutputFile]:
     selection = shared.selection(settings, on_images=True)
     for_dataset = options_for_dataset(settings, selection)
     composition = compose_backbones(
@@ -66,12 +67,17 @@ def _encode(settings: Settings, shared: SharedWork) -> ExportedFeatures:
     is_trained = any(branch.trainer for branch in branches)
     split = shared.split(settings, installed, data, seed) if is_trained or settings.base_shots else None
     notes = [*data.notes, *checked_branch_notes(branches, data, [split] if split else [], settings)]
-    notes += notes_on_pretraining(branches, benchmark)
+    notes += [*notes_on_pretraining(branches, benchmark), *(lists.notes if lists else ())]
+    if split:
+        notes += shared.leak_finder(data).caveats(split, branches)
     items = _items_to_write(data, split, settings)
     check_files_exist(items.values())
+    work = digest_of("features", list(data.classes), choices_in(branches), split and split.digest, hardware.precision)
+    file = OutputFile(path, work, force)
+    file.check()
 
     fresh_token = shared.fresh_token if settings.fresh else None
-    total_classes = len(split.classes) if split else None
+    total_classes = split.total_classes if split else None
     engine = Engine(
         composition, branches, hardware, seed, fresh_token, train_seed=settings.train_seed, total_classes=total_classes
     )
@@ -83,25 +89,28 @@ def _encode(settings: Settings, shared: SharedWork) -> ExportedFeatures:
     notes += [note for encoder in engine.encoders for note in encoder.notes]
 
     new_row = {row: index for index, row in enumerate(items)}
-    return ExportedFeatures(
+    files = files_of(composition.members, branches)
+    made_by = {
+        "members": [member.as_json() for member in composition.members],
+        "backbones": {branch.alias: branch.as_json() for branch in branches},
+        "device": hardware.name,
+        "precision": hardware.precision,
+        "seed": settings.base_seed(seed),
+    }
+    exported = ExportedFeatures(
         data.classes,
         list(items.values()),
         features=engine.joined(features).cpu(),
         by_file_name=data.by_file_name,
-        notes=[_note_on_origin(branches, hardware, settings), *notes],
+        notes=settings.with_typed_paths([_note_on_origin(branches, hardware, settings), *notes], files),
         parts=tuple(tensor.shape[1] for tensor in features.by_branch),
         protocol=protocol_of(settings),
         benchmark=benchmark,
         lists=_renumbered(lists, new_row) if lists else None,
         trained_rows=frozenset(new_row[row] for row in trained_rows),
-        made_by={
-            "members": [member.as_json() for member in composition.members],
-            "backbones": {branch.alias: branch.as_json() for branch in branches},
-            "device": hardware.name,
-            "precision": hardware.precision,
-            "seed": settings.base_seed(seed),
-        },
+        made_by=settings.with_typed_paths(made_by, files),
     )
+    return exported, file
 
 
 def _items_to_write(data: Data, split: Split | None, settings: Settings) -> dict[int, Item]:

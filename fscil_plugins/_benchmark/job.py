@@ -1,11 +1,15 @@
 """Turns settings into a checked job. Whatever can be refused is refused here, before any heavy work."""
 
+import functools
 from typing import Any
 
 import attrs
 
+from .._common.digests import digest_of
+from .._common.options import options_as_json
 from .._common.settings import Role, Settings
 from .._data.features_file import ExportedFeatures
+from .._data.index_lists import IndexLists
 from .._data.items import Benchmark, Data
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
@@ -15,12 +19,11 @@ from .._plugins.composition import Composition, compose
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.selection import Selection, alias_of
-from .branches import branches_of, checked_branch_notes, notes_on_pretraining
+from .branches import branches_of, checked_branch_notes, files_of, notes_on_pretraining
 from .datasets import has_images, is_installed
 from .measuring import declared_figures
 from .shared_work import SharedWork
 from .split import Split
-from .tuned import Tuned
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -32,10 +35,11 @@ class Job:
         data_digest: a digest of the data's content.
         benchmark: the protocol that the run follows, if it follows one.
         splits: the division of the data for each seed.
+        lists: the index lists that it follows, if it follows any.
         branch_notes: what the backbones and their trainers want the result to say.
+        caveats: what every table should say about the test images.
+        spare_bytes: what its plugins leave of the memory limit.
         fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
-        tuned: how a grid chose its options, if one did.
-        is_trial: whether it is one of the validation runs by which a grid chooses. Observers don't see those.
     """
 
     settings: Settings
@@ -46,11 +50,38 @@ class Job:
     splits: dict[int, Split]
     composition: Composition
     branches: list[Branch]
+    lists: IndexLists | None
     branch_notes: list[str]
+    caveats: list[str]
+    spare_bytes: int
     hardware: Hardware
     fresh_token: str | None
-    tuned: Tuned | None = None
-    is_trial: bool = False
+
+    @functools.cached_property
+    def data_key(self) -> str:
+        """A digest of the data and its division, in which no name or path counts."""
+        parts = self.data.parts if isinstance(self.data, ExportedFeatures) else None
+        splits = [(seed, split.digest, split.total_classes) for seed, split in self.splits.items()]
+        installed = self.installed.fingerprint.digest() if self.installed else None
+        settings = self.settings
+        return digest_of(
+            self.data_digest, parts, splits, installed, settings.draw, settings.validate, settings.train_seed
+        )
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A digest of all that its figures depend on, except for the hardware."""
+        members = self.composition.members
+        aliases = (
+            [member.alias for member in members] if "aliases" in self.composition.aggregator.plugin.reads else None
+        )
+        plugins = [(member.stream, member.fingerprint.digest()) for member in members]
+        return digest_of(self.data_key, plugins, aliases, [branch.recipe for branch in self.branches])
+
+    def with_typed_paths(self, value: Any) -> Any:
+        """Return JSON without any path that the user didn't type."""
+        members = [*self.composition.members, *filter(None, [self.installed])]
+        return self.settings.with_typed_paths(value, files_of(members, self.branches))
 
     def as_json(self) -> dict[str, Any]:
         """Return the result's `config`, which has the settings as they turned out."""
@@ -66,9 +97,12 @@ class Job:
             "ways": ways,
             "shots": "all" if self.settings.shots == "all" else split.shots,
             "sessions": len(split.session_sizes) - 1,
-            "dataset_options": self.installed.fingerprint.options if self.installed else {},
+            "dataset_options": options_as_json(self.installed.plugin) if self.installed else {},
             "dataset_code": self.installed.fingerprint.code if self.installed else "",
             "data_digest": self.data_digest,
+            "lists_digest": digest_of(self.lists.sessions, self.lists.test)
+            if self.lists and self.settings.index_list
+            else None,
             "seeds": list(self.splits),
             **self.settings.as_json(Role.COMPUTATION),
             "device": self.hardware.name,
@@ -77,13 +111,12 @@ class Job:
             "members": [member.as_json() for member in self.composition.members],
             "backbones": {branch.alias: branch.as_json() for branch in self.branches},
         }
-        if self.tuned:
-            config["tune"] = {"by": self.tuned.by, "options": self.tuned.options}
-        return config
+        return self.with_typed_paths(config | {"key": self.key})
 
     def notes(self) -> list[str]:
         """Return what the result should say about the data and the pretrained weights."""
-        notes = [*self.data.notes, *self.branch_notes, *notes_on_pretraining(self.branches, self.benchmark)]
+        notes = [*self.data.notes, *(self.lists.notes if self.lists else ()), *self.branch_notes]
+        notes += notes_on_pretraining(self.branches, self.benchmark)
         if self.settings.train_seed is not None and any(branch.trainer for branch in self.branches):
             notes.append("All seeds share one trained network, so intervals leave out the variation of training.")
         notes += [
@@ -91,18 +124,18 @@ class Job:
             for classifier in self.composition.classifiers
             if classifier.plugin.transductive
         ]
-        return notes + (self.tuned.notes if self.tuned else [])
+        return notes
 
-    def engine(self, seed: int, composition: Composition | None = None) -> Engine:
-        """Return a new engine for one of its seeds. A given `composition` must have the job's branches."""
+    def engine(self, seed: int) -> Engine:
+        """Return a new engine for one of its seeds."""
         return Engine(
-            composition or self.composition,
+            self.composition,
             self.branches,
             self.hardware,
             seed,
             self.fresh_token,
             train_seed=self.settings.train_seed,
-            total_classes=len(self.splits[seed].classes),
+            total_classes=self.splits[seed].total_classes,
         )
 
 
@@ -128,7 +161,8 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
         dimensions = sum(branch.weights.dimensions for branch in branches)
     else:
         dimensions = data.features.shape[1]
-    check_memory(composition, len(first_split.classes), dimensions)
+    spare_bytes = check_memory(composition, len(first_split.classes), dimensions, len(first_split.test))
+    caveats = [caveat for split in splits.values() for caveat in shared.leak_finder(data).caveats(split, branches)]
     return Job(
         settings=settings,
         installed=installed,
@@ -138,7 +172,10 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
         splits=splits,
         composition=composition,
         branches=branches,
+        lists=shared.lists(settings, installed, data),
         branch_notes=branch_notes,
+        caveats=caveats,
+        spare_bytes=spare_bytes,
         hardware=hardware,
         fresh_token=shared.fresh_token if settings.fresh else None,
     )

@@ -19,7 +19,18 @@ from ..hookspecs import Answers
 _FIGURE_NAME = re.compile(r"[^\W\d][\w@-]*")
 
 # Results and tables use these names already.
-_TAKEN_NAMES = {*FINAL_METRICS, *SESSION_METRICS, *SETTINGS, "session", "classes", "seed", "data", "method", "runs"}
+_TAKEN_NAMES = {
+    *FINAL_METRICS,
+    *SESSION_METRICS,
+    *SETTINGS,
+    "session",
+    "classes",
+    "seed",
+    "data",
+    "method",
+    "runs",
+    "base_classes",
+}
 
 
 def declared_figures(metrics: Sequence[Member[Metric]]) -> dict[str, str]:
@@ -41,12 +52,9 @@ def declared_figures(metrics: Sequence[Member[Metric]]) -> dict[str, str]:
     return directions
 
 
-def measure(
-    metric: Member[Metric], scores: Tensor, labels: Tensor, session_sizes: Sequence[int], *, is_last: bool
-) -> dict[str, float | None]:
-    """Return a metric's figures for one session. It gets copies, and its random draws disturb nobody else's."""
-    answers = Answers(scores=scores.clone(), labels=labels.clone(), session_sizes=tuple(session_sizes))
-    with Hardware(torch.device("cpu"), "fp32").seeded(metric.alias, len(session_sizes)):
+def measure(metric: Member[Metric], answers: Answers, *, is_last: bool) -> dict[str, float | None]:
+    """Return a metric's figures for one session. Its random draws disturb nobody else's."""
+    with Hardware(torch.device("cpu"), "fp32").seeded(metric.stream, len(answers.session_sizes)):
         returned = metric.call("measure", answers=answers)
     declared = metric.plugin.figures
     if not isinstance(returned, Mapping) or set(returned) != set(declared):

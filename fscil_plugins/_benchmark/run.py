@@ -1,7 +1,6 @@
 """Runs one benchmark from its settings to its result, for Python and for the command line."""
 
 import copy
-import json
 import os
 import platform
 from collections.abc import Mapping, Sequence
@@ -13,19 +12,23 @@ import torch
 from loguru import logger
 
 from .._common.conversion import as_path
-from .._common.errors import FscilError
-from .._common.files import check_writable, write_text
+from .._common.digests import digest_of
+from .._common.errors import FscilError, WriteError
+from .._common.files import check_writable
+from .._common.outputs import OutputFile
 from .._common.settings import Settings, names_plugins, override, setting_name
-from .._common.terminal import csv_text
+from .._data.items import marks_of
 from .._data.python_inputs import read_train_and_test
-from .._engine.networks.weights_export import check_weights_export
+from .._engine.engine import Engine
+from .._engine.networks.weights_export import check_weights_export, write_weights
 from .._plugins.selection import Plugins
 from .._results import metrics
-from .._results.collect import report_files
-from .._results.result import RESULT_FORMAT, Result
+from .._results.result import RESULT_FILE, RESULT_FORMAT, Result
+from .branches import choices_in
 from .config_file import read_config
 from .job import Job, applicable_options, prepare
-from .sessions import SeedRun, run_seed
+from .run_folder import RunFolder
+from .sessions import Reusable, SeedRun, run_seed
 from .shared_work import SharedWork, selection_of
 
 
@@ -37,6 +40,7 @@ def run(
     config: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
     export_weights: str | os.PathLike[str] | None = None,
+    force: bool = False,
     **settings: Any,
 ) -> Result:
     """Run a benchmark, as `fscil run` does.
@@ -48,7 +52,10 @@ def run(
         config: a TOML file of settings. The other arguments override it.
         out: a folder for `result.json`, `predictions.csv` and the report.
         export_weights: a `.pth` file for the trained network and its head, which the trainer `checkpoint` loads.
+        force: whether to replace files in the way that aren't this run's own earlier output.
         **settings: any other setting of `fscil run`, such as `preset`, `base`, `ways`, `seeds` or `fresh`.
+
+    If the files can't be written, as on a full disk, the `FscilError` has the result as its attribute `result`.
     """
     data = None
     if isinstance(dataset, tuple):
@@ -58,54 +65,68 @@ def run(
     given = {setting_name(key): value for key, value in arguments.items() if value is not None}
     merged = _merge_settings(read_config(Path(config)) if config else {}, given)
     if out:
-        check_writable(Path(out, "result.json"), Path(out, "predictions.csv"), *report_files(Path(out)))
+        check_writable(Path(out, RESULT_FILE))
 
     with SharedWork() as shared:
         job = prepare(merged, shared, data=data)
         for branch in job.branches:
             logger.info("{} uses {} at {} px", branch.alias, branch.weights.source, branch.preprocessing.size)
-        weights_file = as_path(export_weights) if export_weights else None
-        if weights_file:
-            _check_export(weights_file, job)
-        seed_runs = [run_seed([job], seed, weights_file)[0] for seed in job.splits]
+        folder = RunFolder.checked(Path(out), job.as_json(), force) if out else None
+        weights_file = _checked_export(as_path(export_weights), job, force) if export_weights else None
+        seed_runs = []
+        for seed in job.splits:
+            reusable = Reusable()
+            seed_runs.append(run_seed(job, seed, reusable))
     result = make_result(job, seed_runs)
-    if out:
-        _write_outputs(Path(out), result, seed_runs)
+    show_to_observers(job, result)
+    try:
+        if folder:
+            folder.write(result, seed_runs)
+        if weights_file and reusable.encoded:
+            _export(weights_file, job, reusable.encoded.engine)
+    except WriteError as error:
+        error.result = result
+        raise
     return result
 
 
 def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
-    """Assemble a job's result, and show it to the job's observers."""
-    tuning = job.tuned.for_run() if job.tuned else {}
-    runs = [seed_run.record | tuning for seed_run in seed_runs]
-    notes = job.notes()
-    for seed_run in seed_runs:
-        notes += seed_run.notes
+    runs = [seed_run.record for seed_run in seed_runs]
+    caveats = job.caveats + [caveat for seed_run in seed_runs for caveat in seed_run.caveats]
+    notes = job.notes() + [note for seed_run in seed_runs for note in seed_run.notes] + caveats
     edited_files = [str(path) for member in job.composition.members for path in member.edited_files()]
     for path in edited_files:
         notes.append(f"{path} was edited during the run, so the figures may be of either version.")
-    result = Result(
+    return Result(
         format=RESULT_FORMAT,
-        config=job.as_json() | {"edited_files": edited_files},
+        config=job.as_json() | {"edited_files": job.with_typed_paths(edited_files)},
         environment=_environment(job, seed_runs),
-        notes=list(dict.fromkeys(notes)),
+        notes=job.with_typed_paths(list(dict.fromkeys(notes))),
+        caveats=job.with_typed_paths(list(dict.fromkeys(caveats))),
         summary=metrics.summarise(runs),
         runs=runs,
     )
-    if job.is_trial:  # A grid may keep thousands, and reads only their final figures.
-        return Result(result, runs=[{key: run[key] for key in ("seed", "split", "final")} for run in runs])
+
+
+def show_to_observers(job: Job, result: Result) -> None:
     for observer in job.composition.observers:
         try:
             observer.call("on_result", result=copy.deepcopy(dict(result)))
         except FscilError as error:  # An observer changes nothing, so its failure mustn't cost the result.
             logger.warning("{}", error)
-    return result
 
 
-def _check_export(weights_file: Path, job: Job) -> None:
+def _checked_export(path: Path, job: Job, force: bool) -> OutputFile:
     if len(job.splits) > 1:
         raise FscilError("Each seed trains its own network, and a file of weights holds one. Give one seed.")
-    check_weights_export(weights_file, job.branches)
+    file = OutputFile(path, digest_of("weights", job.data_key, choices_in(job.branches)), force)
+    check_weights_export(file, job.branches)
+    return file
+
+
+def _export(file: OutputFile, job: Job, engine: Engine) -> None:
+    (split,) = job.splits.values()
+    write_weights(file, engine.networks, split.base_classes, len(job.data.classes), marks_of(job.data, split.train[0]))
 
 
 def _merge_settings(from_file: dict[str, Any], given: Mapping[str, Any]) -> Settings:
@@ -129,17 +150,3 @@ def _environment(job: Job, seed_runs: Sequence[SeedRun]) -> dict[str, Any]:
         "encoded_images": sum(seed_run.encoded_images for seed_run in seed_runs),
         "trained_backbones": sum(seed_run.trained_backbones for seed_run in seed_runs),
     }
-
-
-def _write_outputs(folder: Path, result: Result, seed_runs: Sequence[SeedRun]) -> None:
-    from .._results.report import remove_report, write_report  # Only a run with `out` needs Matplotlib.
-
-    # A kill mustn't leave an earlier run's report beside this one's result.
-    remove_report(folder)
-    (folder / "predictions.csv").unlink(missing_ok=True)
-    write_text(folder / "result.json", json.dumps(result))
-    rows: list[Sequence[object]] = [("seed", "item", "class", "predicted")]
-    for seed_run in seed_runs:
-        rows += [(seed_run.record["seed"], *prediction) for prediction in seed_run.predictions]
-    write_text(folder / "predictions.csv", csv_text(rows))
-    write_report(folder, result)

@@ -10,10 +10,9 @@ from .._data.items import Benchmark, Data
 from .shuffling import ORDER_STREAM, shuffled
 
 
-def listed_sessions(data: Data, lists: IndexLists, later_sessions: int | None = None) -> list[list[int]]:
-    """Return the labels of each session as the lists have them, up to a number of later sessions."""
-    sessions = [sorted({data.items[row].label for row in rows}) for rows in lists.sessions]
-    return sessions if later_sessions is None else sessions[: 1 + later_sessions]
+def listed_sessions(data: Data, lists: IndexLists) -> list[list[int]]:
+    """Return the labels of each session as the lists have them."""
+    return [sorted({data.items[row].label for row in rows}) for rows in lists.sessions]
 
 
 def follows_sessions_of(lists: IndexLists, data: Data, settings: Settings) -> bool:
@@ -34,17 +33,22 @@ def follows_sessions_of(lists: IndexLists, data: Data, settings: Settings) -> bo
 
 
 def sessions_by_size(data: Data, benchmark: Benchmark | None, settings: Settings, seed: int) -> list[list[int]]:
-    """Return the labels of each session, by the numbers of base classes and of ways."""
+    """Return the labels of each session, by the numbers of base classes and of ways.
+
+    A protocol gets all its sessions, also those past `--sessions`. Stopping early never changes the earlier ones.
+    """
     labels = list(range(len(data.classes)))
     if isinstance(settings.class_order, Path):
         labels = read_class_order(settings.class_order, data.classes)
     base, ways, later_sessions = _sizes([data.classes[label] for label in labels], benchmark, settings)
-    labels = labels[: base + later_sessions * ways]
+    if benchmark and (base, ways) == (benchmark.base, benchmark.ways):
+        later_sessions = max(later_sessions, min(benchmark.sessions, (len(labels) - base) // ways))
+        labels = labels[: base + later_sessions * ways]
     if settings.class_order == "random":
         labels = shuffled(labels, settings.base_seed(seed), ORDER_STREAM)
         if settings.base_seed(seed) != seed:
             labels[base:] = shuffled(labels[base:], seed, ORDER_STREAM)
-    sessions = [labels[:base]] + [labels[start : start + ways] for start in range(base, len(labels), ways)]
+    sessions = [labels[:base]] + [labels[base + number * ways :][:ways] for number in range(later_sessions)]
     if isinstance(settings.class_order, Path):
         return sessions
     return [sorted(session) for session in sessions]

@@ -1,30 +1,18 @@
-"""Drives the engine through one seed's sessions, and tests it after each."""
+"""Drives an engine through one seed's sessions, and tests it after each."""
 
-import itertools
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import attrs
 from torch import Tensor
 
-from .._common.errors import listing
 from .._common.progress import progress
-from .._data.features_file import ExportedFeatures
-from .._data.items import Data, images_of, inputs_of
-from .._data.lazy_image import DamagedImagesError, damaged_images_error, problems_of
 from .._engine.engine import Engine
-from .._engine.features import Features
-from .._engine.networks.weights_export import export_weights
-from .._plugins.composition import Composition
-from .cost import CostMeter
+from .cost import watching_memory
+from .encoded import Encoded
 from .evaluator import Evaluator
+from .heads import QUERIES_AT_ONCE, HeadRecord, LiveHead
 from .job import Job
-from .split import Split
-
-T = TypeVar("T")
-
-_QUERIES_AT_ONCE = 4096
 
 
 @attrs.frozen
@@ -34,6 +22,7 @@ class SeedRun:
     Attributes:
         record: its entry in the result's `runs`.
         notes: what the result should say about it.
+        caveats: what every table should say about it.
         predictions: each test item's name, its class and its predicted class, after the last session.
         encoded_images: the number of images that weren't in the cache.
         trained_backbones: the number of trainings that weren't in the cache.
@@ -41,134 +30,81 @@ class SeedRun:
 
     record: dict[str, Any]
     notes: list[str]
+    caveats: list[str]
     predictions: list[tuple[str, str, str]]
     encoded_images: int
     trained_backbones: int
 
 
-def run_seed(jobs: Sequence[Job], seed: int, weights_file: Path | None = None) -> list[SeedRun]:
-    """Run jobs that differ only in their classifiers, temperatures and aggregators. What they share is fitted once.
+@attrs.define
+class Reusable:
+    """What runs on the same features hand on to each other. The records are by their classifiers' learning keys."""
 
-    If there is a `weights_file`, the trained network is exported to it.
-    """
-    data = jobs[0].data
-    split = jobs[0].splits[seed]
-    engine = _shared_engine(jobs, seed)
-    scorers = [_JobScorer(job, split, engine) for job in jobs]
-    meter = CostMeter(engine)
-    with meter.watching_memory():
-        with meter.stage("train"):
-            _train(engine, data, split)
-        if weights_file:
-            export_weights(weights_file, engine.networks, split.base_classes, len(data.classes))
-        with meter.stage("encode"):
-            features = _FeaturesByRow(_encode(engine, data, split), split.rows)
-        engine.forget_doubtful_work()
-        _run_sessions(engine, features, split, scorers)
-    notes = split.notes + _notes_on_leaks(data, split)
-    for encoder in engine.encoders:
-        notes += encoder.notes
-    return [_seed_run(scorer, engine, meter, data, notes) for scorer in scorers]
+    encoded: Encoded | None = None
+    records: dict[str, HeadRecord] = attrs.field(factory=dict)
 
 
-class _FeaturesByRow:
-    """The features of all the items of a split, which are looked up by their rows in `Data.items`."""
-
-    def __init__(self, features: Features, rows: Sequence[int]) -> None:
-        self._features = features
-        self._index_of = {row: index for index, row in enumerate(rows)}
-
-    def of(self, rows: Sequence[int]) -> Features:
-        return self._features.select([self._index_of[row] for row in rows])
-
-
-class _JobScorer:
-    """One job's evaluator, which knows which of a shared engine's classifiers are the job's."""
-
-    def __init__(self, job: Job, split: Split, engine: Engine) -> None:
-        self.evaluator = Evaluator(job.composition, split)
-        engine_keys = [classifier.learning_key for classifier in engine.classifiers]
-        self._indices = [engine_keys.index(classifier.learning_key) for classifier in job.composition.classifiers]
-
-    def pick(self, per_engine_classifier: Sequence[T]) -> list[T]:
-        """Of one value for each of the engine's classifiers, return those of the job's, in the job's order."""
-        return [per_engine_classifier[index] for index in self._indices]
-
-
-def _shared_engine(jobs: Sequence[Job], seed: int) -> Engine:
-    """Return an engine that has the jobs' branches, and each of their classifiers once."""
-    first = jobs[0]
-    members = [member for branch in first.branches for member in branch.members]
-    members += [classifier for job in jobs for classifier in job.composition.classifiers]
-    distinct = {member.learning_key: member for member in members}
-    return first.engine(seed, Composition(tuple(distinct.values())))
+def run_seed(job: Job, seed: int, reusable: Reusable, keep: Collection[str] = ()) -> SeedRun:
+    """Run a job on what is `reusable`. That gains the records of the classifiers whose learning keys are in `keep`."""
+    evaluator = Evaluator(job.composition, job.splits[seed])
+    keys = [classifier.learning_key for classifier in job.composition.classifiers]
+    with watching_memory(job.hardware.device) as peaks:
+        encoded = reusable.encoded = reusable.encoded or Encoded(job, seed)
+        engine = encoded.new_engine(job)
+        engine.classifiers = [one for one in engine.classifiers if one.learning_key not in reusable.records]
+        live = {
+            one.learning_key: LiveHead(engine, one, keep_logits=one.learning_key in keep) for one in engine.classifiers
+        }
+        heads = [live.get(key) or reusable.records[key] for key in keys]
+        try:
+            _run_sessions(engine, encoded, heads, evaluator)
+            for head in live.values():
+                head.finish()
+        finally:
+            for classifier in engine.classifiers:
+                classifier.discard()
+    reusable.records |= {key: head.record for key, head in live.items() if key in keep}
+    return _seed_run(job, engine, encoded, evaluator, list(map(_record_of, heads)), peaks)
 
 
-def _train(engine: Engine, data: Data, split: Split) -> None:
-    base_rows = split.train[0]
-    try:
-        engine.train(inputs_of(data, base_rows), split.labels_of(base_rows), split.base_classes)
-    except DamagedImagesError as error:
-        # Training saw only the base images. The user should learn of all the damaged ones at once.
-        raise damaged_images_error(problems_of(images_of(data, split.rows))) from error
+def _record_of(head: LiveHead | HeadRecord) -> HeadRecord:
+    return head.record if isinstance(head, LiveHead) else head
 
 
-def _encode(engine: Engine, data: Data, split: Split) -> Features:
-    features = engine.encode(inputs_of(data, split.rows))
-    return attrs.evolve(features, parts=data.parts) if isinstance(data, ExportedFeatures) else features
-
-
-def _run_sessions(engine: Engine, features: _FeaturesByRow, split: Split, scorers: Sequence[_JobScorer]) -> None:
+def _run_sessions(
+    engine: Engine, encoded: Encoded, heads: Sequence[LiveHead | HeadRecord], evaluator: Evaluator
+) -> None:
+    split = evaluator.split
     with progress(f"Sessions, seed {engine.seed}", len(split.train)) as advance:
-        for rows in split.train:
-            engine.learn(features.of(rows), split.labels_of(rows), split.classes)
-            _test_session(engine, features, split, scorers)
+        for session, rows in enumerate(split.train):
+            engine.learn(encoded.features_of(rows), split.labels_of(rows), split.classes)
+            queries = evaluator.queries()
+            query_rows = [split.test[position] for position in queries]
+            chunks: list[Iterable[Tensor]] = [
+                head.test(query_rows, encoded.features_of) if isinstance(head, LiveHead) else head.logits[session]
+                for head in heads
+            ]
+            for start, *logits in zip(range(0, len(queries), QUERIES_AT_ONCE), *chunks, strict=True):
+                on_device = [values.to(engine.hardware.device) for values in logits]
+                evaluator.add(queries[start : start + QUERIES_AT_ONCE], on_device)
+            evaluator.end_session([_record_of(head).weight_norms[session] for head in heads])
             advance(1)
 
 
-def _test_session(engine: Engine, features: _FeaturesByRow, split: Split, scorers: Sequence[_JobScorer]) -> None:
-    queries = scorers[0].evaluator.queries()
-    at_once = len(queries) if engine.is_transductive else _QUERIES_AT_ONCE
-    for start in range(0, len(queries), at_once):
-        positions = queries[start : start + at_once]
-        logits = engine.logits(features.of([split.test[position] for position in positions]))
-        for scorer in scorers:
-            scorer.evaluator.add(positions, scorer.pick(logits))
-    class_weights: list[Tensor | None] = [classifier.call("class_weights") for classifier in engine.classifiers]
-    for scorer in scorers:
-        scorer.evaluator.end_session(scorer.pick(class_weights))
-
-
-def _notes_on_leaks(data: Data, split: Split) -> list[str]:
-    """Return a note if some test items have the same content as training items."""
-    train_rows = list(itertools.chain(*split.train))
-    train_contents = set(_contents(data, train_rows))
-    test_contents = zip(split.test, _contents(data, split.test), strict=True)
-    leaked = [data.items[row].name for row, content in test_contents if content in train_contents]
-    if not leaked:
-        return []
-    return [f"{len(leaked)} test images are also training images: {listing(leaked, at_most=5)}."]
-
-
-def _contents(data: Data, rows: list[int]) -> Sequence[object]:
-    """Return for each row a value that is equal for items of equal content."""
-    if data.features is None:
-        return [image.digest for image in images_of(data, rows)]
-    vectors = data.features.cpu().numpy()
-    return [hash(vectors[row].tobytes()) for row in rows]
-
-
-def _seed_run(scorer: _JobScorer, engine: Engine, meter: CostMeter, data: Data, notes: list[str]) -> SeedRun:
-    evaluator = scorer.evaluator
+def _seed_run(
+    job: Job,
+    engine: Engine,
+    encoded: Encoded,
+    evaluator: Evaluator,
+    records: Sequence[HeadRecord],
+    peaks: dict[str, Any],
+) -> SeedRun:
     split = evaluator.split
-    classifiers = scorer.pick(engine.classifiers)
-    stored_images = sum(classifier.plugin.stored_images for classifier in classifiers)
-    if stored_images:
-        notes = [*notes, f"The classifiers keep {stored_images} training images."]
-    predictions = [
-        (data.items[row].name, split.classes[label], split.classes[predicted])
-        for row, label, predicted in zip(split.test, evaluator.labels, evaluator.predicted, strict=True)
-    ]
+    classifiers = job.composition.classifiers
+    notes = split.notes + [note for encoder in encoded.engine.encoders for note in encoder.notes]
+    if stored_images := sum(record.stored_images for record in records):
+        notes.append(f"The classifiers keep {stored_images} training images.")
+    pairs = zip(classifiers, records, strict=True)
     return SeedRun(
         record={
             "seed": engine.seed,
@@ -176,10 +112,25 @@ def _seed_run(scorer: _JobScorer, engine: Engine, meter: CostMeter, data: Data, 
             "stored_images": stored_images,
             "transductive": any(classifier.plugin.transductive for classifier in classifiers),
             "training": {alias: curve for network in engine.networks for alias, curve in network.curves.items()},
-            "cost": meter.cost_with(classifiers),
+            "cost": _cost(encoded, records) | peaks,
         },
         notes=notes,
-        predictions=predictions,
-        encoded_images=sum(encoder.images_encoded for encoder in engine.encoders),
-        trained_backbones=sum(network.trained_here for network in engine.networks),
+        caveats=[f"{classifier.alias}: {caveat}" for classifier, record in pairs for caveat in record.caveats],
+        predictions=[
+            (job.data.items[row].name, split.classes[label], split.classes[predicted])
+            for row, label, predicted in zip(split.test, evaluator.labels, evaluator.predicted, strict=True)
+        ],
+        encoded_images=sum(encoder.images_encoded for encoder in encoded.engine.encoders),
+        trained_backbones=sum(network.trained_here for network in encoded.engine.networks),
     )
+
+
+def _cost(encoded: Encoded, records: Sequence[HeadRecord]) -> dict[str, Any]:
+    seconds = encoded.seconds | {stage: sum(one.seconds[stage] for one in records) for stage in records[0].seconds}
+    sizes = [tensor.nbytes for network in encoded.engine.networks for tensor in network.save_state().values()]
+    sizes += [record.state_bytes or 0 for record in records]
+    return {
+        "seconds": {stage: round(value, 4) for stage, value in seconds.items()},
+        "cached": encoded.cached_stages,
+        "state_bytes": sum(sizes) if all(record.state_bytes is not None for record in records) else None,
+    }

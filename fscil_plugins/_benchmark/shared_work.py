@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import attrs
+
 from .._common import defaults
 from .._common.cache import keeping_data, new_fresh_token
 from .._common.digests import digest_of
@@ -12,11 +14,14 @@ from .._common.errors import FscilError
 from .._common.settings import Role, Settings
 from .._data.class_lists import read_class_order
 from .._data.features_file import ExportedFeatures
+from .._data.index_lists import IndexLists
 from .._data.items import Benchmark, Data, check_files_exist, content_digest, without_damaged
+from .._data.left_out import noting_left_out
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.selection import GivenClasses, Selection, select_plugins, select_preset
 from .datasets import dataset_member, index_lists_of, is_in_cache, is_installed, load_installed, open_path, protocol_of
+from .leaks import LeakFinder
 from .split import Split, make_split
 from .validation import validation_split
 
@@ -83,7 +88,9 @@ class SharedWork(contextlib.ExitStack):
         """Return the given data, or else that which the settings name, without its damaged images if they say so."""
 
         def open_data() -> Data:
-            data = given or self._open(settings, installed)
+            with noting_left_out() as notes:
+                data = given or self._open(settings, installed)
+            data = attrs.evolve(data, notes=[*data.notes, *notes])
             return without_damaged(data) if settings.skip_damaged else data
 
         return self.once(("data", installed or settings.dataset, settings.root, settings.skip_damaged), open_data)
@@ -99,9 +106,16 @@ class SharedWork(contextlib.ExitStack):
                 self.enter_context(keeping_data())  # Its images are read only later.
         return data
 
+    def lists(self, settings: Settings, installed: Member[Dataset] | None, data: Data) -> IndexLists | None:
+        key = ("lists", data, settings.index_list, settings.draw)
+        return self.once(key, lambda: index_lists_of(settings, installed, data))
+
+    def leak_finder(self, data: Data) -> LeakFinder:
+        return self.once(("leaks", data), lambda: LeakFinder(data))
+
     def split(self, settings: Settings, installed: Member[Dataset] | None, data: Data, seed: int) -> Split:
         def divide() -> Split:
-            lists = index_lists_of(settings, installed, data)
+            lists = self.lists(settings, installed, data)
             split = make_split(data, self.benchmark(settings, installed, data), lists, settings, seed)
             if settings.validate:
                 split = validation_split(data, split, settings, seed)

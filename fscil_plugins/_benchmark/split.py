@@ -27,6 +27,7 @@ class Split:
     Attributes:
         classes: the names of the classes that are used, in session order.
         session_sizes: the number of classes in each session, the base session first.
+        planned_sizes: the same for the whole protocol, which `--sessions` may stop early.
         train: each session's training rows.
         test: the test rows, class by class.
         labels: the label of each row that is used, with the training rows first.
@@ -38,6 +39,7 @@ class Split:
 
     classes: list[str]
     session_sizes: list[int]
+    planned_sizes: list[int]
     train: list[list[int]]
     test: list[int]
     labels: dict[int, int]
@@ -50,6 +52,10 @@ class Split:
     def rows(self) -> list[int]:
         """Every row that is used, for training or for testing."""
         return list(self.labels)
+
+    @property
+    def total_classes(self) -> int:
+        return sum(self.planned_sizes)
 
     @property
     def base_classes(self) -> list[str]:
@@ -79,11 +85,12 @@ def make_split(
     base_seed = settings.base_seed(seed)
     pools, tests = _pools_and_tests(data, lists, base_seed)
     if lists and follows_sessions_of(lists, data, settings):
-        sessions = listed_sessions(data, lists, settings.sessions)
+        all_sessions = listed_sessions(data, lists)
         listed_rows = set(lists.training_rows)
     else:
-        sessions = sessions_by_size(data, benchmark, settings, seed)
+        all_sessions = sessions_by_size(data, benchmark, settings, seed)
         listed_rows = set()
+    sessions = all_sessions[: 1 + (settings.sessions or len(all_sessions))]
     default_shots = benchmark.shots if benchmark else _DEFAULT_SHOTS
 
     draws: dict[int, Draw] = {}
@@ -95,6 +102,7 @@ def make_split(
         draws[label] = Draw(pools[label], shots or listed_shots or default_shots)
     _check_enough_images(draws, data)
     split = draw_split(data, sessions, draws, dict(enumerate(tests)), settings, seed)
+    split = attrs.evolve(split, planned_sizes=[len(labels) for labels in all_sessions])
     if unused := [name for label, name in enumerate(data.classes) if label not in draws]:
         return attrs.evolve(split, notes=[f"These classes are in no session: {listing(unused)}.", *split.notes])
     return split
@@ -165,6 +173,7 @@ def _assemble(data: Data, sessions: list[list[int]], train: dict[int, list[int]]
     return Split(
         classes=[data.classes[label] for label in class_order],
         session_sizes=[len(labels) for labels in sessions],
+        planned_sizes=[len(labels) for labels in sessions],
         train=train_rows,
         test=test_rows,
         labels={row: new_label[data.items[row].label] for row in itertools.chain(*train_rows, test_rows)},

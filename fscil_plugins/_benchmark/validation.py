@@ -32,7 +32,8 @@ def validation_split(data: Data, real: Split, settings: Settings, seed: int) -> 
     tests = {label: sorted(rows.tolist()) for label, rows in zip(labels, pseudo_session.queries, strict=True)}
 
     shots = None if settings.shots == "all" else real.shots
-    sessions = _sessions(labels, pseudo_session, real, shots or 1)
+    all_sessions = _sessions(labels, pseudo_session, real, shots or 1)
+    sessions = all_sessions[: len(real.session_sizes)]
     draws = {label: Draw(pool, len(pool)) for label, pool in pools.items()}
     if shots:
         draws |= {label: Draw(pools[label], shots) for label in itertools.chain(*sessions[1:])}
@@ -41,7 +42,7 @@ def validation_split(data: Data, real: Split, settings: Settings, seed: int) -> 
     notes = [_NOTE, *split.notes]
     if left_out:
         notes.append(f"Validation leaves out these base classes, which have too few images: {listing(left_out)}.")
-    return attrs.evolve(split, notes=notes, base_pool=real.train[0])
+    return attrs.evolve(split, notes=notes, base_pool=real.train[0], planned_sizes=list(map(len, all_sessions)))
 
 
 def _usable_classes(data: Data, real: Split) -> tuple[list[list[int]], list[str]]:
@@ -69,7 +70,7 @@ def _sessions(labels: list[int], pseudo_session: PseudoSession, real: Split, sho
         )
     available = min(len(candidates), len(labels) - pseudo_session.base_classes)
     ways = min(real.session_sizes[1], available)
-    later_sessions = min(len(real.session_sizes) - 1, available // ways)
+    later_sessions = min(len(real.planned_sizes) - 1, available // ways)
     novel = candidates[-ways * later_sessions :]
     base = [label for label in labels if label not in novel]
     return [sorted(base)] + [sorted(novel[start : start + ways]) for start in range(0, len(novel), ways)]

@@ -67,6 +67,7 @@ def export(
     *,
     settings: dict[str, Any],
     seed: Annotated[int, typer.Option(help="The seed of the split, the draw and the class order.")] = 0,
+    force: flags.Force = False,
 ) -> None:
     """Write a protocol's sessions and test set as index lists."""
     from .._benchmark.shared_work import SharedWork
@@ -80,7 +81,7 @@ def export(
             raise FscilError("Only an installed data set has options. Leave out --set.")
         data = shared.data(checked, installed)
         split = shared.split(checked, installed, data, seed)
-    write_index_lists(out, data, split.train, split.test)
+    write_index_lists(out, data, split.train, split.test, force=force)
     print(f"Wrote {len(split.train)} sessions and {len(split.test)} test items to {out}")
 
 

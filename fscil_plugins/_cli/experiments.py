@@ -9,6 +9,7 @@ from loguru import logger
 
 from .._common.settings import Role, Settings, settings_with
 from . import flags
+from .unwritten import showing_unwritten
 
 Baseline = Annotated[
     str | None, typer.Option(metavar="METHOD", help="The method that the others are compared with, for p-values.")
@@ -26,13 +27,17 @@ def run(
     export_weights: Annotated[
         Path | None, typer.Option(metavar="FILE.pth", help="Write the trained network here, for `checkpoint` to load.")
     ] = None,
+    force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
     """Run a benchmark: a base session, then few-shot sessions, each tested on all classes so far."""
     from .._benchmark.run import run as run_benchmark
 
-    result = run_benchmark(config=config, out=out, export_weights=export_weights, **settings)
-    print(json.dumps(result) if as_json else result)
+    def show(result: object) -> None:
+        print(json.dumps(result) if as_json else result)
+
+    with showing_unwritten(show):
+        show(run_benchmark(config=config, out=out, export_weights=export_weights, force=force, **settings))
 
 
 @flags.with_settings(["preset", *settings_with(Role.DATA, Role.COMPUTATION, Role.OTHER)])
@@ -48,6 +53,7 @@ def grid(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the cells and show the plan.")] = False,
     baseline: Baseline = None,
+    force: flags.Force = False,
     settings: dict[str, Any],
 ) -> None:
     """Run every combination of a grid's axes, and report on them. Flags override the file's settings and axes."""
@@ -63,7 +69,8 @@ def grid(
         raise typer.BadParameter("give a folder for the results", param_hint="--out")
     from .._grid.execute import run_grid
 
-    summary = run_grid(checked_grid, out, executor, address)
+    with showing_unwritten(print):
+        summary = run_grid(checked_grid, out, executor, address, force=force)
     print(summary.text)
     if summary.failures:
         logger.error("{} cells failed. Their causes are in {}", summary.failures, out / "failures.csv")
@@ -73,23 +80,26 @@ def grid(
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder with the results of runs, or of a grid.")],
     baseline: Baseline = None,
+    force: flags.Force = False,
 ) -> None:
     """Make the page, tables and figures again from a folder's result files."""
+    from .._results.folders import outputs_in
     from .._results.report import summary_text, write_report
 
-    print(summary_text(write_report(folder, baseline=baseline)))
+    print(summary_text(write_report(outputs_in(folder, force), baseline=baseline)))
 
 
 @flags.with_settings([name for name in settings_with(*Role) if name not in ("classifiers", "metrics", "validate")])
 def features(
     *,
     out: Annotated[Path, typer.Option(metavar="FILE.safetensors", help="The file to write.")],
+    force: flags.Force = False,
     settings: dict[str, Any],
 ) -> None:
     """Encode a data set's images once, and write the features file that --dataset reads."""
     from .._benchmark.features_export import export_features
 
-    data = export_features(Settings(**settings), out)
+    data = export_features(Settings(**settings), out, force=force)
     assert data.features is not None
     images, dimensions = data.features.shape
     print(f"Wrote {images} images of {len(data.classes)} classes, with {dimensions} features each, to {out}")

@@ -34,6 +34,7 @@ Device = Annotated[str | None, flag_of("device")]
 Precision = Annotated[str | None, flag_of("precision")]
 SkipDamaged = Annotated[bool, flag_of("skip_damaged")]
 Fresh = Annotated[bool, flag_of("fresh")]
+Force = Annotated[bool, typer.Option("--force", help="Replace files in the way that are of other work, or edited.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

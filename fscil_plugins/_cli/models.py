@@ -17,9 +17,11 @@ from .._common.files import check_writable
 from .._common.terminal import TextTable, printable, render
 from . import flags
 from .predictions import write_csv, write_json, write_table
+from .unwritten import showing_unwritten
 
 if TYPE_CHECKING:
     from .._model.edits.review import Review
+    from .._model.evaluation import Evaluation
     from .._model.model import Model
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The model file.")]
@@ -115,7 +117,9 @@ def fit(
     precision: flags.Precision = None,
     skip_damaged: flags.SkipDamaged = False,
     fresh: flags.Fresh = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing model file.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace an existing file. `fscil undo` brings a model back.")
+    ] = False,
     frame: Annotated[
         str, typer.Option(metavar="whole|centre", help="What the backbone sees of an image that is wider than 3:2.")
     ] = "whole",
@@ -142,7 +146,7 @@ def fit(
     model.resolve().parent.mkdir(parents=True, exist_ok=True)
     with lock(model):
         _refuse_existing(model, force)  # Another fit may have written it meanwhile.
-        fitted.save(model)
+        fitted.save(model, force=force)
     print(f"Learned {len(fitted.classes)} classes from {sum(fitted.counts.values())} images, into {model}", flush=True)
     _compile(fitted)
 
@@ -219,12 +223,17 @@ def evaluate(
     device: flags.Device = None,
     precision: flags.Precision = None,
     skip_damaged: flags.SkipDamaged = False,
+    force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
     """Measure a model on labelled images (those under test/, where there is one)."""
     model = _load(file, plugin, assignments, device, precision)
-    evaluation = model.evaluate(folder, reject=reject, out=out, skip_damaged=skip_damaged)
-    print(json.dumps(evaluation.as_json()) if as_json else evaluation)
+
+    def show(evaluation: "Evaluation") -> None:
+        print(json.dumps(evaluation.as_json()) if as_json else evaluation)
+
+    with showing_unwritten(show):
+        show(model.evaluate(folder, reject=reject, out=out, skip_damaged=skip_damaged, force=force))
     if out:
         logger.info("The mistakes are in {}", out / "mistakes.html")
 
@@ -285,6 +294,7 @@ def export(
     ] = None,
     plugin: Plugin = None,
     assignments: flags.Set = None,
+    force: flags.Force = False,
 ) -> None:
     """Write a model as one file that works offline, or as an ONNX graph, or write its trained weights."""
     outputs = [path.resolve() for path in (bundle, onnx, weights) if path]
@@ -296,13 +306,13 @@ def export(
         raise FscilError("--opset is for --onnx.")
     model = _load(file, plugin, assignments)
     if weights:
-        model.export_weights(weights)
+        model.export_weights(weights, force=force)
         print(f"Wrote {weights}")
     if bundle:
-        model.export_bundle(bundle)
+        model.export_bundle(bundle, force=force)
         print(f"Wrote {bundle}")
     if onnx:
-        model.export_onnx(onnx, opset=opset)
+        model.export_onnx(onnx, opset=opset, force=force)
         print(f"Wrote {onnx}")
 
 

@@ -1,19 +1,20 @@
 """The entries of the cache. Each has a lock, so that processes can share, replace and clear them side by side."""
 
 import contextlib
+import functools
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
 from filelock import FileLock, Timeout
+from loguru import logger
 
 from .environment import cache_folder
+from .errors import WriteError
 from .scratch import is_scratch_in_use, remove_abandoned_scratch, scratch_folder
-
-# This is in the key of all cached work. Raise it when a change to the core alters features, training or results.
-CORE_REVISION = 4
 
 DATA_PART = "data"
 
@@ -45,11 +46,25 @@ class CacheEntry:
     @contextlib.contextmanager
     def locked(self, timeout: float = -1) -> Iterator[None]:
         """Hold the entry during the block. Its files may be written, and relied on to stay, only then."""
-        cache_folder(self.part).mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path(".lock"), timeout=timeout):
+        with self.holding(".lock", timeout):
             if self.fresh_token and self._must_be_emptied():
                 self.empty()
                 self.path(".fresh").write_text(self.fresh_token)
+            yield
+
+    @contextlib.contextmanager
+    def holding(self, suffix: str, timeout: float = -1) -> Iterator[None]:
+        """Hold one of the entry's locks. Where no lock can be made, nothing can be written, and reading needs none."""
+        with contextlib.ExitStack() as stack:
+            try:
+                cache_folder(self.part).mkdir(parents=True, exist_ok=True)
+                self.path(suffix).touch()  # The umask then decides who shares the lock.
+                mode = self.path(suffix).stat().st_mode
+                stack.enter_context(FileLock(self.path(suffix), timeout=timeout, mode=stat.S_IMODE(mode)))
+            except Timeout:
+                raise
+            except OSError:
+                pass
             yield
 
     def empty(self) -> None:
@@ -67,6 +82,20 @@ class CacheEntry:
             return False
         marker = self.path(".fresh")
         return not marker.exists() or marker.read_text() != self.fresh_token
+
+
+@contextlib.contextmanager
+def optional_write() -> Iterator[None]:
+    """Go on without the block's work in the cache, if that is full or read-only."""
+    try:
+        yield
+    except (WriteError, OSError):
+        _warn_of_unwritable(cache_folder())
+
+
+@functools.cache
+def _warn_of_unwritable(folder: Path) -> None:
+    logger.warning("The cache {} is full or read-only, so new work isn't kept. FSCIL_CACHE moves it.", folder)
 
 
 def new_fresh_token() -> str:

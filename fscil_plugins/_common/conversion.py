@@ -3,21 +3,24 @@
 import collections.abc
 import contextlib
 import enum
+import itertools
 import json
 import math
 import numbers
 import os
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from .errors import FscilError
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _TYPES_IN_WORDS = {
     bool: "true or false",
     int: "a whole number",
-    float: "a finite number",
+    float: "a number",
     str: "some text",
     Path: "a path",
 }
@@ -36,16 +39,32 @@ _COLLECTIONS: dict[Any, type] = {
 }
 
 
+_LONGEST_RANGE = 100_000
+
+
 class TextFromFile(str):
     """Text from a config or grid file. If it turns out to be a path, it is relative to that file's folder."""
 
-    folder = Path()
+    folder: Path
+
+    def __new__(cls, text: str, folder: Path = Path()) -> "TextFromFile":
+        instance = super().__new__(cls, text)
+        instance.folder = folder
+        return instance
 
 
 def as_path(value: str | os.PathLike[str]) -> Path:
     """Return an absolute path, with `~` expanded."""
-    folder = value.folder if isinstance(value, TextFromFile) else Path()
-    return Path(os.path.abspath(folder / Path(value).expanduser()))
+    if isinstance(value, TextFromFile):
+        return Path(os.path.abspath(value.folder / os.path.expanduser(value.strip())))
+    return Path(os.path.abspath(os.path.expanduser(value)))
+
+
+def as_list(values: Iterable[Any]) -> list[Any]:
+    """Return the values in a list. A range can be too long for that, though it takes no memory itself."""
+    if isinstance(values, range) and values[_LONGEST_RANGE:]:
+        raise FscilError(f"{values} is past the limit of {_LONGEST_RANGE:,} values.")
+    return list(values)
 
 
 def type_in_words(annotation: Any) -> str:
@@ -89,9 +108,9 @@ def convert(value: object, annotation: Any) -> Any:
     if annotation is float:
         return _to_float(value)
     if annotation is str:
-        return str(_require_text(value)).strip()
+        return _to_text(value)
     if annotation is Path:
-        return as_path(_require_text(value))
+        return _to_path(value)
     if isinstance(value, str) and not _is_any(origin):
         raise ValueError(value)
     return value
@@ -148,15 +167,25 @@ def _to_collection(value: object, origin: Any, arguments: tuple[Any, ...]) -> An
         return None  # Many authors write `sizes: list[int] = None`.
     items: list[object]
     if isinstance(value, str):
-        items = [item for item in value.strip("[]() ").split(",") if item.strip()]
+        items = [item.strip() for item in _without_enclosing_brackets(value.strip()).split(",") if item.strip()]
+        if isinstance(value, TextFromFile):
+            items = [TextFromFile(str(item), value.folder) for item in items]
     elif isinstance(value, list | tuple | range | set | frozenset):
-        items = list(value)
+        items = as_list(value)
     else:
         items = [value]
     item_types = arguments if _has_fixed_length(origin, arguments) else (arguments[:1] or (Any,)) * len(items)
     converted = [convert(item, item_type) for item, item_type in zip(items, item_types, strict=True)]
     keeps_its_type = isinstance(value, list) and isinstance(value, origin)  # A list is a Sequence already.
     return converted if keeps_its_type else _COLLECTIONS[origin](converted)
+
+
+def _without_enclosing_brackets(text: str) -> str:
+    """Remove one pair that encloses the whole list. In "[CLS] photo,crane (bird)" there is none."""
+    if text[:1] + text[-1:] not in ("[]", "()"):
+        return text
+    depths = itertools.accumulate((character == text[0]) - (character == text[-1]) for character in text[:-1])
+    return text[1:-1] if all(depths) else text
 
 
 def _to_dict(value: object, arguments: tuple[Any, ...]) -> dict[Any, Any] | None:
@@ -188,7 +217,7 @@ def _to_float(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         raise ValueError(value)
     number = float(value)
-    if not math.isfinite(number):
+    if math.isnan(number):
         raise ValueError(value)
     return number
 
@@ -203,10 +232,16 @@ def _to_integer(value: object) -> int:
     return int(number)
 
 
-def _require_text(value: object) -> str | os.PathLike[str]:
+def _to_text(value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(value)
+    return str(os.fspath(value))
+
+
+def _to_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or _keyword(value) == "":
         raise ValueError(value)
-    return value
+    return as_path(value)
 
 
 def plain_values(value: object) -> Iterator[object]:
@@ -225,21 +260,21 @@ def is_python_object(value: object) -> bool:
     return not (value is None or isinstance(value, numbers.Real | str | Path | enum.Enum))
 
 
-def as_json(value: object) -> Any:
-    """Return a converted value as JSON holds it. A Python object is only named."""
+def as_json(value: object, spell: Callable[[Path], str] = str) -> Any:
+    """Return a converted value as JSON holds it. A Python object is only named, and infinity is "inf"."""
     if isinstance(value, enum.Enum):
         return value.name
     if isinstance(value, tuple | list):
-        return [as_json(item) for item in value]
+        return [as_json(item, spell) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(map(as_json, value), key=str)
+        return sorted((as_json(item, spell) for item in value), key=str)
     if isinstance(value, Mapping):
-        return {str(as_json(key)): as_json(item) for key, item in value.items()}
-    if value is None or isinstance(value, int | float):
+        return {str(as_json(key)): as_json(item, spell) for key, item in value.items()}
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if is_python_object(value):
         return f"<{getattr(value, '__name__', type(value).__name__)}>"
-    return str(value)
+    return spell(value) if isinstance(value, Path) else str(value)
 
 
 def as_typed(value: object) -> str:

@@ -18,6 +18,16 @@ class ErrorWithExample(FscilError):
         self.example = example
 
 
+class WriteError(FscilError):
+    """Something couldn't be written, as on a full disk.
+
+    Attributes:
+        result: what was computed all the same, if anything was. The command line prints it.
+    """
+
+    result: object = None
+
+
 # The command line shows these as one message. Any other exception is a bug, and keeps its traceback.
 USER_ERRORS = (FscilError, RegistryError, OSError)
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .errors import FscilError
+from .errors import FscilError, WriteError
 from .scratch import scratch_folder
 
 
@@ -45,8 +45,21 @@ def check_writable(*files: Path) -> None:
             raise FscilError(f"{file} can't be written: {error.strerror}. Choose another place.") from error
 
 
+@contextlib.contextmanager
+def naming_write_errors(path: Path) -> Iterator[None]:
+    """Turn a failure of the block into a `WriteError` that names `path`, and not some scratch file."""
+    try:
+        yield
+    except (OSError, WriteError) as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        reason = getattr(cause, "strerror", None) or cause
+        raise WriteError(f"Could not write {path}: {reason}. Nothing was changed. Is the disk full?") from error
+
+
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+    with naming_write_errors(path), replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 

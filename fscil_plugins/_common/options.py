@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import reprlib
 import sys
 import types
 import typing
@@ -14,6 +15,10 @@ from . import conversion
 from .errors import FscilError
 
 _METADATA_KEY = "fscil option"
+
+# Messages quote a value, which may be of any size.
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 200
 
 
 def option(
@@ -76,11 +81,12 @@ class Option:
         """Convert a value to the option's type, and check it against the bounds."""
         try:
             parsed = conversion.convert(value, self.type)
-        except (ValueError, OverflowError):
-            raise FscilError(f"{self.name} must be {conversion.type_in_words(self.type)}, not {value!r}.") from None
+        except (ValueError, OverflowError, RecursionError):
+            expected = conversion.type_in_words(self.type)
+            raise FscilError(f"{self.name} must be {expected}, not {_SHORT.repr(value)}.") from None
         for item in conversion.plain_values(parsed):
             if bound := self._broken_bound(item):
-                raise FscilError(f"{self.name} must be {bound}, not {value!r}.")
+                raise FscilError(f"{self.name} must be {bound}, not {_SHORT.repr(value)}.")
         return parsed
 
     def _broken_bound(self, number: Any) -> str | None:
@@ -167,3 +173,9 @@ def option_values(instance: object) -> dict[str, Any]:
 def options_as_json(instance: object) -> dict[str, Any]:
     """Return an instance's options by name, as results and model files hold them."""
     return {name: conversion.as_json(value) for name, value in option_values(instance).items()}
+
+
+def option_key(key: str) -> str:
+    """Return `ALIAS.OPTION` in its one spelling, since users may write an option with hyphens."""
+    alias, dot, name = key.strip().rpartition(".")
+    return alias + dot + name.replace("-", "_")

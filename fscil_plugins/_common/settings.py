@@ -4,7 +4,7 @@ A new setting needs a line in `Settings`, and the code that acts on it.
 """
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,8 @@ import fscil_registry as registry
 
 from . import conversion, defaults
 from .errors import FscilError
-from .options import option_metadata, options_of, parse_options
+from .options import option_key, option_metadata, options_of, parse_options
+from .spellings import spellings_in, with_typed_paths
 
 MAX_SEEDS = 1000
 
@@ -113,13 +114,23 @@ class Settings:
     set: dict[Any, Any] = _setting(
         attrs.Factory(dict), Role.OTHER, "Set a plugin's option. Give it once per option.", metavar="ALIAS.OPTION=VALUE"
     )
+    _spellings: dict[str, str] = attrs.field(factory=dict, repr=False)
 
     def __attrs_post_init__(self) -> None:
+        typed = spellings_in([self.dataset, self.root, self.index_list, self.class_order, self.set])
+        object.__setattr__(self, "_spellings", typed | self._spellings)  # A copy gets paths that are absolute already.
+        for name in ("preset", "classifiers", "dataset", "protocol"):
+            object.__setattr__(self, name, _checked_name(name, getattr(self, name)))
         parse_options(self)
+        object.__setattr__(self, "set", _by_option_key(self.set))
         check_choice_of_plugins(self.plugins, self.preset, self.classifiers)
         has_repeats = len(frozenset(self.seeds)) < len(self.seeds)
         if has_repeats or not 1 <= len(self.seeds) <= MAX_SEEDS:
             raise FscilError(f"seeds must be from 1 to {MAX_SEEDS} different numbers.")
+
+    def with_typed_paths(self, value: Any, files: Iterable[Path] = ()) -> Any:
+        """Return JSON in which each path is as the user typed it. Of other `files`, only the names are left."""
+        return with_typed_paths(value, self._spellings, files)
 
     def base_seed(self, seed: int) -> int:
         """Return the seed that decides the base session and the trained networks in the run of `seed`."""
@@ -133,9 +144,25 @@ class Settings:
 SETTINGS = options_of(Settings)
 
 
+def _checked_name(setting: str, value: object) -> object:
+    """Unlike an option's text, a name has no spaces around it. A file's data set starts from that file's folder."""
+    if not isinstance(value, str):
+        return value
+    if not value.strip():
+        raise FscilError(f"{setting} must be some text, not {value!r}.")
+    is_path_from_file = setting == "dataset" and isinstance(value, conversion.TextFromFile)
+    if is_path_from_file and not registry.is_installed(value.strip(), ["dataset"]):
+        return str(conversion.as_path(value))
+    return value.strip()
+
+
+def _by_option_key(options: Mapping[Any, Any] | None) -> dict[str, Any]:
+    return {option_key(str(key)): value for key, value in (options or {}).items()}
+
+
 def settings_with(*roles: Role) -> list[str]:
     """Return the names of the settings that have one of these roles."""
-    return [field.name for field in attrs.fields(Settings) if field.metadata["role"] in roles]
+    return [field.name for field in attrs.fields(Settings) if field.metadata.get("role") in roles]
 
 
 def metavar_of(name: str) -> str | None:
@@ -169,5 +196,5 @@ def override(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
     dropped = settings_with(Role.PLUGINS) if names_plugins(overrides) else []
     merged = {name: value for name, value in values.items() if name not in dropped}
     merged.update(overrides)
-    merged["set"] = {**values.get("set", {}), **overrides.get("set", {})}
+    merged["set"] = _by_option_key(values.get("set")) | _by_option_key(overrides.get("set"))
     return merged

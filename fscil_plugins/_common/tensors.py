@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .errors import FscilError
-from .files import replacing
+from .files import naming_write_errors, replacing
 
 CHECKSUM_KEY = "checksum"
 
@@ -28,20 +28,24 @@ def save_tensors(
 
     `before_replacing` gets the finished new file, while the old one is still in place.
     """
-    # Views and transposes are copied, since the format has no strides.
-    contiguous = {
+    contiguous = as_stored(tensors)
+    with_checksum = {**(metadata or {}), CHECKSUM_KEY: checksum(contiguous, metadata or {})}
+    with naming_write_errors(path), replacing(path) as scratch:
+        try:
+            safetensors.torch.save_file(contiguous, scratch, with_checksum)
+        except safetensors.SafetensorError as error:
+            raise OSError from error
+        _sort_header(scratch)
+        if before_replacing:
+            before_replacing(scratch)
+
+
+def as_stored(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return copies as a file would give them back: on the CPU, and without strides."""
+    return {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
     }
-    with_checksum = {**(metadata or {}), CHECKSUM_KEY: checksum(contiguous, metadata or {})}
-    try:
-        with replacing(path) as scratch:
-            safetensors.torch.save_file(contiguous, scratch, with_checksum)
-            _sort_header(scratch)
-            if before_replacing:
-                before_replacing(scratch)
-    except (safetensors.SafetensorError, OSError) as error:
-        raise FscilError(f"Could not write {path}: {error}. Nothing was changed. Is the disk full?") from error
 
 
 def _sort_header(path: Path) -> None:
@@ -65,8 +69,8 @@ def checksum(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> str:
 
 
 def is_damaged(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> bool:
-    """Say whether a file's content contradicts its checksum. The files of version 0.1 have none."""
-    return CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != checksum(tensors, metadata)
+    """Say whether a file's content contradicts its checksum, or the file has none."""
+    return metadata.get(CHECKSUM_KEY) != checksum(tensors, metadata)
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -82,6 +86,15 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         raise FscilError(
             f"{path} is cut off, is damaged or is not a safetensors file ({error}). Get a whole copy."
         ) from error
+
+
+def metadata_of(path: Path) -> dict[str, str]:
+    """Return a file's metadata without reading its tensors. What is no safetensors file has none."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return file.metadata() or {}
+    except (safetensors.SafetensorError, OSError):
+        return {}
 
 
 def load_if_whole(path: Path) -> dict[str, Tensor] | None:

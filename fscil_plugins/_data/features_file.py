@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import safetensors
 import torch
 from torch import Tensor
 
 from .._common.errors import ErrorWithExample, FscilError, listing
-from .._common.tensors import CHECKSUM_KEY, is_damaged, load_tensors, save_tensors
+from .._common.tensors import CHECKSUM_KEY, is_damaged, load_tensors, metadata_of, save_tensors
 from .index_lists import IndexLists
 from .items import Benchmark, Data, Item
 
@@ -67,27 +66,18 @@ def write_features(path: Path, data: ExportedFeatures) -> None:
         "parts": data.parts,
         "protocol": data.protocol,
         "benchmark": attrs.asdict(attrs.evolve(data.benchmark, transform={})) if data.benchmark else None,
-        "lists": attrs.asdict(data.lists) if data.lists else None,
+        "lists": {"sessions": data.lists.sessions, "test": data.lists.test} if data.lists else None,
         "trained_rows": sorted(data.trained_rows),
         "made_by": data.made_by,
     }
     save_tensors(path, tensors, {"classes": json.dumps(list(data.classes)), _ORIGIN_KEY: json.dumps(origin)})
 
 
-def is_features_file(path: Path) -> bool:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            return set(_TENSOR_NAMES) <= set(file.keys())
-    except safetensors.SafetensorError:
-        return False
-
-
 def protocol_in(path: Path) -> str | None:
     """Return the protocol that a features file names, without reading its tensors."""
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            protocol: str | None = json.loads(file.metadata()[_ORIGIN_KEY])["protocol"]
-    except (safetensors.SafetensorError, OSError, ValueError, TypeError, KeyError):
+        protocol: str | None = json.loads(metadata_of(path)[_ORIGIN_KEY])["protocol"]
+    except (ValueError, TypeError, KeyError, RecursionError):
         return None  # It names none, or `read_features` will say what is wrong with it.
     return protocol
 
@@ -183,7 +173,7 @@ def _class_names(metadata: dict[str, str], used_labels: list[int], path: Path) -
         return [str(label) for label in used_labels]
     try:
         listed = json.loads(metadata["classes"])
-    except ValueError:
+    except (ValueError, RecursionError):
         listed = None
     names = [str(name) for name in listed] if isinstance(listed, list) else []
     needed = max(used_labels) + 1

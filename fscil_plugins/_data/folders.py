@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 
+import attrs
 from loguru import logger
 
 from .._common.errors import FscilError, listing
 from .._common.files import files_under
 from .decoding import IMAGE_SUFFIXES
 from .items import Data, Item
-from .names import normal_name
+from .left_out import tell_of_left_out
+from .names import in_class_order, normal_name
 from .split_names import Part, part_named
 
 # What operating systems, file servers and file managers leave in folders, in lower case. Hidden files are skipped too.
@@ -32,27 +34,31 @@ def find_images(folder: Path) -> list[Path]:
     """
     files = list(files_under(folder, _entries))
     if others := [file.name for file in files if not _is_image(file)]:
-        logger.warning("These files in {} aren't images, and are left out: {}", folder, listing(others, at_most=5))
+        tell_of_left_out(f"These files in {folder} aren't images, and are left out: {listing(others, at_most=5)}")
     return [file for file in files if _is_image(file)]
 
 
 def read_folder(root: Path, *, with_test: bool = True) -> Data:
-    """Return a folder's training items, followed by its test items. Classes are in name order."""
+    """Return a folder's training items, followed by its test items, which are those of `test/` or else `val/`."""
     parts = _parts_of(root)
     if not parts:
         return _data_of(root, _files_by_class(root), {})
     if "train" not in parts:
         raise FscilError(f"{root} has {listing(path.name for path in parts.values())}, but no training folder.")
     _warn_of_absent_folders(root)
-    used = [parts["train"], parts.get("test")]
+    test_part = parts.get("test") or parts.get("validation")
+    used = [parts["train"], test_part if with_test else parts.get("test")]
     if others := [folder.name for folder in _folders_in(root) if folder not in used]:
         beside = parts["train"].name
-        logger.warning("These folders in {} lie beside {}/, and are left out: {}", root, beside, listing(others))
+        tell_of_left_out(f"These folders in {root} lie beside {beside}/, and are left out: {listing(others)}")
     train = _files_by_class(_inside(parts["train"]))
-    test = _files_by_class(_inside(parts["test"])) if with_test and "test" in parts else {}
+    test = _files_by_class(_inside(test_part)) if with_test and test_part else {}
     if unknown := sorted(test.keys() - train.keys()):
         raise FscilError(f"These classes in {root} have test images but no training folder: {listing(unknown)}.")
-    return _data_of(root, train, test)
+    data = _data_of(root, train, test)
+    if test and test_part and "test" not in parts:
+        return attrs.evolve(data, notes=[f"There is no test part, so the test images are those of {test_part.name}/."])
+    return data
 
 
 def read_folder_for_testing(root: Path) -> Data:
@@ -65,7 +71,7 @@ def read_folder_for_testing(root: Path) -> Data:
 
 
 def _data_of(root: Path, train: FilesByClass, test: FilesByClass) -> Data:
-    classes = list(train)
+    classes = in_class_order(train)
     return Data(classes, _items(root, classes, train, test=False) + _items(root, classes, test, test=True))
 
 
@@ -110,9 +116,9 @@ def _inside(part: Path) -> Path:
 def _warn_of_absent_folders(folder: Path) -> None:
     entries = [Path(entry) for entry in _entries(folder) if not entry.is_dir()]
     if dead_links := [entry.name for entry in entries if not entry.exists()]:
-        logger.warning("These links in {} lead nowhere, and are left out: {}", folder, listing(dead_links))
+        tell_of_left_out(f"These links in {folder} lead nowhere, and are left out: {listing(dead_links)}")
     if packed := [entry.name for entry in entries if entry.suffix.lower() in _PACKED_OR_LINKED_SUFFIXES]:
-        logger.warning("These archives and shortcuts in {} aren't opened: {}", folder, listing(packed))
+        tell_of_left_out(f"These archives and shortcuts in {folder} aren't opened: {listing(packed)}")
 
 
 def _warn_if_classes_lie_deeper(folder: Path, files: FilesByClass) -> None:
@@ -136,7 +142,7 @@ def _files_by_class(folder: Path) -> FilesByClass:
     if not class_folders:
         raise FscilError(f"{folder} has no class folders. Put each class's images in a folder with the class's name.")
     if loose := [entry.name for entry in entries if entry.is_file() and _is_image(Path(entry))]:
-        logger.warning("These images in {} are in no class folder, and are left out: {}", folder, listing(loose, 5))
+        tell_of_left_out(f"These images in {folder} are in no class folder, and are left out: {listing(loose, 5)}")
     files = {normal_name(entry.name): find_images(Path(entry.path)) for entry in class_folders}
     if len(files) < len(class_folders):
         raise FscilError(f"Two class folders in {folder} differ only in how their accents are encoded. Merge them.")

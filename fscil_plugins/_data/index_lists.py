@@ -11,8 +11,10 @@ from pathlib import Path
 
 import attrs
 
+from .._common.digests import digest_of
 from .._common.errors import FscilError, listing
-from .._common.files import read_text, write_text
+from .._common.files import read_text
+from .._common.outputs import Outputs
 from .items import Data
 from .names import normal_name
 
@@ -27,10 +29,12 @@ class IndexLists:
     Attributes:
         sessions: the training rows of each session.
         test: the test rows, or None if the lists don't give them.
+        notes: what results should say about the lists.
     """
 
     sessions: list[list[int]]
     test: list[int] | None
+    notes: Sequence[str] = ()
 
     @property
     def training_rows(self) -> list[int]:
@@ -48,13 +52,17 @@ def read_index_lists(folder: Path, data: Data) -> IndexLists:
     return lists
 
 
-def write_index_lists(folder: Path, data: Data, sessions: Sequence[Sequence[int]], test: Sequence[int]) -> None:
-    if _session_files(folder):
-        raise FscilError(f"{folder} holds index lists already. Choose another folder, or remove them.")
-    files = {f"session_{number}.txt": rows for number, rows in enumerate(sessions, start=1)}
-    files["test.txt"] = test
-    for name, rows in files.items():
-        write_text(folder / name, "".join(f"{data.items[row].name}\n" for row in rows))
+def write_index_lists(
+    folder: Path, data: Data, sessions: Sequence[Sequence[int]], test: Sequence[int], *, force: bool = False
+) -> None:
+    rows_by_file = {f"session_{number}.txt": rows for number, rows in enumerate(sessions, start=1)} | {"test.txt": test}
+    texts = {file: "".join(f"{data.items[row].name}\n" for row in rows) for file, rows in rows_by_file.items()}
+    outputs = Outputs(folder, digest_of(texts), force)
+    further_lists = [file for file in _session_files(folder).values() if file.name not in texts]
+    outputs.check([*texts, *(file.name for file in further_lists)])
+    outputs.write(texts)
+    for file in further_lists:  # They would pass for later sessions.
+        file.unlink()
 
 
 def _session_files(folder: Path) -> dict[int, Path]:

@@ -21,6 +21,7 @@ from .lazy_image import LazyImage
 Inputs = Sequence[LazyImage] | Tensor
 
 _IMAGES_PER_THREAD = 64
+_HEX_DIGITS_OF_A_MARK = 15  # 60 bits fit in a tensor of integers.
 
 
 @attrs.frozen(kw_only=True)
@@ -122,6 +123,16 @@ def content_digest(data: Data, rows: Sequence[int]) -> str:
     else:
         contents = [image.digest for image in inputs]
     return digest_of(contents, labels, list(data.classes))
+
+
+def marks_of(data: Data, rows: Sequence[int] | None = None) -> list[int]:
+    """Return for some rows, or for all, a number that stands for the item's content."""
+    inputs = inputs_of(data, rows)
+    if isinstance(inputs, Tensor):
+        digests = [hashlib.sha256(row.tobytes()).hexdigest() for row in inputs.detach().float().cpu().numpy()]
+    else:
+        digests = [image.digest for image in inputs]
+    return [int(digest[:_HEX_DIGITS_OF_A_MARK], 16) for digest in digests]
 
 
 def check_files_exist(items: Iterable[Item]) -> None:

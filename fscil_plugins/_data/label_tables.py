@@ -15,7 +15,7 @@ from .._common.errors import FscilError, listing
 from .._common.files import read_text
 from .decoding import IMAGE_SUFFIXES
 from .items import Data, Item
-from .names import normal_name
+from .names import in_class_order, normal_name
 from .split_names import part_named
 
 _SUFFIXES = (".csv", ".tsv", ".txt")
@@ -49,7 +49,7 @@ def is_label_table(path: Path) -> bool:
 
 
 def read_label_table(path: Path, *, for_testing: bool = False) -> Data:
-    """Return a table's items. Classes are in name order, and so are the images of each, as in a folder."""
+    """Return a table's items. Its classes, and the images of each, are in the order that a folder would give."""
     if not path.is_file():
         raise FscilError(f"There is no file {path}.")
     if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
@@ -69,7 +69,8 @@ def read_label_table(path: Path, *, for_testing: bool = False) -> Data:
     pairs = sorted(set(zip(labels, files, strict=True)))
     if len(pairs) < len(rows):
         logger.warning("{} rows of {} repeat an earlier one, and are left out.", len(rows) - len(pairs), path)
-    index_of = {name: index for index, name in enumerate(sorted(set(labels)))}
+    index_of = {name: index for index, name in enumerate(in_class_order(labels))}
+    pairs.sort(key=lambda pair: index_of[pair[0]])
     return Data(list(index_of), [Item(str(file), index_of[label], file) for label, file in pairs])
 
 

@@ -11,12 +11,19 @@ from .._common.errors import listing
 _SEPARATORS = re.compile(r"[\s_.,'\u2019\u2010-\u2015-]+")
 _WHOLE_NUMBER = re.compile(r"\s*0*(-?\d+)(?:[.,]0+)?\s*")
 _ACCENTS_AND_INVISIBLES = re.compile(r"[\x00-\x08\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff]")
+_DIGITS = re.compile(r"-?[0-9]{1,100}")
 _SHORTEST_PLURAL = 4
 
 
 def normal_name(name: str) -> str:
     """Return a name in Unicode's NFC form, since macOS and other systems spell accents with different code points."""
     return unicodedata.normalize("NFC", name)
+
+
+def in_class_order(names: Iterable[str]) -> list[str]:
+    """Return each name once: in the order of the numbers if all are whole numbers, and else in name order."""
+    distinct = sorted(set(names))
+    return sorted(distinct, key=int) if all(map(_DIGITS.fullmatch, distinct)) else distinct
 
 
 def _loose_spelling(name: str) -> str:

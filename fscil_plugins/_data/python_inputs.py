@@ -19,7 +19,7 @@ from .folders import find_images, read_folder, read_folder_for_testing
 from .items import Data, Item
 from .label_tables import is_label_table, read_label_table
 from .lazy_image import LazyImage
-from .names import normal_name
+from .names import in_class_order, normal_name
 
 # A torch `Dataset` is read before the backbone's size is known. This is the largest size that a backbone can have.
 _LARGEST_CROP = 4096
@@ -154,7 +154,7 @@ def _index_labels(labels: list[Any], class_names: Sequence[object] | None) -> tu
     are_numbers = all(isinstance(label, int) for label in labels)
     if not are_numbers:
         labels = [normal_name(str(label)) for label in labels]
-    distinct = sorted(set(labels))
+    distinct: list[Any] = sorted(set(labels)) if are_numbers else in_class_order(labels)
     names = [class_names[label] for label in distinct] if class_names and are_numbers else distinct
     classes = [normal_name(str(name)) for name in names]
     if not all(name.strip() for name in classes):

@@ -101,6 +101,9 @@ class Engine:
             return
         for network in self.networks:
             network.train(BaseSession(inputs, labels, class_names, self.total_classes))
+        self.check_exports()
+
+    def check_exports(self) -> None:
         for classifier in self.classifiers:
             self._check_exports_for(classifier)
 
@@ -137,12 +140,12 @@ class Engine:
         return Features([torch.from_numpy(array).to(self.hardware.device) for array in arrays], readable), damaged
 
     def forget_doubtful_work(self) -> None:
-        """Remove a branch's work from the cache if a file of its options was edited meanwhile.
+        """Remove a branch's work from the cache if a file that it reads was edited meanwhile.
 
         Nobody knows whether the plugin read the file before or after the edit.
         """
         for encoder in self.encoders:
-            if any(member.edited_files() for member in encoder.network.branch.members):
+            if any(member.edited_files(of_training=True) for member in encoder.network.branch.members):
                 encoder.forget_features()
                 encoder.network.forget_training()
 
@@ -155,7 +158,7 @@ class Engine:
         check_memory(self.composition, classes, sum(tensor.shape[1] for tensor in features.by_branch))
         hook = "after_base" if self.sessions == 0 else "on_session"
         for classifier in self.classifiers:
-            with self.hardware.seeded(self.seed, classifier.alias, self.sessions) as generator, torch.enable_grad():
+            with self.hardware.seeded(self.seed, classifier.stream, self.sessions) as generator, torch.enable_grad():
                 session = self._session_for(classifier, features, labels, class_names[:classes], generator)
                 with self.hardware.true_fp32():
                     classifier.call(hook, session=session)
@@ -271,8 +274,11 @@ class Engine:
 
 def aggregate(composition: Composition, logits: Sequence[Tensor]) -> Tensor:
     """Return a composition's scores `[N, C]`, from the logits of its classifiers."""
-    tempered = {}
-    for classifier, values in zip(composition.classifiers, logits, strict=True):
-        tempered[classifier.alias] = values / classifier.plugin.temperature
     images, classes = logits[0].shape
-    return composition.aggregator.call_for_scores("aggregate", (images, classes), logits=tempered)
+    return composition.aggregator.call_for_scores("aggregate", (images, classes), logits=tempered(composition, logits))
+
+
+def tempered(composition: Composition, logits: Sequence[Tensor]) -> dict[str, Tensor]:
+    """Return the classifiers' logits as the aggregator gets them."""
+    pairs = zip(composition.classifiers, logits, strict=True)
+    return {classifier.alias: values / classifier.plugin.temperature for classifier, values in pairs}

@@ -1,8 +1,11 @@
 """Turns a grid into checked cells, and groups them into tasks so that shared work is done once."""
 
+import collections
+import contextlib
 import functools
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -18,7 +21,11 @@ from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._common.settings import Role, Settings
 from .._plugins.selection import alias_of
+from .._results.renaming import renamed
+from .._results.result import Result
+from .extra_tables import check_number_of_trials
 from .grid_file import Grid, Point
+from .tuned import Tuned
 
 
 @attrs.frozen(eq=False)
@@ -28,18 +35,46 @@ class Cell:
     Attributes:
         axes: its value on each axis. It has None on the axis of an option whose alias isn't among its plugins.
         job: the run, ready to start.
-        config: the `config` that its result will have. On a cluster, "auto" stands for the device and the precision.
+        on_cluster: whether it runs on a cluster, of which only the nodes know what "auto" means.
+        tuned: how the grid chose its options, if it did.
+        is_trial: whether it is one of the validation runs by which a grid chooses. Observers don't see those.
+        twin: the number of earlier cells that differ from it only in names, and so have its key.
     """
 
     axes: Point
     job: Job
-    config: dict[str, Any]
+    on_cluster: bool
+    tuned: Tuned | None = None
+    is_trial: bool = False
+    twin: int = 0
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        """The `config` that its result will have, but for a cluster's "auto"."""
+        config: dict[str, Any] = self.job.as_json() | {"edited_files": []}
+        if self.on_cluster:
+            config |= self.job.settings.as_json(Role.COMPUTATION)
+        if self.tuned:
+            config["tune"] = {"by": self.tuned.by, "options": self.tuned.options}
+        return config
 
     @functools.cached_property
     def key(self) -> str:
-        """A digest of all that its result depends on: the plugins' fingerprints, the data's content and the device."""
-        tuning = self.job.tuned.for_run() if self.job.tuned else None
-        return digest_of(self.config, self.split.digest, tuning)
+        """A digest of all that its result depends on. No alias and no path is part of it."""
+        tuning = [self.tuned.by, [trial["score"] for trial in self.tuned.trials]] if self.tuned else None
+        return digest_of(self.job.key, self.config["device"], self.config["precision"], tuning)
+
+    def finished(self, result: Result) -> Result:
+        """Return a result of its key with its own names, and with what the grid knows beyond the run."""
+        result = renamed(result, self.config)
+        runs = result["runs"]
+        notes = result["notes"]
+        if self.tuned:
+            runs = [run | self.tuned.for_run() for run in runs]
+            notes = list(dict.fromkeys(notes + self.tuned.notes))
+        if self.is_trial:  # A grid may keep thousands, and reads only their final figures.
+            runs = [{key: run[key] for key in ("seed", "split", "final")} for run in runs]
+        return Result(result, runs=runs, notes=notes)
 
     def made_fresh(self, token: str) -> "Cell":
         """Return the cell as it would be under `--fresh`, with this token."""
@@ -57,18 +92,18 @@ class Cell:
     @property
     def file(self) -> str:
         """The path of its result, inside the grid's folder."""
-        return f"{'trials' if self.job.is_trial else 'cells'}/{self.key}.json"
+        name = f"{self.key}-{self.twin}" if self.twin else self.key
+        return f"{'trials' if self.is_trial else 'cells'}/{name}.json"
 
     @property
     def features_key(self) -> str:
         """A key that is equal for cells whose classifiers get the same features in the same sessions."""
-        settings = self.job.settings
-        branches = [[member.learning_key for member in branch.members] for branch in self.job.branches]
-        data = [settings.as_json(Role.DATA), self.config["dataset_options"], self.job.data_digest]
-        return digest_of(data, settings.as_json(Role.COMPUTATION), settings.fresh, self.seed, branches)
+        job = self.job
+        branches = [[branch.recipe, [member.learning_key for member in branch.members]] for branch in job.branches]
+        return digest_of(job.data_key, job.settings.as_json(Role.COMPUTATION), job.settings.fresh, branches)
 
 
-# Cells that run together in one process, since they share fitted classifiers.
+# Cells that run one after the other in one process, since they share fitted classifiers.
 Task = list[Cell]
 
 
@@ -83,32 +118,48 @@ def make_cells(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> list[Cell
 
     Points that differ only in options which don't apply to them give one cell.
     """
-    cells: dict[str, Cell] = {}
+    points: dict[str, tuple[Point, Settings]] = {}
     for point in grid.points():
-        try:
+        with _in_the_cell(point):
             axes, settings = _without_inapplicable_options(point, grid.settings_at(point), shared)
-            identity = json.dumps(axes, default=str)
-            if identity not in cells:
-                cells[identity] = make_cell(axes, prepare(settings, shared), on_cluster=on_cluster)
-        except FscilError as error:
-            raise FscilError(f"In the cell {point_text(point)}: {error}") from error
-    if not cells:
+        points.setdefault(json.dumps(axes, default=str), (axes, settings))
+    if not points:
         raise FscilError("The exclusions leave no cell.")
-    _check_options_are_used(grid, list(cells.values()))
-    return list(cells.values())
+    lists_by_cell = [grid.tune.lists_for(settings.set) for _, settings in points.values()]
+    check_number_of_trials(sum(math.prod(map(len, lists.values())) for lists in lists_by_cell if lists))
+
+    cells = []
+    for axes, settings in points.values():
+        with _in_the_cell(axes):
+            cells.append(Cell(axes, prepare(settings, shared), on_cluster))
+    _check_options_are_used(grid, cells)
+    return cells
+
+
+@contextlib.contextmanager
+def _in_the_cell(point: Point) -> Iterator[None]:
+    try:
+        yield
+    except FscilError as error:
+        raise FscilError(f"In the cell {point_text(point)}: {error}") from error
+
+
+class Twins:
+    """Numbers the cells that have one key, so that each gets a file of its own."""
+
+    def __init__(self) -> None:
+        self._seen: collections.Counter[str] = collections.Counter()
+
+    def numbered(self, cell: Cell) -> Cell:
+        twin = self._seen[cell.file]
+        self._seen[cell.file] += 1
+        return attrs.evolve(cell, twin=twin) if twin else cell
 
 
 def _without_inapplicable_options(point: Point, settings: Settings, shared: SharedWork) -> tuple[Point, Settings]:
     options = applicable_options(settings, shared.selection(settings, on_images=has_images(settings.dataset)))
     axes = {axis: None if is_option(axis) and axis not in options else value for axis, value in point.items()}
     return axes, attrs.evolve(settings, set=options)
-
-
-def make_cell(axes: Point, job: Job, *, on_cluster: bool) -> Cell:
-    config = job.as_json()
-    if on_cluster:  # Only its nodes know what auto means there.
-        config |= job.settings.as_json(Role.COMPUTATION)
-    return Cell(axes, job, config)
 
 
 def _check_options_are_used(grid: Grid, cells: Sequence[Cell]) -> None:

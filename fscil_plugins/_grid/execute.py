@@ -1,5 +1,6 @@
 """Runs the cells of a grid that aren't done yet, and reports on all of them."""
 
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,30 +9,35 @@ from typing import Any
 import attrs
 from loguru import logger
 
+from .._benchmark.run import show_to_observers
 from .._benchmark.shared_work import SharedWork
 from .._common.environment import shows_tracebacks
-from .._common.errors import FscilError
+from .._common.errors import FscilError, WriteError
+from .._common.outputs import Outputs
 from .._common.progress import progress
 from .._plugins.selection import GivenClasses
+from .._results.collect import report_of_grid
+from .._results.folders import MANIFEST, outputs_in
 from .._results.report import summary_text, write_report
 from .._results.result import Result
 from .cells import Cell, make_tasks, point_text
 from .folder import (
     changes_since,
-    check_folder_is_writable,
+    check_folder,
+    check_is_same_grid,
     discard_earlier,
     discard_outdated,
     files_of_earlier_grid,
     holding,
+    manifest_of,
     read_progress,
     record_fresh_token,
     unfinished_fresh_token,
     write_cell,
-    write_manifest,
-    write_outcomes,
 )
 from .grid_file import Grid
 from .on_ray import check_ray_is_installed, run_on_ray
+from .outcomes import write_outcomes
 from .plan import Plan, make_plan
 from .tasks import Failure, run_locally
 
@@ -58,23 +64,40 @@ class GridSummary:
 
 
 def run_grid(
-    grid: Grid, folder: Path, executor: str, address: str | None, given_classes: GivenClasses | None = None
+    grid: Grid,
+    folder: Path,
+    executor: str,
+    address: str | None,
+    given_classes: GivenClasses | None = None,
+    *,
+    force: bool = False,
 ) -> GridSummary:
     """Run a grid into a folder. `executor` is "local" or "ray", and `address` is that of an existing Ray cluster."""
     _check_executor(executor, address)
-    check_folder_is_writable(folder)
+    outputs = outputs_in(folder, force)
+    check_folder(outputs, grid)
     with SharedWork(given_classes=given_classes) as shared:
         plan = make_plan(grid, shared, on_cluster=address is not None)
         with holding(folder):
-            return _GridRun(plan, folder, executor, address, shared).run_and_report()
+            check_is_same_grid(outputs, grid, [*plan.cells, *plan.trials])
+            grid_run = _GridRun(plan, outputs, executor, address, shared)
+            try:
+                return grid_run.run_and_report()
+            except WriteError as error:
+                error.result = grid_run.text_so_far()
+                raise
 
 
 class _GridRun:
     """One execution of a plan in a folder that it holds: first the trials, then the cells, and then the report."""
 
-    def __init__(self, plan: Plan, folder: Path, executor: str, address: str | None, shared: SharedWork) -> None:
+    def __init__(self, plan: Plan, outputs: Outputs, executor: str, address: str | None, shared: SharedWork) -> None:
+        folder = outputs.folder
         self._plan = plan
+        self._outputs = outputs
         self._folder = folder
+        self._manifest = manifest_of(plan.grid, plan.cells, plan.trials, plan.baseline)
+        self._results: dict[str, Result] = {}  # By their files, whether or not these could be written.
         self._executor = executor
         self._address = address
         self._given_classes = shared.given_classes
@@ -90,12 +113,17 @@ class _GridRun:
         cells, outcomes = self._choose_options()
         outcomes |= self._finish([cell for cell in cells if cell not in outcomes], "cell", listed_cells=cells)
 
-        rows = write_outcomes(self._folder, self._plan.grid, {cell: outcomes[cell] for cell in cells})
+        rows = write_outcomes(self._outputs, self._plan.grid, {cell: outcomes[cell] for cell in cells})
         causes = [outcome.cause for outcome in outcomes.values() if isinstance(outcome, Failure)]
         if not causes:
             record_fresh_token(self._folder, None)
-        text = summary_text(write_report(self._folder)) if rows else "No cell succeeded."
+        text = summary_text(write_report(self._outputs)) if rows else "No cell succeeded."
         return GridSummary(text, rows, causes)
+
+    def text_so_far(self) -> str | None:
+        """Return the tables of the cells that have ended, for when their files can't be written."""
+        report = report_of_grid(self._folder, self._manifest, self._results)
+        return summary_text(report, is_written=False) if report.sections else None
 
     def _choose_options(self) -> tuple[list[Cell], Outcomes]:
         """Run the trials. Return all cells with their chosen options, and the failures of those that have no winner."""
@@ -114,7 +142,7 @@ class _GridRun:
                 self._record(cell, winner)
             cells.append(cell if isinstance(winner, Failure) else winner)
         if failures:
-            discard_outdated(self._folder, failures)
+            discard_outdated(self._outputs, failures)
         return cells, failures
 
     def _finish(self, cells: Sequence[Cell], noun: str, *, listed_cells: Sequence[Cell]) -> Outcomes:
@@ -127,10 +155,16 @@ class _GridRun:
         logger.info("{} {}s: {} done, {} to run", len(cells), noun, len(so_far.finished), len(pending))
         for explanation in so_far.explanations(noun):
             logger.info("{}", explanation)
+        self._manifest = manifest_of(self._plan.grid, listed_cells, self._plan.trials, self._plan.baseline)
+        finished = {cell: cell.finished(result) for cell, result in so_far.finished.items()}
+        self._results |= {cell.file: result for cell, result in finished.items()}
         if pending:
-            discard_outdated(self._folder, pending)
-        write_manifest(self._folder, self._plan.grid, listed_cells, self._plan.trials, self._plan.baseline)
-        return {**so_far.finished, **self._run(pending, noun)}
+            discard_outdated(self._outputs, pending)
+        self._outputs.write({MANIFEST: json.dumps(self._manifest, default=str)})
+        for cell, result in finished.items():
+            if result["config"] != so_far.finished[cell]["config"]:  # An alias or a path has been renamed.
+                write_cell(self._folder, cell, result)
+        return {**finished, **self._run(pending, noun)}
 
     def _run(self, cells: Sequence[Cell], noun: str) -> Outcomes:
         """Run some cells. Each result is written as soon as it exists, so that a killed grid can resume."""
@@ -139,26 +173,28 @@ class _GridRun:
         to_run = [cell.made_fresh(self._resumed_token) for cell in cells] if self._resumed_token else cells
         tasks = make_tasks(to_run)
         if self._executor == "ray":
-            ended_tasks = run_on_ray(tasks, self._address, self._fresh_token, self._given_classes)
+            ended = run_on_ray(tasks, self._address, self._fresh_token, self._given_classes)
         else:
-            ended_tasks = run_locally(tasks)
+            ended = run_locally(tasks)
         outcomes = {}
         with progress(f"{noun.capitalize()}s", len(cells)) as advance:
-            for task, task_outcomes in ended_tasks:
-                for cell, outcome in zip(task, task_outcomes, strict=True):
-                    outcomes[cell] = outcome
-                    self._record(cell, outcome)
-                advance(len(task))
+            for cell, outcome in ended:
+                outcomes[cell] = outcome if isinstance(outcome, Failure) else cell.finished(outcome)
+                self._record(cell, outcomes[cell])
+                advance(1)
         return {cell: outcomes[ran] for cell, ran in zip(cells, to_run, strict=True)}
 
     def _record(self, cell: Cell, outcome: Result | Failure) -> None:
-        name = f"The trial {point_text(cell.axes)}" if cell.job.is_trial else point_text(cell.axes)
+        name = f"The trial {point_text(cell.axes)}" if cell.is_trial else point_text(cell.axes)
         if isinstance(outcome, Failure):
             logger.error("{} failed: {}", name, outcome.cause)
             if shows_tracebacks():
                 print(outcome.traceback, file=sys.stderr)
             return
+        self._results[cell.file] = outcome
         write_cell(self._folder, cell, outcome)
+        if not cell.is_trial:
+            show_to_observers(cell.job, outcome)
         if changes := changes_since(outcome, cell):  # A cell reads the code and the data later than its preparation.
             logger.warning("Since the grid started, {}. So {} will run again next time.", " and ".join(changes), name)
 

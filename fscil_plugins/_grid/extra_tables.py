@@ -1,14 +1,14 @@
 """Reads the tables `[tune]` and `[report]` of a grid file."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import attrs
 
 import fscil_registry as registry
 
-from .._benchmark.config_file import flatten, is_option
+from .._benchmark.config_file import flatten, is_option, setting_or_option
 from .._common.errors import FscilError
 
 MAX_TRIALS = 10_000
@@ -24,15 +24,12 @@ class Tune:
     by: str
     options: dict[str, list[Any]]
 
-    def without(self, keys: Iterable[str]) -> "Tune":
-        dropped = set(map(option_key, keys))
-        return Tune(self.by, {key: values for key, values in self.options.items() if key not in dropped})
+    def lists_for(self, keys: Collection[str]) -> dict[str, list[Any]]:
+        """Return the lists of those of these options that are tuned."""
+        return {key: values for key, values in self.options.items() if key in keys}
 
-
-def option_key(key: str) -> str:
-    """Return `ALIAS.OPTION` in one spelling, since users may write an option with hyphens."""
-    alias, _, name = key.strip().removeprefix("set.").rpartition(".")
-    return f"{alias}.{name.replace('-', '_')}"
+    def without(self, keys: Collection[str]) -> "Tune":
+        return Tune(self.by, {key: values for key, values in self.options.items() if key not in keys})
 
 
 def read_tune(table: object, set_elsewhere: Collection[str]) -> Tune:
@@ -48,10 +45,10 @@ def read_tune(table: object, set_elsewhere: Collection[str]) -> Tune:
     options: dict[str, list[Any]] = {}
     for typed_key, values in entries.items():
         _check_list(typed_key, values)
-        key = option_key(typed_key)
+        key = setting_or_option(typed_key)
         if key in options:
             raise FscilError(f"[tune] has '{key}' twice.")
-        if key in map(option_key, set_elsewhere):
+        if key in set_elsewhere:
             raise FscilError(f"'{key}' is under [tune], and also under [run] or an axis. Keep one.")
         options[key] = values
     _check_size(options)

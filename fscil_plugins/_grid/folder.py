@@ -13,19 +13,17 @@ from loguru import logger
 
 from .._common.errors import FscilError
 from .._common.files import check_writable, write_text
+from .._common.outputs import Outputs
 from .._common.settings import Role, settings_with
-from .._common.terminal import csv_text
-from .._results.collect import MANIFEST, read_manifest, report_files
-from .._results.metrics import directions_of
+from .._results.collect import read_manifest
+from .._results.folders import MANIFEST, report_files
 from .._results.provenance import changes_between
-from .._results.report import remove_report
-from .._results.result import RESULT_FORMAT, Result, read_result
+from .._results.result import RESULT_FILE, RESULT_FORMAT, Result, read_result
 from .cells import Cell
 from .grid_file import Grid, Point
-from .tasks import Failure
 
 # While a grid under `--fresh` has cells left, this file holds its token.
-_UNFINISHED_FRESH = ".fresh"
+_UNFINISHED_FRESH = ".fscil-fresh"
 
 
 @attrs.frozen
@@ -53,7 +51,7 @@ class Progress:
 def holding(folder: Path) -> Iterator[None]:
     """Keep other grids out of a folder during the block, since each replaces the folder's list of cells."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
+    lock = FileLock(folder / ".fscil-lock")
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -95,29 +93,35 @@ def read_progress(folder: Path, cells: Sequence[Cell], earlier_files: Mapping[st
         if cell.job.settings.fresh:
             progress.reasons[cell] = "fresh results are asked for"
         elif changes or not has_own_file:
-            progress.reasons[cell] = " and ".join(changes) or _other_reason(cell)
+            progress.reasons[cell] = " and ".join(changes or _changes(result, cell)) or _other_reason(cell)
         else:
             progress.finished[cell] = result
     return progress
 
 
 def _other_reason(cell: Cell) -> str:
-    if cell.job.tuned:
+    if cell.tuned:
         return "the trials or the split have changed"
     return "the split or the preprocessing has changed"
 
 
 def changes_since(result: Result, cell: Cell) -> list[str]:
-    """Say how a cell differs from what made a result."""
+    """Say how a cell differs from what made a result, if it computes anything else."""
+    if result["config"]["key"] == cell.job.key and not result["config"]["edited_files"]:
+        return []
+    return _changes(result, cell) or [_other_reason(cell)]
+
+
+def _changes(result: Result, cell: Cell) -> list[str]:
     is_unknown = [name for name in settings_with(Role.COMPUTATION) if cell.config[name] == "auto"]
-    return changes_between(result["config"], cell.config | {name: result["config"].get(name) for name in is_unknown})
+    return changes_between(result["config"], cell.config | {name: result["config"][name] for name in is_unknown})
 
 
 def files_of_earlier_grid(folder: Path) -> dict[str, str]:
     """Return the result files of the grid that last ran in this folder, by the axes of its cells and trials."""
     try:
         manifest = read_manifest(folder / MANIFEST)
-        return {_identity(cell["axes"]): cell["file"] for cell in [*manifest["cells"], *manifest.get("trials", [])]}
+        return {_identity(cell["axes"]): cell["file"] for cell in [*manifest["cells"], *manifest["trials"]]}
     except (FscilError, FileNotFoundError, KeyError, TypeError):
         return {}
 
@@ -126,12 +130,11 @@ def _identity(axes: Point) -> str:
     return json.dumps(axes, default=str, sort_keys=True)
 
 
-def discard_outdated(folder: Path, pending: Iterable[Cell]) -> None:
+def discard_outdated(outputs: Outputs, pending: Iterable[Cell]) -> None:
     """Delete what the pending cells will replace, so that a kill or a failure can't leave old figures as new ones."""
+    outputs.write({}, outdated=["results.csv", *report_files(outputs.folder)])
     for cell in pending:
-        (folder / cell.file).unlink(missing_ok=True)
-    (folder / "results.csv").unlink(missing_ok=True)
-    remove_report(folder)
+        (outputs.folder / cell.file).unlink(missing_ok=True)
 
 
 def discard_earlier(folder: Path, cells: Iterable[Cell], earlier_files: Mapping[str, str]) -> None:
@@ -143,16 +146,32 @@ def discard_earlier(folder: Path, cells: Iterable[Cell], earlier_files: Mapping[
                 own_files[file].unlink(missing_ok=True)
 
 
-def check_folder_is_writable(folder: Path) -> None:
-    own_files = [folder / name for name in (MANIFEST, "results.csv", "failures.csv", "cells/cell.json")]
-    check_writable(*own_files, *report_files(folder))
+def check_folder(outputs: Outputs, grid: Grid) -> None:
+    """Refuse a folder in which a run or any file of the user's is in the way."""
+    folder = outputs.folder
+    if (folder / RESULT_FILE).exists():
+        raise FscilError(f"{folder} holds the result of a run. Give the grid a folder of its own.")
+    check_writable(folder / "cells/cell.json")
+    outputs.check([MANIFEST, "results.csv", "failures.csv", *report_files(folder, tunes=bool(grid.tune.options))])
 
 
-def write_manifest(
-    folder: Path, grid: Grid, cells: Sequence[Cell], trials: Sequence[Cell], baseline: str | None
-) -> None:
+def check_is_same_grid(outputs: Outputs, grid: Grid, cells: Sequence[Cell]) -> None:
+    """Refuse the folder of another grid. One that has this title, or any of these cells, is an earlier version."""
+    try:
+        earlier = read_manifest(outputs.folder / MANIFEST)
+    except (FscilError, FileNotFoundError):
+        return
+    earlier_files = {cell["file"] for cell in [*earlier["cells"], *earlier["trials"]]}
+    if not outputs.force and earlier["title"] != grid.title and earlier_files.isdisjoint(cell.file for cell in cells):
+        raise FscilError(
+            f"{outputs.folder} holds another grid, '{earlier['title']}'. Choose another folder, or replace its report "
+            "with --force."
+        )
+
+
+def manifest_of(grid: Grid, cells: Sequence[Cell], trials: Sequence[Cell], baseline: str | None) -> dict[str, Any]:
     """List the cells, so that reports know which of the folder's results belong to the grid as it is now."""
-    manifest = {
+    return {
         "format": RESULT_FORMAT,
         "title": grid.title,
         "published": grid.published,
@@ -161,32 +180,7 @@ def write_manifest(
         "cells": [{"axes": cell.axes, "file": cell.file} for cell in cells],
         "trials": [{"axes": trial.axes, "file": trial.file} for trial in trials],
     }
-    write_text(folder / MANIFEST, json.dumps(manifest, default=str))
 
 
 def write_cell(folder: Path, cell: Cell, result: Result) -> None:
     write_text(folder / cell.file, json.dumps(result))
-
-
-def write_outcomes(folder: Path, grid: Grid, outcomes: Mapping[Cell, Result | Failure]) -> list[dict[str, Any]]:
-    """Write `results.csv`, and `failures.csv` if any cell failed. Return the rows of the first, by column."""
-    figures = list(directions_of(*(cell.config for cell in outcomes)))
-    header = [*grid.axes, *figures, *grid.tune.options]
-    if "validate" not in header and any(cell.job.settings.validate for cell in outcomes):
-        header.append("validate")
-    records = []
-    failure_rows = []
-    for cell, outcome in outcomes.items():
-        if isinstance(outcome, Failure):
-            failure_rows.append([*cell.axes.values(), outcome.cause])
-            continue
-        (run,) = outcome["runs"]
-        values = {name: round(value, 4) for name, value in run["final"].items()}
-        values |= run.get("tuned", {}) | {"validate": cell.job.settings.validate} | cell.axes
-        records.append({column: values.get(column) for column in header})
-    write_text(folder / "results.csv", csv_text([header, *(list(record.values()) for record in records)]))
-    if failure_rows:
-        write_text(folder / "failures.csv", csv_text([[*grid.axes, "cause"], *failure_rows]))
-    else:
-        (folder / "failures.csv").unlink(missing_ok=True)
-    return records

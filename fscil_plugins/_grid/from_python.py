@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._benchmark.config_file import PLUGIN_LISTS
+from .._benchmark.config_file import PLUGIN_LISTS, is_too_deep
+from .._common.conversion import as_list
 from .._common.errors import FscilError
 from .._common.settings import setting_name
 from .._plugins.discovery import PluginClass, find_plugin
@@ -25,6 +26,7 @@ def grid(
     baseline: str | type[Plugin] | None = None,
     executor: str = "local",
     address: str | None = None,
+    force: bool = False,
     **settings: Any,
 ) -> list[dict[str, Any]]:
     """Run a grid, as `fscil grid` does, and return the rows of its `results.csv`.
@@ -41,9 +43,12 @@ def grid(
         baseline: the method that the report compares the others with.
         executor: local or ray.
         address: the address of a Ray cluster. Without it, Ray starts on this machine.
+        force: whether to replace files in the way that aren't this grid's own earlier output.
         **settings: any other setting of `fscil grid`, such as `dataset`, `seeds` or `validate`. Like `options`, they
             override the grid's own.
     """
+    if is_too_deep([file, options, settings]):
+        raise FscilError("The grid is nested too deeply, or holds itself.")
     translator = _Translator()
     for plugin in plugins:
         translator.name_of(plugin)
@@ -55,7 +60,7 @@ def grid(
     else:
         checked_grid = read_grid(os.fspath(file), flags, translator.plain(baseline))
 
-    summary = run_grid(checked_grid, Path(out), executor, address, translator.classes)
+    summary = run_grid(checked_grid, Path(out), executor, address, translator.classes, force=force)
     if summary.causes:
         raise FscilError(
             f"{summary.failures} cells failed, and {len(summary.rows)} are finished and kept. The causes are in "
@@ -91,7 +96,7 @@ class _Translator:
         if isinstance(value, Mapping):
             return {str(self.plain(key)): self.plain(item) for key, item in value.items()}
         if isinstance(value, list | tuple | range):
-            return [self.plain(item) for item in value]
+            return [self.plain(item) for item in as_list(value)]
         if isinstance(value, np.ndarray | np.generic):
             return value.tolist()
         if isinstance(value, os.PathLike):

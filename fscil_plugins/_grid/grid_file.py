@@ -217,7 +217,8 @@ def _read_values(axis: str, values: object) -> list[Any]:
     # An option is checked by its plugin. A path stays as it was typed, since it starts from the file's folder.
     if is_option(axis) or SETTINGS[axis].is_path:
         return values
-    return [as_json(SETTINGS[axis].parse(value)) for value in values]
+    parsed = [as_json(SETTINGS[axis].parse(value)) for value in values]
+    return [value.strip() if isinstance(value, str) else value for value in parsed]
 
 
 def _without_spaces(plugin_list: object) -> object:

@@ -10,12 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import attrs
 import torch
 
 from .._benchmark.job import prepare
 from .._benchmark.shared_work import SharedWork
-from .._benchmark.tuned import Tuned
 from .._common.environment import cache_folder, environment
 from .._common.errors import FscilError
 from .._common.scratch import scratch_folder
@@ -23,7 +21,7 @@ from .._common.settings import Settings
 from .._plugins.selection import GivenClasses
 from .._results.result import Result
 from .cells import Task
-from .tasks import EndedTasks, Failure, run_together
+from .tasks import EndedCells, Failure, run_in_turn
 
 _RETRIES = 3
 
@@ -32,21 +30,12 @@ _RETRIES = 3
 _TOKEN = secrets.token_hex()
 
 
-@attrs.frozen
-class _Order:
-    """What a worker needs to prepare a cell's job for itself."""
-
-    settings: Settings
-    tuned: Tuned | None
-    is_trial: bool
-
-
 def check_ray_is_installed() -> None:
     if not importlib.util.find_spec("ray"):
         raise FscilError("--executor ray needs the extra `ray`: pip install ray")
 
 
-def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str, given_classes: GivenClasses) -> EndedTasks:
+def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str, given_classes: GivenClasses) -> EndedCells:
     """Run tasks on the cluster at `address`, or on a Ray of their own on this machine."""
     variables = _variables_for_workers(on_this_machine=not address)
     with _connected(address) if address else private_ray() as ray:
@@ -58,10 +47,10 @@ def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str, giv
         on_gpu = ray.remote(num_cpus=1, num_gpus=1, max_calls=1, max_retries=_RETRIES)(_run_in_worker)
         pending = {}
         for task in tasks:
-            orders = [_Order(cell.job.settings, cell.job.tuned, cell.job.is_trial) for cell in task]
+            orders = [cell.job.settings for cell in task]
             function = on_gpu if has_gpus and _can_use_gpu(task) else on_cpu
-            reference = function.remote(orders, fresh_token, given_classes, variables, threads)
-            pending[reference] = task
+            outcomes = function.remote(orders, fresh_token, given_classes, variables, threads)
+            pending[outcomes] = list(task)
         yield from _as_they_end(ray, pending)
 
 
@@ -118,29 +107,33 @@ def _can_use_gpu(task: Task) -> bool:
     return settings.device in ("auto", "cuda") and settings.precision != "int8"
 
 
-def _as_they_end(ray: Any, pending: dict[Any, Task]) -> EndedTasks:
+def _as_they_end(ray: Any, pending: dict[Any, Task]) -> EndedCells:
+    """`pending` has the cells that are left of each task, by Ray's stream of that task's outcomes."""
     while pending:
-        (reference,), _ = ray.wait(list(pending))
-        task = pending.pop(reference)
+        (outcomes,), _ = ray.wait(list(pending))
+        cells = pending[outcomes]
         try:
-            outcomes = ray.get(reference)
+            ended = [ray.get(next(outcomes))]
         except ray.exceptions.RayError as error:
-            failure = Failure.of(getattr(error, "cause", None) or error)
-            outcomes = [failure] * len(task)
-        yield task, outcomes
+            ended = [Failure.of(getattr(error, "cause", None) or error)] * len(cells)
+        for outcome in ended:
+            yield cells.pop(0), outcome
+        if not cells:
+            del pending[outcomes]
 
 
 def _run_in_worker(
-    orders: Sequence[_Order], fresh_token: str, given_classes: GivenClasses, variables: Mapping[str, str], threads: int
-) -> Sequence[Result | Failure]:
+    orders: Sequence[Settings],
+    fresh_token: str,
+    given_classes: GivenClasses,
+    variables: Mapping[str, str],
+    threads: int,
+) -> Iterator[Result | Failure]:
     os.environ.update(variables)
     torch.set_num_threads(threads)
     shared = _shared_work(fresh_token)
     shared.given_classes = given_classes
-    jobs = [
-        attrs.evolve(prepare(order.settings, shared), tuned=order.tuned, is_trial=order.is_trial) for order in orders
-    ]
-    return run_together(jobs)
+    yield from run_in_turn([prepare(settings, shared) for settings in orders])
 
 
 @functools.lru_cache(maxsize=1)

@@ -10,7 +10,7 @@ from .._common.errors import listing
 from .._results.provenance import data_of
 from .._results.published import published_rows
 from .._results.row_names import axes_text, find_baseline, row_axes, unused_names
-from .cells import Cell, make_cells
+from .cells import Cell, Twins, make_cells
 from .grid_file import Grid
 from .tuning import Search, plan_searches
 
@@ -36,10 +36,10 @@ class Plan:
 
 
 def make_plan(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> Plan:
-    cells = make_cells(grid, shared, on_cluster=on_cluster)
+    cells = list(map(Twins().numbered, make_cells(grid, shared, on_cluster=on_cluster)))
     baseline = _checked_baseline(grid, cells)
     _warn_of_unused_entries(grid, cells)
-    searches = plan_searches(grid, cells, shared, on_cluster=on_cluster)
+    searches = plan_searches(grid, cells, shared)
     cells = [searches[cell].cell if cell in searches else cell for cell in cells]
     return Plan(grid, cells, {search.cell: search for search in searches.values()}, baseline)
 

@@ -84,7 +84,7 @@ def _branch_text(cell: Cell, encoder: FeatureEncoder) -> str:
     if has_trainer:
         split = cell.split
         rows = split.train[0]
-        session = BaseSession(images_of(data, rows), split.labels_of(rows), split.base_classes, len(split.classes))
+        session = BaseSession(images_of(data, rows), split.labels_of(rows), split.base_classes, split.total_classes)
         if not encoder.network.load_cached_training(session):
             return "to train"
     images = images_of(data, cell.split.rows)

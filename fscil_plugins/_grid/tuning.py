@@ -2,8 +2,8 @@
 
 import itertools
 import json
-import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -13,17 +13,16 @@ import fscil_registry as registry
 from .._benchmark.config_file import relative_to_folder
 from .._benchmark.job import Job, prepare
 from .._benchmark.shared_work import SharedWork
-from .._benchmark.tuned import Tuned
-from .._common.conversion import as_json, as_typed
+from .._common.conversion import as_json, as_typed, plain_values
 from .._common.errors import FscilError, listing
 from .._common.options import Option, options_of
 from .._plugins.member import Member
 from .._results.metrics import badness, directions_of
 from .._results.result import Result
-from .cells import Cell, make_cell, point_text
-from .extra_tables import check_number_of_trials
+from .cells import Cell, Twins, point_text
 from .grid_file import Grid
 from .tasks import Failure
+from .tuned import Tuned
 
 _KINDS_WITHOUT_EFFECT = ("metric", "observer")
 
@@ -36,17 +35,15 @@ class Search:
         cell: the cell before its options are chosen. It is never run, and so never has a result.
         trials: one for each combination of the tuned options.
         shared: what the cell was prepared with.
-        on_cluster: whether it runs on a cluster.
     """
 
     cell: Cell
     trials: list[Cell]
     shared: SharedWork
-    on_cluster: bool
 
     def winner(self, outcomes: Mapping[Cell, Result | Failure]) -> Cell | Failure:
         """Return the cell with the options of its best trial. Of equally good trials, the first wins."""
-        untuned = self.cell.job.tuned
+        untuned = self.cell.tuned
         assert untuned
         scores = {}
         causes = []
@@ -70,26 +67,23 @@ class Search:
         )
         tuned = attrs.evolve(tuned, notes=_notes_on(tuned, self.cell.job))
         job = prepare(attrs.evolve(self.cell.job.settings, set=best[0].job.settings.set), self.shared)
-        return make_cell(self.cell.axes, attrs.evolve(job, tuned=tuned), on_cluster=self.on_cluster)
+        return attrs.evolve(self.cell, job=job, tuned=tuned)
 
 
-def plan_searches(grid: Grid, cells: Sequence[Cell], shared: SharedWork, *, on_cluster: bool) -> dict[Cell, Search]:
+def plan_searches(grid: Grid, cells: Sequence[Cell], shared: SharedWork) -> dict[Cell, Search]:
     """Prepare the trials of each cell that has a tuned option, so that a mistake in any stops the grid at its start."""
-    lists_by_cell = {}
-    for cell in cells:
-        if lists := {key: values for key, values in grid.tune.options.items() if key in cell.job.settings.set}:
-            lists_by_cell[cell] = lists
-    check_number_of_trials(sum(math.prod(map(len, lists.values())) for lists in lists_by_cell.values()))
     searches = {}
-    for cell, lists in lists_by_cell.items():
+    twins = Twins()
+    for cell in cells:
         try:
-            searches[cell] = _plan_search(grid, cell, lists, shared, on_cluster)
+            if lists := grid.tune.lists_for(cell.job.settings.set):
+                searches[cell] = _plan_search(grid, cell, lists, shared, twins)
         except FscilError as error:
             raise FscilError(f"In tuning the cell {point_text(cell.axes)}: {error}") from error
     return searches
 
 
-def _plan_search(grid: Grid, cell: Cell, lists: dict[str, list[Any]], shared: SharedWork, on_cluster: bool) -> Search:
+def _plan_search(grid: Grid, cell: Cell, lists: dict[str, list[Any]], shared: SharedWork, twins: Twins) -> Search:
     by = _checked_figure(grid.tune.by, cell)
     for key in lists:
         _member_and_option(cell.job, key)
@@ -99,11 +93,10 @@ def _plan_search(grid: Grid, cell: Cell, lists: dict[str, list[Any]], shared: Sh
         typed = dict(zip(lists, values, strict=True))
         options = {key: relative_to_folder(key, value, grid.folder) for key, value in typed.items()}
         job = prepare(attrs.evolve(settings, validate=True, set=settings.set | options), shared)
-        trials.append(make_cell(cell.axes | typed, attrs.evolve(job, is_trial=True), on_cluster=on_cluster))
+        trials.append(twins.numbered(Cell(cell.axes | typed, job, cell.on_cluster, is_trial=True)))
 
     tuned = Tuned(by=by, options={key: _converted_list(key, len(lists[key]), trials) for key in lists})
-    untuned_cell = make_cell(cell.axes, attrs.evolve(cell.job, tuned=tuned), on_cluster=on_cluster)
-    return Search(untuned_cell, trials, shared, on_cluster)
+    return Search(attrs.evolve(cell, tuned=tuned), trials, shared)
 
 
 def _checked_figure(typed: str, cell: Cell) -> str:
@@ -128,7 +121,9 @@ def _member_and_option(job: Job, key: str) -> tuple[Member[Any], Option]:
 def _value_in(job: Job, key: str) -> Any:
     """Return an option's value as its plugin has converted it, in JSON."""
     member, option = _member_and_option(job, key)
-    return as_json(getattr(member.plugin, option.name))
+    value = getattr(member.plugin, option.name)
+    has_paths = any(isinstance(item, Path) for item in plain_values(value))
+    return job.with_typed_paths(as_json(value)) if has_paths else as_json(value)
 
 
 def _values_in(job: Job, keys: Mapping[str, object]) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from loguru import logger
 
 from .._common.errors import FscilError, listing
 from .._common.terminal import TextTable, render
-from .._data.items import Data, inputs_of
+from .._data.items import Data, inputs_of, marks_of
 from .._data.lazy_image import LazyImage
 from .._data.names import warn_of_similar_names
-from .edits.learned_photos import marks_of, names_of
+from .edits.learned_photos import names_of
 from .predictions import Prediction, stream_predictions
 from .state import ModelState
 

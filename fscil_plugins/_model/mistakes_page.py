@@ -8,26 +8,33 @@ from pathlib import Path
 
 import jinja2
 
-from .._common.files import write_text
+from .._common.errors import WriteError
+from .._common.outputs import Outputs
 from .._data.lazy_image import DamagedImagesError
 from .evaluation import Evaluation, Mistake
 
+_PAGE = "mistakes.html"
+_FIGURES = "evaluation.json"
 _MOST_SHOWN = 300
 _THUMBNAIL_SIDE = 192
 
 
-def files_in(folder: Path) -> tuple[Path, Path]:
-    return folder / "mistakes.html", folder / "evaluation.json"
+def checked_outputs(folder: Path, force: bool) -> Outputs:
+    outputs = Outputs(folder, "evaluation", force)
+    outputs.check([_PAGE, _FIGURES])
+    return outputs
 
 
-def write_evaluation(evaluation: Evaluation, folder: Path) -> Path:
-    """Return the page's path. It holds its thumbnails, so that it can be sent on alone."""
-    page_file, json_file = files_in(folder)
+def write_evaluation(evaluation: Evaluation, outputs: Outputs) -> None:
+    """The page holds its thumbnails, so that it can be sent on alone."""
     source = (resources.files(__package__) / "mistakes.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    write_text(page_file, template.render(evaluation=evaluation, thumbnail=_thumbnail, most_shown=_MOST_SHOWN))
-    write_text(json_file, json.dumps(evaluation.as_json(), indent=1) + "\n")
-    return page_file
+    page = template.render(evaluation=evaluation, thumbnail=_thumbnail, most_shown=_MOST_SHOWN)
+    try:
+        outputs.write({_PAGE: page, _FIGURES: json.dumps(evaluation.as_json(), indent=1) + "\n"})
+    except WriteError as error:
+        error.result = evaluation
+        raise
 
 
 def _thumbnail(mistake: Mistake) -> str | None:

@@ -8,13 +8,14 @@ from typing import Any
 import torch
 
 from .._common import defaults
+from .._common.digests import digest_of
 from .._common.errors import FscilError
-from .._common.files import check_writable
+from .._common.outputs import OutputFile, is_model_file
 from .._common.settings import SETTINGS, check_choice_of_plugins
 from .._data.features_file import checked_features
 from .._data.items import Data, without_damaged
 from .._data.python_inputs import is_features, read_images, read_labelled
-from .._engine.networks.weights_export import check_weights_export, export_weights
+from .._engine.networks.weights_export import check_weights_export, write_weights
 from .._plugins.composition import compose
 from .._plugins.plugin import Plugin
 from .._plugins.selection import Plugins, select_plugins, select_preset
@@ -88,21 +89,27 @@ class Model:
         return stream_predictions(self._state, read_images(images), top, reject, skip_damaged)
 
     def evaluate(
-        self, data: Any, *, reject: float | None = None, out: PathLike | None = None, skip_damaged: bool = False
+        self,
+        data: Any,
+        *,
+        reject: float | None = None,
+        out: PathLike | None = None,
+        skip_damaged: bool = False,
+        force: bool = False,
     ) -> Evaluation:
         """Measure the model on `data`, which is anything that `fit` takes. Where that has a test part, it is used.
 
         Photos of classes that the model lacks measure its rejection, at the rate `reject` or else at 0.05. The folder
-        `out` gets `mistakes.html`, a page of thumbnails, and `evaluation.json`.
+        `out` gets `mistakes.html`, a page of thumbnails, and `evaluation.json`. `force` replaces other files of
+        those names.
         """
-        from .mistakes_page import files_in, write_evaluation
+        from .mistakes_page import checked_outputs, write_evaluation
 
-        if out is not None:
-            check_writable(*files_in(Path(out)))
+        outputs = None if out is None else checked_outputs(Path(out), force)
         labelled = read_labelled(data, for_testing=True)
         evaluation = evaluate(self._state, without_damaged(labelled) if skip_damaged else labelled, reject)
-        if out is not None:
-            write_evaluation(evaluation, Path(out))
+        if outputs:
+            write_evaluation(evaluation, outputs)
         return evaluation
 
     def encode(self, images: Any) -> torch.Tensor:
@@ -115,44 +122,54 @@ class Model:
             return torch.zeros(0, sum(self._state.widths), device="cpu")
         return engine.joined(engine.encode(to_encode, cache=False)).cpu()
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write one safetensors file, atomically. A file that has changed since this model read it is refused.
 
-        If the model was loaded from that file or saved to it before, `undo` can take this back.
+        If the file was a model, `undo` can take this back. Any other file is only replaced with `force`.
         """
         real_path = Path(path).resolve()
         real_path.parent.mkdir(parents=True, exist_ok=True)
         with model_file.lock(real_path):
             if self._has_changed(real_path):
                 raise FscilError(f"{path} has changed since this model was loaded. Load it again, or save elsewhere.")
-            model_file.write(real_path, self._state, is_edit=real_path in self._versions_on_disk)
+            if real_path.exists() and not is_model_file(real_path) and not force:
+                raise FscilError(f"{path} exists, and is no model file. Choose another name, or pass force=True.")
+            model_file.write(real_path, self._state)
             self._versions_on_disk[real_path] = model_file.version_on_disk(real_path)
 
-    def export_bundle(self, path: PathLike) -> None:
-        """Write a model file that holds the pretrained weights too, and so needs no download and no cache."""
-        self._refuse_own_file(Path(path))
-        check_writable(Path(path))
-        Path(path).resolve().parent.mkdir(parents=True, exist_ok=True)
-        with model_file.lock(Path(path)):
-            model_file.write(Path(path), self._state, is_edit=False, as_bundle=True)
+    def export_bundle(self, path: PathLike, *, force: bool = False) -> None:
+        """Write a model file that holds the pretrained weights too, and so needs no download and no cache.
 
-    def export_onnx(self, path: PathLike, *, opset: int | None = None) -> None:
+        Each export replaces only this model's earlier one, unless `force` is set.
+        """
+        file = self._export_file(path, "bundle", force)
+        if force and is_model_file(file.path):
+            with model_file.lock(file.path):
+                model_file.write(file.path, self._state, as_bundle=True)  # `undo` brings the other model back.
+            return
+        file.check()
+        with file.writing() as scratch:
+            model_file.write(scratch, self._state, as_bundle=True)
+
+    def export_onnx(self, path: PathLike, *, opset: int | None = None, force: bool = False) -> None:
         """Write the backbones and the head as one ONNX graph, by default in opset 18.
 
         Its metadata has the class names, the preprocessing and the thresholds for rejection.
         """
         from .files.export import export_onnx
 
-        self._refuse_own_file(Path(path))
-        check_writable(Path(path))
-        export_onnx(self._state, Path(path), opset)
+        file = self._export_file(path, "onnx", force)
+        file.check()
+        with file.writing() as scratch:
+            export_onnx(self._state, scratch, opset)
 
-    def export_weights(self, path: PathLike) -> None:
+    def export_weights(self, path: PathLike, *, force: bool = False) -> None:
         """Write the trained backbone and its trainer's head to a `.pth` file, which the trainer `checkpoint` loads."""
         state = self._state
-        self._refuse_own_file(Path(path))
-        check_weights_export(Path(path), state.engine.branches)
-        export_weights(Path(path), state.engine.networks, state.classes[: state.base_classes], state.base_classes)
+        file = self._export_file(path, "weights", force)
+        check_weights_export(file, state.engine.branches)
+        marks = [mark for mark, label in state.photos.labels_by_mark().items() if label < state.base_classes]
+        write_weights(file, state.engine.networks, state.classes[: state.base_classes], state.base_classes, marks)
 
     def _editable_copy(self) -> "Model":
         """Return a model that shares this one's networks, and can be edited and saved while this one predicts."""
@@ -160,9 +177,15 @@ class Model:
         copy._versions_on_disk = dict(self._versions_on_disk)
         return copy
 
-    def _refuse_own_file(self, path: Path) -> None:
-        if path.resolve() in self._versions_on_disk:
+    def _export_file(self, path: PathLike, kind: str, force: bool) -> OutputFile:
+        """A model is known by its plugins and its first photo, which stay while it grows."""
+        if Path(path).resolve() in self._versions_on_disk:
             raise FscilError(f"{path} is the model file itself. Give the export another name.")
+        state = self._state
+        plugins = [member.stream for member in state.engine.composition.members]
+        return OutputFile(
+            Path(path), digest_of(kind, plugins, state.engine.seed, state.photos.pairs[:1, 0].tolist()), force
+        )
 
     def _has_changed(self, real_path: Path) -> bool:
         if real_path not in self._versions_on_disk or not real_path.exists():

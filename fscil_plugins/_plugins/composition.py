@@ -1,7 +1,8 @@
 """Instantiates the selected plugins with their options, and refuses a composition that can't work."""
 
+import collections
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -10,6 +11,7 @@ import fscil_registry as registry
 
 from .._common import defaults
 from .._common.errors import FscilError
+from .._common.options import option_key
 from .kinds import Aggregator, Backbone, Classifier, Method, Metric, Observer, Trainer, Wrapper
 from .member import Member
 from .plugin import Plugin
@@ -84,6 +86,16 @@ class Composition:
         return Composition(tuple(member.fresh_copy() for member in self.members))
 
 
+def composition_of(members: Sequence[Member[Any]]) -> Composition:
+    """Return the composition of new members. Equal ones are numbered, so that they draw differently."""
+    seen: collections.Counter[str] = collections.Counter()
+    for member in members:
+        key = member.recipe if member.kind in BRANCH_KINDS else member.twin_key
+        member.twin = seen[key]
+        seen[key] += 1
+    return Composition(tuple(members))
+
+
 def _classifies(plugin: Classifier) -> bool:
     return plugin.classify if isinstance(plugin, Method) else True
 
@@ -106,7 +118,7 @@ def compose_backbones(selection: Selection, options: Mapping[str, object]) -> Co
 def _checked_members(selection: Selection, options: Mapping[str, object], on_images: bool) -> Composition:
     options_by_alias = _options_by_alias(selection, {**selection.options, **options})
     members = [Member[Any](alias, cls, options_by_alias[alias]) for alias, cls in selection.classes.items()]
-    composition = Composition(tuple(members))
+    composition = composition_of(members)
     for member in composition.members:
         _check_role(member, composition, on_images)
     for backbone in composition.backbones:
@@ -118,12 +130,12 @@ def _checked_members(selection: Selection, options: Mapping[str, object], on_ima
 def _options_by_alias(selection: Selection, options: Mapping[str, object]) -> dict[str, dict[str, object]]:
     by_alias: dict[str, dict[str, object]] = {alias: {} for alias in selection.classes}
     for key, value in options.items():
-        alias, _, name = key.rpartition(".")
+        alias, _, name = option_key(key).rpartition(".")
         if not alias:
             raise FscilError(f"'{key}' names no plugin. Write an option as ALIAS.OPTION=VALUE.")
         if alias not in by_alias:
             raise FscilError(f"'{key}' is for '{alias}', which is not in the run. {registry.suggest(alias, by_alias)}")
-        by_alias[alias][name.replace("-", "_")] = value
+        by_alias[alias][name] = value
     return by_alias
 
 

@@ -1,8 +1,7 @@
 """Finds a plugin's class from an installed name, from `FILE.py:Class` or from an object."""
 
 import contextlib
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -13,8 +12,8 @@ import fscil_registry as registry
 from .._common.conversion import as_path
 from .._common.digests import file_digest, folder_digest, stamp_of
 from .._common.errors import FscilError
-from .code import Code, Loading, code_of
-from .kinds import kind_of
+from .code import Code, code_of, training_code_of
+from .kinds import Backbone, Trainer, Wrapper, kind_of
 from .plugin import Plugin
 from .plugin_files import import_file
 
@@ -37,6 +36,7 @@ class PluginClass:
         package: the package that installed it, or "" if none did.
         version: that package's version, or else the start of the code's digest.
         code: its code.
+        training_code: the part of it that networks and features depend on.
     """
 
     cls: type[Plugin]
@@ -44,8 +44,12 @@ class PluginClass:
     package: str
     version: str
     code: Code
+    training_code: Code
     _digests: dict[Path, str] = attrs.field(factory=dict, init=False)
     _stamps: dict[Path, str] = attrs.field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._stamps.update({file: stamp_of(file) for file in self.code.late_files})
 
     @property
     def kind(self) -> str:
@@ -65,7 +69,7 @@ class PluginClass:
         return self._digests[path]
 
     def was_edited(self, path: Path) -> bool:
-        """Say whether a file or a folder has been written since `content_of` read it."""
+        """Say whether a file or a folder has been written since its content was first read."""
         try:
             return stamp_of(path) != self._stamps[path]
         except FileNotFoundError:  # One of its files was deleted just now.
@@ -102,14 +106,12 @@ def load_entry_point(name: str, kind: str) -> object:
 
 
 def from_entry(entry: registry.Entry) -> PluginClass:
-    imported_before = set(sys.modules)
     cls = cast(type[Plugin], entry.load())
     kind = kind_of(cls, entry.name)
     if kind != entry.kind:
         group = registry.GROUPS[kind]
         raise FscilError(f"'{entry.name}' of {entry.package} is a {kind}. Move its entry point to the group {group}.")
-    loading = Loading(entry.point.module, entry.top_level_modules, sys.modules.keys() - imported_before)
-    return PluginClass(cls, entry.name, entry.package, entry.version, code_of(cls, loading))
+    return PluginClass(cls, entry.name, entry.package, entry.version, *_codes_of(cls, entry.top_level_modules))
 
 
 def from_file(reference: str) -> PluginClass:
@@ -117,21 +119,25 @@ def from_file(reference: str) -> PluginClass:
     path = as_path(file)
     if not path.is_file():
         raise FscilError(f"There is no plugin file for '{reference}'. Write it as path/to/file.py:Class.")
-    imported_before = set(sys.modules)
     module = import_file(path)
     classes = {name: value for name, value in vars(module).items() if isinstance(value, type)}
     if class_name not in classes:
         raise FscilError(f"{path} has no class '{class_name}'. {registry.suggest(class_name, classes)}")
-    return _from_class(classes[class_name], Loading(module.__name__, (), sys.modules.keys() - imported_before))
+    return _from_class(classes[class_name])
 
 
-def _from_class(cls: type, loading: Loading | None = None) -> PluginClass:
+def _from_class(cls: type) -> PluginClass:
     kind = kind_of(cls, cls.__name__)
     for entry in registry.entries([kind]):
         if entry.point.value == f"{cls.__module__}:{cls.__qualname__}":
             return from_entry(entry)
-    code = code_of(cls, loading)
-    return PluginClass(cls, cls.__name__, "", code.digest[:_VERSION_LENGTH], code)
+    code, training_code = _codes_of(cls, ())
+    return PluginClass(cls, cls.__name__, "", code.digest[:_VERSION_LENGTH], code, training_code)
+
+
+def _codes_of(cls: type, own_packages: Collection[str]) -> tuple[Code, Code]:
+    code = code_of(cls, own_packages)
+    return code, training_code_of(cls, own_packages) if issubclass(cls, Backbone | Trainer | Wrapper) else code
 
 
 @contextlib.contextmanager

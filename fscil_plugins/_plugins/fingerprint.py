@@ -5,13 +5,12 @@ import os
 import uuid
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 import attrs
 
 from .._common.conversion import as_json, as_path, is_python_object, plain_values
 from .._common.digests import digest_of
-from .._common.options import Option, option_values, options_as_json, options_of
+from .._common.options import Option, option_values, options_of
 from .discovery import PluginClass
 from .kinds import Observer
 from .plugin import Plugin
@@ -19,45 +18,51 @@ from .plugin import Plugin
 
 @attrs.frozen
 class Fingerprint:
-    """All that decides what a plugin instance computes.
+    """All that decides what a plugin instance computes. No alias and no path is part of it.
 
     Attributes:
-        name: the plugin's name.
-        version: its package's version, or else the start of `code`.
-        code: the digest of its code.
-        options: its options, as JSON.
+        code: the digest of its code, and of what it declares in `depends_on`.
+        training_code: the same without its head.
+        options: a key of each option that can change a result.
         contents: for each option whose JSON doesn't say it all, such as one that names a file, a digest of the rest.
-        files: the files and folders that the options name.
+        files: the files and folders that it reads.
     """
 
-    name: str
-    version: str
     code: str
-    options: dict[str, Any]
+    training_code: str
+    options: dict[str, object]
     contents: dict[str, str]
     files: tuple[Path, ...]
 
-    def digest(self, *, without: Collection[str] = ()) -> str:
+    def digest(self, *, without: Collection[str] = (), of_training: bool = False) -> str:
         """Return a key of the fingerprint, in which the options named by `without` don't count."""
-        options = {name: [self.options[name], self.contents.get(name)] for name in self.options.keys() - set(without)}
-        return digest_of(self.name, self.version, self.code, options)
+        options = {name: key for name, key in self.options.items() if name not in without}
+        return digest_of(self.training_code if of_training else self.code, options)
 
 
 def fingerprint_of(plugin_class: PluginClass, plugin: Plugin) -> Fingerprint:
+    declared = list(plugin.depends_on())
+    files = list(_files_named_by(declared))
+    version = plugin_class.version if plugin_class.package else ""
+    extras = [version, _without_paths(declared), *map(plugin_class.content_of, files)]
+    options: dict[str, object] = {}
     contents = {}
-    files: list[Path] = []
     for name, value in option_values(plugin).items():
-        declared = options_of(plugin_class.cls)[name]
-        if declared.output or isinstance(plugin, Observer):  # An observer changes no result.
+        option = options_of(plugin_class.cls)[name]
+        if option.output or isinstance(plugin, Observer):  # An observer changes no result.
             continue
         named_files = list(_files_named_by(value))
         files += named_files
-        digests = [*map(plugin_class.content_of, named_files), *_lost_in_json(value, declared)]
-        if digests:
+        if digests := [*map(plugin_class.content_of, named_files), *_lost_in_json(value, option)]:
             contents[name] = digest_of(digests)
-    code = plugin_class.code.digest
-    options = options_as_json(plugin)
-    return Fingerprint(plugin_class.name, plugin_class.version, code, options, contents, tuple(files))
+        options[name] = [_without_paths(value), contents.get(name)]
+    code, training_code = (digest_of(one.digest, extras) for one in (plugin_class.code, plugin_class.training_code))
+    return Fingerprint(code, training_code, options, contents, tuple(files))
+
+
+def _without_paths(value: object) -> object:
+    """A file is known by its content. A path that leads nowhere yet has only its name."""
+    return as_json(value, spell=lambda path: "" if path.exists() else path.name)
 
 
 def _files_named_by(value: object) -> Iterator[Path]:
@@ -71,8 +76,8 @@ def _files_named_by(value: object) -> Iterator[Path]:
 
 def _lost_in_json(value: object, declared: Option) -> Iterator[str]:
     """Yield text for what comparing a value as JSON would miss: the order of a dict's keys, and Python objects."""
-    in_order = json.dumps(as_json(value))
-    if in_order != json.dumps(as_json(value), sort_keys=True):
+    in_order = json.dumps(_without_paths(value))
+    if in_order != json.dumps(_without_paths(value), sort_keys=True):
         yield in_order
     for item in plain_values(value):
         is_default = any(item is default for default in plain_values(declared.default))

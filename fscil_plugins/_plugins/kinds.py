@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import attrs
+import torch
 from torch import Tensor, nn
 
 import fscil_registry as registry
@@ -39,6 +40,10 @@ class Dataset(Plugin):
     def standard_lists(self, root: Path) -> Path | None:
         """Return the folder of the field's `session_K.txt` lists, downloaded if need be, or None if there are none."""
         return None
+
+    def notes_on_lists(self, folder: Path) -> Sequence[str]:
+        """Return what results should say about the lists that a run follows, such as that they aren't standard."""
+        return ()
 
 
 @attrs.frozen
@@ -142,6 +147,13 @@ class Trainer(Plugin):
         """
         return ()
 
+    def images_seen(self) -> Collection[int] | None:
+        """Return the images that it has learned from outside this run, as `--export-weights` lists them.
+
+        A run that tests on them is refused. None says that there are such images, but nobody knows which.
+        """
+        return ()
+
 
 class Wrapper(Plugin):
     """A wrapper changes how the backbone that is named before it encodes, in `wrap_encode`. It learns nothing.
@@ -180,6 +192,11 @@ class Classifier(Plugin):
         """The number of training images that the classifier keeps. Results show it."""
         return 0
 
+    @property
+    def caveats(self) -> Sequence[str]:
+        """What readers must know in order to compare its figures, once it has learned. Every table says it."""
+        return ()
+
     def take_choices(self, fitted: Self) -> None:
         """Take over the settings that `fitted` chose in its base session, and don't choose them again in `after_base`.
 
@@ -187,8 +204,11 @@ class Classifier(Plugin):
         """
 
     def memory(self, classes: int, dimensions: int) -> int:
-        """Return the bytes that the classifier would need, if they can be many. A run past the limit is refused."""
-        return 0
+        """Return the bytes that the classifier would need, by default for a few vectors per class.
+
+        A run whose classifiers together are past the limit is refused.
+        """
+        return 4 * torch.float32.itemsize * classes * dimensions
 
 
 class Method(Trainer, Classifier):
@@ -199,6 +219,10 @@ class Method(Trainer, Classifier):
 
 class Aggregator(Plugin):
     """An aggregator turns the classifiers' logits into one score per class, in `aggregate`."""
+
+    def probabilities(self, logits: Mapping[str, Tensor], scores: Tensor) -> Tensor:
+        """Return how probable it holds each class, `[N, C]`. Metrics get that of the prediction as its confidence."""
+        return scores.softmax(1)
 
 
 class Metric(Plugin):

@@ -20,7 +20,6 @@ from .._common.options import option_values, options_as_json, options_of
 from .discovery import PluginClass
 from .fingerprint import Fingerprint, fingerprint_of
 from .kinds import Aggregator, Classifier, Metric, Observer, Trainer, Wrapper
-from .late_imports import guarding
 from .plugin import Plugin
 
 P = TypeVar("P", bound=Plugin, covariant=True)
@@ -58,6 +57,9 @@ class Member(Generic[P]):
     """One plugin instance of a composition, under its alias. The engine calls the instance's hooks through it.
 
     Each member has a pluggy manager of its own, so that it gets its own records and no result is misattributed.
+
+    Attributes:
+        twin: the number of equal members before it in its composition.
     """
 
     def __init__(
@@ -70,7 +72,9 @@ class Member(Generic[P]):
         self.alias = alias
         self.plugin_class = plugin_class
         self.plugin = cast(P, self._instantiate(options))
-        self.fingerprint = fingerprint or fingerprint_of(plugin_class, self.plugin)
+        self.twin = 0
+        with self.named_in_errors("depends_on"):
+            self.fingerprint = fingerprint or fingerprint_of(plugin_class, self.plugin)
         self._manager = _HookManager("fscil")
         self._register_hooks()
         self._check_required_hooks()
@@ -110,21 +114,30 @@ class Member(Generic[P]):
     def recipe(self) -> str:
         """A key of all that trained networks and their features depend on in this member."""
         unrelated = {name for name, declared in options_of(self.plugin_class.cls).items() if not declared.recipe}
-        if self.plugin_class.code.may_read("temperature"):
-            unrelated.discard("temperature")
-        return self.fingerprint.digest(without=unrelated)
+        unrelated -= self.plugin_class.training_code.mentions & {"temperature"}
+        return self.fingerprint.digest(without=unrelated, of_training=True)
 
     @property
     def learning_key(self) -> str:
         """A key that is equal for members that learn the same from the same data."""
-        # The engine applies a classifier's temperature after learning, but the classifier's code may read it too.
-        reads_temperature = self.plugin_class.code.may_read("temperature")
-        acts_after_learning = isinstance(self.plugin, Classifier) and not reads_temperature
-        return digest_of(self.alias, self.fingerprint.digest(without=["temperature"] if acts_after_learning else []))
+        return digest_of(self.stream, self.twin_key)
 
-    def edited_files(self) -> list[Path]:
-        """Return the files of its options that were written after the fingerprint was taken."""
-        return [path for path in self.fingerprint.files if self.plugin_class.was_edited(path)]
+    @property
+    def twin_key(self) -> str:
+        """A key that is equal for members that differ at most in their aliases, and in what acts after learning."""
+        if not isinstance(self.plugin, Classifier) or "temperature" in self.plugin_class.code.mentions:
+            return self.fingerprint.digest()
+        return self.fingerprint.digest(without=["temperature"])
+
+    @property
+    def stream(self) -> str:
+        """The name of its random stream, which is the plugin's. Of equal members, the later ones have a number too."""
+        return f"{self.plugin_class.name}#{self.twin}" if self.twin else self.plugin_class.name
+
+    def edited_files(self, *, of_training: bool = False) -> list[Path]:
+        """Return the files that it reads or imports late, and that were written after the fingerprint was taken."""
+        code = self.plugin_class.training_code if of_training else self.plugin_class.code
+        return [path for path in (*self.fingerprint.files, *code.late_files) if self.plugin_class.was_edited(path)]
 
     def as_json(self) -> dict[str, Any]:
         """Return the member as results and model files record it."""
@@ -138,7 +151,13 @@ class Member(Generic[P]):
 
     def fresh_copy(self) -> "Member[P]":
         """Return a new instance with the same options and no learned state."""
-        return Member(self.alias, self.plugin_class, option_values(self.plugin), self.fingerprint)
+        copy = Member[P](self.alias, self.plugin_class, option_values(self.plugin), self.fingerprint)
+        copy.twin = self.twin
+        return copy
+
+    def discard(self) -> None:
+        """Free what the plugin holds, for good. pluggy's cycles would keep it until some later garbage collection."""
+        vars(self.plugin).clear()
 
     def implements(self, hook: str) -> bool:
         return bool(getattr(self._manager.hook, hook).get_hookimpls())
@@ -168,8 +187,7 @@ class Member(Generic[P]):
     def named_in_errors(self, step: str) -> Iterator[None]:
         """Turn whatever goes wrong in the block into an `FscilError` that names the member and the step."""
         try:
-            with guarding(self.plugin_class.code.late_imports):
-                yield
+            yield
         except FscilError as error:
             raise type(error)(f"{self.alias}: {error}") from error
         except Exception as error:

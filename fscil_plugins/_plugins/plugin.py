@@ -1,8 +1,7 @@
 """What all kinds of plugin have in common: options and learned state."""
 
-import time
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 import attrs
@@ -14,8 +13,7 @@ from .._common.options import annotate_changed_defaults, option, parse_options
 from .._common.tensors import add_prefix, select_prefix
 from ..hookspecs import hookimpl
 
-# No plugin can be defined before this time, so a file that is older was imported as it is now.
-FIRST_IMPORTED_AT = time.time()
+_ALL_READABLE = ("class_names", "total_classes", "aliases")
 
 
 def learned(
@@ -42,12 +40,18 @@ class Plugin:
     Attributes:
         paper: where the method was published.
         quick_options: options with which `fscil plugins check` takes only seconds.
+        reads: which of "class_names", "total_classes" and "aliases" a trainer or an aggregator uses. Work is done again
+            only when those change. A class that doesn't declare it itself counts as using all three.
     """
 
     paper: ClassVar[str] = ""
     quick_options: ClassVar[Mapping[str, object]] = {}
+    reads: ClassVar[Collection[str]] = _ALL_READABLE
 
     def __init_subclass__(cls) -> None:
+        cls.reads = vars(cls).get("reads", _ALL_READABLE)
+        if not set(cls.reads) <= set(_ALL_READABLE):
+            raise FscilError(f"{cls.__name__}.reads must be a tuple of some of: {', '.join(_ALL_READABLE)}.")
         annotate_changed_defaults(cls)
         try:
             # pluggy tells plugins apart by equality, so instances must compare by identity.
@@ -64,6 +68,13 @@ class Plugin:
 
     def check_options(self) -> None:
         """Raise `FscilError` if the options don't go together. This runs before any heavy work."""
+
+    def depends_on(self) -> Iterable[object]:
+        """Return what else decides the plugin's work, beside its code and options, so that no stale work is reused.
+
+        These are numbers and text, such as an environment variable's value, and paths, whose content counts.
+        """
+        return ()
 
     def _learned_fields(self) -> dict[str, Any]:
         """Return each learned field's `build`, by the field's name."""

@@ -1,128 +1,83 @@
-"""Finds modules without importing them, and knows the source that each one was really loaded from.
+"""Reads the author's files that some modules import at any depth, without running any of them."""
 
-A file can be edited after Python has imported it. What the process runs is then no longer what is on disk.
-"""
-
+import ast
+import contextlib
 import functools
-import importlib.machinery
 import importlib.util
+import pkgutil
 import sys
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from types import ModuleType
 
-import attrs
-import torch
 from loguru import logger
 
-from .plugin import FIRST_IMPORTED_AT
+from .._common.modules import is_library, is_python_or_core, locate
+from .plugin_files import imported_as, text_of
 
-_CORE_PACKAGES = ("fscil_plugins", "fscil_registry")
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
-
-
-@attrs.frozen
-class Module:
-    """Where a module lies. A namespace package has no `file`, and only packages have `folders`."""
-
-    name: str
-    file: Path | None
-    folders: tuple[str, ...]
-
-    @property
-    def package(self) -> str:
-        """The package from which its relative imports start."""
-        return self.name if self.folders else self.name.rpartition(".")[0]
-
-    @property
-    def is_library(self) -> bool:
-        """Whether an installer put it in place. An editable package is no library, and neither is a loose file."""
-        location = self.file or Path(self.folders[0])
-        is_beside_torch = location.is_relative_to(Path(torch.__file__).parent.parent)
-        return is_beside_torch or any(name in location.parts for name in _LIBRARY_FOLDERS)
+_first_texts: dict[tuple[str, int], tuple[object, bytes]] = {}  # By a module's name and spec, which a reload replaces.
 
 
-@attrs.frozen
-class Source:
-    """A module's file as it was loaded. `doubt` is a random word if the loaded code may differ from `text`."""
-
-    text: bytes
-    doubt: str = ""
-
-
-# The modules that were looked at so far, by name: which loading of each that was, and its source.
-_loaded_sources: dict[str, tuple[object, Source]] = {}
-
-
-def is_python_or_core(name: str) -> bool:
-    top_level = name.partition(".")[0]
-    return top_level in sys.stdlib_module_names or top_level in _CORE_PACKAGES
-
-
-def locate(name: str) -> Module | None:
-    """Return where `import name` leads, or None if it leads to no file or folder."""
-    if (loaded := sys.modules.get(name)) is not None:
-        file = vars(loaded).get("__file__")
-        return _module_at(name, file, vars(loaded).get("__path__"))
-    parent_name, _, last_name = name.rpartition(".")
-    if not parent_name:
-        spec = importlib.util.find_spec(name)
-    elif parent := locate(parent_name):
-        spec = importlib.machinery.PathFinder.find_spec(last_name, list(parent.folders))
-    else:
-        return None
-    return _module_at(name, spec.origin, spec.submodule_search_locations) if spec else None
+def read_sources(roots: Collection[str], own_packages: Collection[str], cut: frozenset[str]) -> dict[str, str | None]:
+    """Return the code of each module that `roots` lead to, without methods named in `cut`. A library has None."""
+    sources: dict[str, str | None] = {}
+    waiting = list(roots)
+    while waiting:
+        name = waiting.pop()
+        if name in sources or is_python_or_core(name) or not (spec := locate(name)):
+            continue
+        sources[name] = None
+        if name.partition(".")[0] in own_packages or not is_library(spec):
+            file = Path(spec.origin or "")
+            code, nodes = _parse(_text_as_imported(name, file), cut)
+            imports = list(_imports_in(nodes, name, file))
+            waiting += imports
+            top_levels = {imported.partition(".")[0] for imported in imports}
+            if "sys.path." in code and not all(is_python_or_core(top) or locate(top) for top in top_levels):
+                logger.warning("{} imports from a path that can't be seen yet, so no work is reused.", file)
+                code = uuid.uuid4().hex
+            sources[name] = code
+    return sources
 
 
-def _module_at(name: str, file: str | None, folders: Collection[str] | None) -> Module | None:
-    if not file and not folders:
-        return None
-    return Module(name, Path(file) if file else None, tuple(folders or ()))
-
-
-def read_file(file: Path) -> bytes:
-    """Return a file's bytes with Unix line ends, so that a checkout on Windows has the same code."""
-    return file.read_bytes().replace(b"\r\n", b"\n") if file.is_file() else b""
-
-
-def remember(name: str, source: Source) -> None:
-    """Record what the module of this name is loaded from."""
-    _loaded_sources[name] = (_this_loading_of(sys.modules[name]), source)
-
-
-def _this_loading_of(module: ModuleType) -> object:
-    """Return an object that changes when the module is reloaded, as its spec does. A script has no spec."""
-    return getattr(module, "__spec__", None) or module
-
-
-def source_of(module: Module, just_imported: Collection[str]) -> Source:
-    """Return a module's source. `just_imported` names the modules that are known to be loaded from today's files."""
-    if module.file is None:
-        return Source(b"")
-    on_disk = read_file(module.file)
-    loaded = sys.modules.get(module.name)
-    if loaded is None:
-        return Source(on_disk)
-
-    loading, source = _loaded_sources.get(module.name, (None, None))
-    if source is None or loading is not _this_loading_of(loaded):
-        is_certain = module.name in just_imported or not _was_written_since_start(module.file)
-        source = Source(on_disk, "" if is_certain else uuid.uuid4().hex)
-        remember(module.name, source)
-    if source.text != on_disk:
-        _warn_of_edit(module.file, on_disk)
-    return source
-
-
-def _was_written_since_start(file: Path) -> bool:
-    if not file.is_file():
-        return False  # It is inside an archive.
-    status = file.stat()
-    return max(status.st_mtime, status.st_ctime) > FIRST_IMPORTED_AT
+def _text_as_imported(name: str, file: Path) -> bytes:
+    text = text_of(name, file)
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if spec and _first_texts.setdefault((name, id(spec)), (spec, text))[1] != text:
+        logger.warning("{} has changed since Python imported it. The old code runs until you reload it.", file)
+        return _first_texts[name, id(spec)][1]
+    return text
 
 
 @functools.cache
-def _warn_of_edit(file: Path, text: bytes) -> None:
-    """Warn once per edit."""
-    logger.warning("{} has changed since Python imported it. The old code runs until you reload or restart.", file)
+def _parse(text: bytes, cut: frozenset[str]) -> tuple[str, list[ast.AST]]:
+    """Return the code without its comments and layout, and its nodes. A compiled module is only its bytes."""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return text.hex(), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ClassDef):
+            node.body = [statement for statement in node.body if getattr(statement, "name", None) not in cut]
+    return ast.unparse(tree), list(ast.walk(tree))
+
+
+def _imports_in(nodes: list[ast.AST], name: str, file: Path) -> Iterator[str]:
+    """Yield all that a module may import. Some of the names, such as `a.b` for `from a import b`, are no modules."""
+    package = name if file.stem == "__init__" else name.rpartition(".")[0]
+    yield from filter(None, [package])
+    for node in nodes:
+        match node:
+            case ast.Import(names):
+                yield from (imported_as(alias.name, name) for alias in names)
+            case ast.ImportFrom(origin, names, level):
+                with contextlib.suppress(ImportError):  # The statement would fail too, if it ran.
+                    source = importlib.util.resolve_name(imported_as("." * level + (origin or ""), name), package)
+                    yield from [source, *(f"{source}.{alias.name}" for alias in names)]
+            case ast.Name("import_module" | "__import__") | ast.Attribute(attr="import_module"):
+                yield from _modules_in(file.parent, f"{package}." if package else "")
+
+
+def _modules_in(folder: Path, prefix: str) -> Iterator[str]:
+    for _, name, is_package in pkgutil.iter_modules([str(folder)]):
+        yield from [prefix + name, *(_modules_in(folder / name, f"{prefix}{name}.") if is_package else ())]

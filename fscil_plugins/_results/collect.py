@@ -9,29 +9,13 @@ import attrs
 
 from .._common.errors import FscilError, listing
 from .._common.files import files_under, read_text
-from .provenance import choices_of, without_tuned
+from .folders import MANIFEST
+from .migration import upgraded_manifest
+from .provenance import choices_of, with_one_spelling_per_file, without_tuned
 from .published import PublishedRow, published_rows
-from .result import RESULT_FORMAT, Result, read_result
+from .result import RESULT_FILE, RESULT_FORMAT, Result, read_result
 from .row_names import Axes, axes_text, find_baseline
 from .sections import MethodRuns, Section, make_sections, varying
-
-# The file in which a grid lists its cells.
-MANIFEST = "grid.json"
-
-_REPORT_FILES = (
-    "report.html",
-    "tables.md",
-    "tables.tex",
-    "costs.tex",
-    "summary.csv",
-    "sessions.csv",
-    "differences.csv",
-    "accuracy_matrix.csv",
-    "class_accuracy.csv",
-    "costs.csv",
-    "tuning.csv",
-    "figures/1-accuracy.png",
-)
 
 
 @attrs.frozen
@@ -64,7 +48,8 @@ class Report:
         return [row for row in published_rows(self.published, section.data) if _has_sessions_of(section, row)]
 
     def notes_on(self, section: Section) -> list[str]:
-        notes = list(section.notes)
+        """Return the notes on a section, but for its caveats, which the captions have."""
+        notes = [note for note in section.notes if note not in section.caveats]
         if others := [
             row for row in published_rows(self.published, section.data) if not _has_sessions_of(section, row)
         ]:
@@ -79,19 +64,16 @@ def _has_sessions_of(section: Section, row: PublishedRow) -> bool:
     return not row.sessions or len(row.sessions) == 1 + section.data["sessions"]
 
 
-def report_files(folder: Path) -> list[Path]:
-    """Return files that a report in this folder will write, so that they can be tried before the work starts."""
-    return [folder / name for name in _REPORT_FILES]
-
-
 def collect(folder: Path, only: Result | None = None, baseline: str | None = None) -> Report:
     """Return the report of one given result, of the folder's grid, or else of every `result.json` under the folder."""
     if only is not None:
         report = _report_of_runs(folder, [only])
     elif (folder / MANIFEST).exists():
-        report = _report_of_grid(folder)
+        manifest = read_manifest(folder / MANIFEST)
+        files = [cell["file"] for cell in manifest["cells"] if (folder / cell["file"]).exists()]
+        report = report_of_grid(folder, manifest, {file: read_result(folder / file) for file in files})
     else:
-        results = [read_result(path) for path in files_under(folder) if path.name == "result.json"]
+        results = [read_result(path) for path in files_under(folder) if path.name == RESULT_FILE]
         report = _report_of_runs(folder, results)
     if not report.sections:
         raise FscilError(f"{folder} holds no results. `fscil run --out` and `fscil grid --out` write them.")
@@ -101,32 +83,28 @@ def collect(folder: Path, only: Result | None = None, baseline: str | None = Non
     return attrs.evolve(report, baseline=find_baseline(baseline, rows, report.names))
 
 
-def _report_of_grid(folder: Path) -> Report:
-    manifest = read_manifest(folder / MANIFEST)
-    results = []
-    missing = []
-    for cell in manifest["cells"]:
-        file = folder / cell["file"]
-        if file.exists():
-            results.append((cell["axes"], read_result(file)))
-        else:
-            missing.append(axes_text(cell["axes"]))
-    names = manifest.get("names", {})
-    sections = make_sections(results, names)
-    return Report(manifest["title"], folder, sections, manifest["published"], missing, names, manifest.get("baseline"))
+def report_of_grid(folder: Path, manifest: Mapping[str, Any], results: Mapping[str, Result]) -> Report:
+    """Return the report of a grid, of whose cells' files these have `results`."""
+    finished = [(cell["axes"], results[cell["file"]]) for cell in manifest["cells"] if cell["file"] in results]
+    missing = [axes_text(cell["axes"]) for cell in manifest["cells"] if cell["file"] not in results]
+    names = manifest["names"]
+    sections = make_sections(finished, names)
+    return Report(manifest["title"], folder, sections, manifest["published"], missing, names, manifest["baseline"])
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
     try:
         manifest = dict(json.loads(read_text(path)))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise FscilError(f"{path} is damaged. Run the grid again: its finished cells are kept.") from error
     if manifest.get("format") != RESULT_FORMAT:
         raise FscilError(f"{path} has the format {manifest.get('format')}, and this fscil reads {RESULT_FORMAT}.")
-    return manifest
+    return upgraded_manifest(manifest)
 
 
 def _report_of_runs(folder: Path, results: Sequence[Result]) -> Report:
+    configs = with_one_spelling_per_file([result["config"] for result in results])
+    results = [Result(result, config=config) for result, config in zip(results, configs, strict=True)]
     sections = make_sections(list(zip(_implied_axes(results), results, strict=True)), names={})
     return Report(folder.resolve().name, folder, sections)
 

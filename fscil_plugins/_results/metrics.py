@@ -36,7 +36,7 @@ def directions_of(*configs: Mapping[str, Any]) -> dict[str, str]:
     """Return the final figures of some results' configs, each with which values are better. Plugins' come last."""
     directions = dict(FINAL_METRICS)
     for config in configs:
-        directions |= config.get("metrics", {})
+        directions |= config["metrics"]
     return directions
 
 
@@ -145,7 +145,7 @@ def interval(values: Sequence[float]) -> dict[str, Any]:
 
 def interval_over(runs: Sequence[Mapping[str, Any]], values: Sequence[float]) -> dict[str, Any]:
     """Return the interval of one value per run. Equal values have none if their random draws could never differ."""
-    if len(set(values)) == 1 and all(run.get("forced_shots") for run in runs):
+    if len(set(values)) == 1 and all(run["forced_shots"] for run in runs):
         return interval(values[:1])
     return interval(values)
 

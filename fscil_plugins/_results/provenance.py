@@ -1,28 +1,37 @@
 """What made a result, in a form in which two results can be compared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from .._common.conversion import as_json
 from .._common.digests import digest_of
-from .._common.settings import SETTINGS, Role, settings_with
+from .._common.errors import listing
+from .._common.settings import Role, settings_with
+from .migration import UNRECORDED
 
 _DIGEST_LENGTH_IN_LABELS = 8
-_UNRECORDED = "unrecorded"
 
 # A result's `config`.
 Config = Mapping[str, Any]
 
 
 def recorded_settings(config: Config, role: Role) -> dict[str, Any]:
-    """Return a result's settings of one role. A result that is older than a setting was made with its default."""
-    return {name: config.get(name, as_json(SETTINGS[name].default)) for name in settings_with(role)}
+    return {name: config[name] for name in settings_with(role)}
 
 
 def data_of(config: Config) -> dict[str, Any]:
-    """Return all that tells a result's data apart, except for the seed's split."""
-    options = {f"{config['dataset']}.{name}": value for name, value in config.get("dataset_options", {}).items()}
-    return recorded_settings(config, Role.DATA) | options | {"content": _short(config.get("data_digest", _UNRECORDED))}
+    """Return what a result says about its data, except for the seed's split."""
+    options = {f"{config['dataset']}.{name}": value for name, value in config["dataset_options"].items()}
+    return recorded_settings(config, Role.DATA) | options | {"content": _short(config["data_digest"])}
+
+
+def data_identity(config: Config) -> dict[str, Any]:
+    """Return all that tells a result's data apart. Where its content is known, names and paths don't count."""
+    data = data_of(config)
+    if data["content"] == UNRECORDED:
+        return data
+    order = data["class_order"] if data["class_order"] in ("fixed", "random") else "a file"
+    return data | {"dataset": None, "root": None, "index_list": config["lists_digest"], "class_order": order}
 
 
 def choices_of(config: Config) -> dict[str, Any]:
@@ -38,19 +47,18 @@ def choices_of(config: Config) -> dict[str, Any]:
 
 def fingerprints_of(config: Config) -> dict[str, Any]:
     """Return what can change while the user's choices stay: the plugins' code, and the files that they read."""
-    fingerprints: dict[str, Any] = {"edited": ",".join(config.get("edited_files", [])) or None}
-    if config.get("dataset_code"):
+    fingerprints: dict[str, Any] = {"edited": ",".join(config["edited_files"]) or None}
+    if config["dataset_code"]:
         fingerprints[f"{config['dataset']}:code"] = _short(config["dataset_code"])
     for alias, backbone in config["backbones"].items():
         fingerprints[f"{alias}:preprocessing"] = _short(digest_of(backbone["preprocessing"]))
     for member in config["members"]:
         alias = member["alias"]
-        # Version 0.1 recorded no code, but the version of a plugin in no package was a digest of its file.
-        fingerprints[f"{alias}:code"] = _short(member.get("code", _UNRECORDED))
-        if member["package"] or "code" not in member:
+        fingerprints[f"{alias}:code"] = _short(member["code"])
+        if member["package"]:
             fingerprints[f"{alias}:version"] = member["version"]
         for name in member["options"]:
-            fingerprints[f"{alias}.{name}:content"] = _short(member.get("contents", {}).get(name, "")) or None
+            fingerprints[f"{alias}.{name}:content"] = _short(member["contents"].get(name, "")) or None
     return fingerprints
 
 
@@ -71,7 +79,7 @@ def without_tuned(details: Mapping[str, Any], config: Config) -> dict[str, Any]:
 
 def changes_between(old: Config, new: Config) -> list[str]:
     """Say in which ways two results of the same cell were made differently. Each way is a clause."""
-    if "data_digest" not in old:
+    if old["data_digest"] == UNRECORDED:
         return ["an earlier fscil recorded neither the code nor the data"]
     before = _all_details(old)
     after = _all_details(new)
@@ -81,10 +89,51 @@ def changes_between(old: Config, new: Config) -> list[str]:
     return [_change_text(name, before[name], after[name]) for name in changed]
 
 
+def difference_of_work(old: Config, new: Config) -> str | None:
+    """Say why a run isn't an earlier one again, if it isn't. It may have newer code and files, and more seeds."""
+    if not set(old["seeds"]) <= set(new["seeds"]):
+        return f"it has the seeds {listing(old['seeds'])}"
+    before, after = _request_of(old), _request_of(new)
+    if before["plugins"] != after["plugins"]:
+        return f"it is of {old['plugins']}"
+    if old["data_digest"] != new["data_digest"] and old["dataset"] != new["dataset"]:
+        return f"it is on {old['dataset']}"
+    changed = [name for name in before if before[name] != after.get(name, before[name])]
+    return f"it has {changed[0]}={before[changed[0]]}" if changed else None
+
+
+def _request_of(config: Config) -> dict[str, Any]:
+    """Return what the user asked for, without aliases, paths and whatever only looks on."""
+    members = [member for member in config["members"] if member["kind"] not in ("metric", "observer")]
+    request = data_identity({**config, "data_digest": ""}) | recorded_settings(config, Role.COMPUTATION)
+    for position, member in enumerate(members):
+        twins = sum(other["name"] == member["name"] for other in members[:position])
+        for name, value in member["options"].items():
+            is_file = name in member["contents"] and isinstance(value, str)
+            request[f"{member['name']}{twins or ''}.{name}"] = Path(value).name if is_file else value
+    return request | {"plugins": [member["name"] for member in members]}
+
+
+def with_one_spelling_per_file(configs: Sequence[Config]) -> list[Config]:
+    """Return the configs, in which options that name the same content all have the first one's path."""
+    spellings: dict[tuple[str, str], Any] = {}
+
+    def respelled(member: Mapping[str, Any]) -> dict[str, Any]:
+        paths = {
+            name: path
+            for name, path in member["options"].items()
+            if name in member["contents"] and isinstance(path, str)
+        }
+        first = {name: spellings.setdefault((name, member["contents"][name]), path) for name, path in paths.items()}
+        return {**member, "options": member["options"] | first}
+
+    return [{**config, "members": list(map(respelled, config["members"]))} for config in configs]
+
+
 def _all_details(config: Config) -> dict[str, Any]:
     others = {
         "plugins": config["plugins"],
-        "metrics": ",".join(config.get("metrics", {})) or "none",
+        "metrics": ",".join(config["metrics"]) or "none",
         "tune": config.get("tune"),
     }
     return data_of(config) | choices_of(config) | fingerprints_of(config) | others
@@ -108,4 +157,4 @@ def _change_text(name: str, before: object, after: object) -> str:
 
 
 def _short(digest: str) -> str:
-    return digest if digest == _UNRECORDED else digest[:_DIGEST_LENGTH_IN_LABELS]
+    return digest if digest == UNRECORDED else digest[:_DIGEST_LENGTH_IN_LABELS]

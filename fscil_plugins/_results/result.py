@@ -10,8 +10,10 @@ from .._common.errors import FscilError
 from .._common.files import read_text
 from .._common.terminal import TextTable, render
 from .metrics import SESSION_METRICS
+from .migration import upgraded_result
 
 RESULT_FORMAT = 1
+RESULT_FILE = "result.json"
 
 _REQUIRED_KEYS = {"config", "notes", "summary", "runs"}
 
@@ -29,7 +31,7 @@ def read_result(path: Path) -> Result:
     try:
         result = Result(json.loads(read_text(path)))
         version = result["format"]
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise FscilError(f"{path} is cut off or is no result file. Run it again.") from error
     if version != RESULT_FORMAT:
         raise FscilError(
@@ -37,7 +39,10 @@ def read_result(path: Path) -> Result:
         )
     if missing := _REQUIRED_KEYS - result.keys():
         raise FscilError(f"{path} is no result file: it lacks {', '.join(sorted(missing))}.")
-    return result
+    try:
+        return Result(upgraded_result(result))
+    except (TypeError, KeyError, AttributeError) as error:
+        raise FscilError(f"{path} is incomplete or not fscil's: {error!r}.") from error
 
 
 def format_figure(value: float | None) -> str:
@@ -60,7 +65,7 @@ def _heading(result: Result) -> str:
         f"{config['plugins']} on {config['dataset']}: {config['base']} base classes, then {config['sessions']} "
         f"sessions of {config['ways']} with {config['shots']} shots"
     )
-    if config.get("validate"):
+    if config["validate"]:
         heading = f"Validation of {heading}"
     if len(result["runs"]) > 1:
         heading += f"; means of {len(result['runs'])} runs"
@@ -69,7 +74,7 @@ def _heading(result: Result) -> str:
 
 def _session_table(result: Result) -> TextTable:
     runs = result["runs"]
-    metrics = [*SESSION_METRICS, *result["config"].get("metrics", {})]
+    metrics = [*SESSION_METRICS, *result["config"]["metrics"]]
     rows = []
     for index, session in enumerate(runs[0]["sessions"]):
         means = [_mean_text([run["sessions"][index][metric] for run in runs]) for metric in metrics]

@@ -8,7 +8,7 @@ import attrs
 
 from .._common.digests import digest_of
 from .metrics import directions_of, interval_over
-from .provenance import data_of, details_of_method
+from .provenance import data_identity, data_of, details_of_method
 from .result import Result
 from .row_names import Axes, axes_text, display_name, row_axes
 
@@ -65,6 +65,7 @@ class Section:
         methods: the methods by label.
         splits: the digest of each seed's split.
         notes: the notes of all their results, each once.
+        caveats: those of the notes that every table repeats.
     """
 
     data: Mapping[str, Any]
@@ -72,6 +73,7 @@ class Section:
     methods: dict[str, MethodRuns] = attrs.field(factory=dict)
     splits: dict[int, str] = attrs.field(factory=dict)
     notes: list[str] = attrs.field(factory=list)
+    caveats: list[str] = attrs.field(factory=list)
 
     @property
     def directions(self) -> dict[str, str]:
@@ -115,6 +117,7 @@ class Section:
             self.splits[run["seed"]] = run["split"]
         for note in result["notes"]:
             self._note(note)
+        self.caveats = list(dict.fromkeys([*self.caveats, *result["caveats"]]))
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
@@ -131,7 +134,7 @@ def varying(all_details: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _figures_of_plugins(*configs: Mapping[str, Any]) -> dict[str, str]:
-    return {name: direction for config in configs for name, direction in config.get("metrics", {}).items()}
+    return {name: direction for config in configs for name, direction in config["metrics"].items()}
 
 
 def _disagree(run: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
@@ -144,7 +147,7 @@ def make_sections(results: Sequence[tuple[Axes, Result]], names: Mapping[str, st
     results_by_row: dict[tuple[Section, str], list[tuple[Axes, Result]]] = {}
     for axes, result in results:
         data = data_of(result["config"])
-        candidates = sections_by_data.setdefault(digest_of(data), [])
+        candidates = sections_by_data.setdefault(digest_of(data_identity(result["config"])), [])
         section = next((candidate for candidate in candidates if candidate.has_splits_of(result)), None)
         if section is None:
             section = Section(data)

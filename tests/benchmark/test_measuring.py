@@ -79,7 +79,7 @@ def test_top5_and_ece_match_their_definitions():
     generator = torch.Generator().manual_seed(0)
     labels = torch.randint(12, (500,), generator=generator)
     scores = 2 * torch.randn(500, 12, generator=generator) + 3 * torch.eye(12)[labels]
-    answers = Answers(scores=scores, labels=labels, session_sizes=(12,))
+    answers = Answers(scores=scores, confidence=scores.softmax(1).amax(1), labels=labels, session_sizes=(12,))
     assert find_plugin("top5").cls().measure(answers)["top5"] == pytest.approx(
         100 * top_k_accuracy_score(labels, scores, k=5)
     )

@@ -63,6 +63,8 @@ def make_session(number, classes, *, known, parts=None, exports=None):
         labels=torch.tensor(labels_of(classes, known)),
         known=known,
         classes=known + len(classes),
+        class_names=[str(label) for label in range(known + len(classes))],
+        total_classes=None,
         parts=parts or (features.shape[1],),
         exports=exports or {},
         declared_exports=tuple(exports or ()),

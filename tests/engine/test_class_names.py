@@ -50,13 +50,13 @@ def test_a_benchmark_gives_the_names_so_far_in_its_own_order(folder, cache):
 
 
 @pytest.mark.parametrize(
-    ("loss", "for_other_names", "for_more_sessions"),
-    [("1", 0, 0), ("len(training.class_names[0])", 1, 0), ("training.total_classes", 0, 1)],
+    ("reads", "for_other_names", "for_more_sessions"),
+    [("reads = ()", 0, 0), ("reads = ['class_names']", 1, 0), ("reads = ['total_classes']", 0, 1), ("", 1, 1)],
 )
-def test_only_a_trainer_that_reads_them_trains_again_for_others(
-    loss, for_other_names, for_more_sessions, cache, tmp_path
+def test_a_trainer_trains_again_for_others_unless_it_declares_that_it_does_not_read_them(
+    reads, for_other_names, for_more_sessions, cache, tmp_path
 ):
-    (tmp_path / "mine.py").write_text(TRAINER.format(loss=loss))
+    (tmp_path / "mine.py").write_text(TRAINER.format(loss=1) + f"    {reads}")
 
     def trainings(names, sessions):
         data = digits(names), digits(names, 4, 6)

@@ -45,7 +45,7 @@ def test_learned_state_does_not_depend_on_test_data(features, tmp_path, monkeypa
     torch.testing.assert_close(engines[0].save_state(), engines[1].save_state(), rtol=0, atol=0)
 
 
-def test_randomness_comes_from_the_seed_and_the_alias_alone(features):
+def test_randomness_comes_from_the_seed_and_the_plugin_alone(features):
     def diagnostics(plugins, seed, alias="ln"):
         options = {f"{alias}.steps": 20, f"{alias}.session_steps": 5}
         return run(plugins, dataset=features, seeds=seed, options=options, **SIZES)["runs"][0]["diagnostics"][alias]
@@ -53,7 +53,9 @@ def test_randomness_comes_from_the_seed_and_the_alias_alone(features):
     before = torch.get_rng_state()
     assert diagnostics("ln", 0) == diagnostics("sgd,ln", 0)
     assert diagnostics("ln", 0) != diagnostics("ln", 1)
-    assert diagnostics("ln", 0) != diagnostics("other=ln", 0, "other")
+    assert diagnostics("ln", 0) == diagnostics("other=ln", 0, "other")
+    twins = run("a=sgd,b=sgd", dataset=features, **SIZES)["runs"][0]["diagnostics"]
+    assert twins["a"] != twins["b"]
     assert torch.equal(before, torch.get_rng_state())
 
 

@@ -8,7 +8,7 @@ import torch
 
 import internals
 from fscil_plugins import fit, run
-from fscil_plugins._engine.encoding import feature_encoder, onnx_graphs, runtimes
+from fscil_plugins._engine.encoding import onnx_graphs, runtimes, ways
 from fscil_plugins._engine.encoding.encode_hook import EncodeHook
 from helpers import PHOTO, THUMBNAIL, Pixels, runs_of
 
@@ -35,7 +35,7 @@ def test_a_large_job_compiles_once_to_the_same_features(folder, cache, monkeypat
     assert not list(cache.glob("graphs/*.onnx"))
     (eager,) = stored(cache)
     next(cache.glob("features/*.sqlite")).unlink()
-    monkeypatch.setattr(feature_encoder, "_WORTH_COMPILING", 1)
+    monkeypatch.setattr(ways, "_WORTH_COMPILING", 1)
     encoded("resnet18,np", folder, small)
     assert len(list(cache.glob("graphs/*.onnx"))) == 1
     np.testing.assert_allclose(stored(cache)[0], eager, atol=1e-4)
@@ -76,7 +76,7 @@ def test_a_network_that_int8_spoils_runs_in_fp32_with_a_note(folder, cache, monk
         result = run([HasAnOutlier, "np"], dataset=folder, base=4, ways=2, precision="int8")
         assert "gives other features in int8" in result["notes"][0]
         assert runs_of(result) == runs_of(run([Pixels, "np"], dataset=folder, base=4, ways=2))
-        monkeypatch.setattr(feature_encoder, "compiled_runtime", None)  # The second run remembers.
+        monkeypatch.setattr(ways, "compiled_runtime", None)  # The second run remembers.
 
 
 def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatch):
@@ -111,7 +111,7 @@ class Linear(Pixels):
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_a_large_graph_has_its_weights_beside_it_and_damage_to_them_is_noticed(precision, folder, cache, monkeypatch):
-    monkeypatch.setattr(feature_encoder, "_WORTH_COMPILING", 1)
+    monkeypatch.setattr(ways, "_WORTH_COMPILING", 1)
     monkeypatch.setattr(onnx_graphs, "_MOST_BYTES_WITHIN_A_GRAPH", 1000)
     first = run([Linear, "np"], dataset=folder, base=4, ways=2, precision=precision)
     assert first["notes"] == []

@@ -2,15 +2,19 @@
 
 import importlib
 import sys
+from pathlib import Path
 
 import pytest
 from torch import nn
 
 from fscil_plugins import run
+from fscil_plugins._common.modules import read_code
+from fscil_plugins._plugins import code, sources
 from fscil_plugins._plugins.discovery import find_plugin
 from helpers import Pixels, own_process, runs_of
 from lab import FILES, work_of
 
+METHOD = "from fscil_plugins import Method" + FILES["head.py"].replace("(Classifier)", "(Method)")
 TRAINED = ("net.py:Net", "shift.py:Shift", "head.py:Head")
 
 
@@ -51,11 +55,58 @@ def test_editing_one_trainer_leaves_the_networks_of_another_cached(lab):
     assert [work_of(run(plugins, **lab.settings)) for plugins in compositions] == [(0, False), (1, True)]
 
 
-def test_another_plugin_of_the_file_counts_once_it_is_mentioned(lab):
-    lab.write("all.py", FILES["head.py"] + FILES["net.py"] + "    def describe_head(self): return Head\n")
-    before = code_of(f"{lab.folder}/all.py:Net")
-    lab.set("norms.py", "POWER", 1)  # Only Head imports it.
-    assert code_of(f"{lab.folder}/all.py:Net") != before
+def test_editing_the_predict_of_a_method_in_one_file_trains_nothing(lab):
+    lab.write("method.py", METHOD + "    def train_base(self, training): pass\n")
+    first = run(lab.plugins("net.py:Net", "method.py:Head"), **lab.settings)
+    lab.set("method.py", "GAIN", 2)
+    second = run(lab.plugins("net.py:Net", "method.py:Head"), **lab.settings)
+    assert [work_of(first), work_of(second)] == [(1, True), (0, False)]
+    assert runs_of(first) != runs_of(second)
+
+
+@pytest.mark.parametrize(
+    ("addition", "trains"),
+    [
+        ("def helper(self): return HELP", False),
+        ("def train_base(self, training): super().train_base(training)", True),
+        ("def encode(self, network, images): return network(images)", True),
+        ("def weight(self): return HELP", True),  # The trainer mentions this name.
+    ],
+)
+def test_a_head_in_a_file_of_its_own_is_no_part_of_the_training_unless_it_takes_part(lab, addition, trains):
+    imports = "from fscil_plugins import Method\nfrom shift import Shift\nfrom head import Head\nHELP = 1\n"
+    lab.write("both.py", f"{imports}class Both(Shift, Method, Head):\n    {addition}")
+    before = find_plugin(lab.plugins("both.py:Both")).training_code.digest
+    lab.set("both.py", "HELP", 2)
+    assert (find_plugin(lab.plugins("both.py:Both")).training_code.digest != before) == trains
+
+
+def test_a_head_counts_for_a_training_that_calls_it(lab):
+    lab.write("method.py", METHOD + "    def train_base(self, training): self.predict(None)\n")
+    before = find_plugin(lab.plugins("method.py:Head")).training_code.digest
+    lab.set("method.py", "GAIN", 2)
+    assert find_plugin(lab.plugins("method.py:Head")).training_code.digest != before
+
+
+@pytest.mark.parametrize("name", ["asp", "bidist", "cec", "cfscil", "f2m", "fact", "nc-fscil", "savc"])
+def test_the_training_of_a_built_in_method_depends_on_nothing_in_the_file_of_its_head(name, monkeypatch):
+    before = find_plugin(name)
+    head_file = Path(sys.modules[before.cls.__module__].__file__)
+    monkeypatch.setattr(sources, "_first_texts", {})
+    monkeypatch.setattr(sources, "text_of", lambda _, file: read_code(file) + b"\nEDITED = 1" * (file == head_file))
+    after = find_plugin(name)
+    assert after.code.digest != before.code.digest
+    assert after.training_code.digest == before.training_code.digest
+
+
+@pytest.mark.parametrize(
+    ("name", "changed"), [("_core_digest", lambda: "edited"), ("_version_of", lambda name: [name == "timm"])]
+)
+def test_the_core_and_the_versions_of_libraries_count(name, changed, monkeypatch):
+    monkeypatch.setattr(code, "_version_of", lambda name: [False])
+    before = code_of("dino")
+    monkeypatch.setattr(code, name, changed)
+    assert code_of("dino") != before
 
 
 @pytest.mark.parametrize(
@@ -64,7 +115,6 @@ def test_another_plugin_of_the_file_counts_once_it_is_mentioned(lab):
         "import deep.sizes",
         "from deep import sizes as other",
         "from .deep.sizes import *",
-        "from deep import *",
         "from tried.inner import *",
         "from shift_base import Base",
         "import importlib; importlib.import_module('.deep.' + 'sizes', __package__)",
@@ -86,11 +136,15 @@ def test_each_way_of_importing_is_followed(lab, statement):
 def test_an_import_that_only_a_function_can_find_is_named_and_shares_no_work(lab, log):
     lab.write("mine.py", "def load():\n    sys.path.append('lib')\n    import hidden\n" + FILES["head.py"])
     assert code_of(f"{lab.folder}/mine.py:Head") != code_of(f"{lab.folder}/mine.py:Head")
-    assert "to import 'hidden'" in log[-1]
+    assert "mine.py imports from a path that can't be seen" in log[-1]
 
 
 def test_the_code_is_the_same_in_another_folder_and_with_other_line_ends(lab, tmp_path):
-    for name, text in FILES.items():
+    here = (
+        "from pathlib import Path\nHERE = Path(__file__).parent" + FILES["net.py"] + "    def here(self): return HERE"
+    )
+    lab.write("net.py", here)
+    for name, text in (FILES | {"net.py": here}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text, newline="\r\n")
     assert code_of(f"{tmp_path}/net.py:Net") == code_of(f"{lab.folder}/net.py:Net")
@@ -98,12 +152,12 @@ def test_the_code_is_the_same_in_another_folder_and_with_other_line_ends(lab, tm
 
 @pytest.mark.slow
 def test_an_installed_package_counts_by_the_modules_that_each_plugin_needs(lab, monkeypatch):
-    lab.write("mine/__init__.py", "from . import registered\nfrom .net import Net\nfrom .head import Head\n")
+    lab.write("mine/__init__.py", "from . import registered\n")
     lab.write("mine/registered.py", "SCALE = 1\n")
     lab.write("mine/net.py", FILES["net.py"])
     lab.write("mine/head.py", "OFFSET = 1" + FILES["head.py"])
     lab.write("mine-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
-    points = "[fscil.backbones]\nnet = mine:Net\n[fscil.classifiers]\nhead = mine:Head\n"
+    points = "[fscil.backbones]\nnet = mine.net:Net\n[fscil.classifiers]\nhead = mine.head:Head\n"
     lab.write("mine-1.0.dist-info/entry_points.txt", points)
     monkeypatch.setenv("PYTHONPATH", str(lab.folder))
 
@@ -130,10 +184,8 @@ def test_an_edit_that_python_has_not_loaded_is_named_and_spoils_no_cache(importa
     assert runs_of(run([net.Net, "np"], **lab.settings)) == runs_of(old)
     assert any("net.py has changed since Python imported it" in line for line in log)
 
-    old_class = net.Net
     importlib.reload(net)
     assert runs_of(run([net.Net, "np"], **lab.settings)) != runs_of(old)
-    assert code_of(old_class) != code_of(net.Net)
 
 
 def test_a_module_that_was_edited_between_its_import_and_its_first_run_spoils_no_cache(importable):

@@ -15,7 +15,7 @@ from helpers import SMALL, Nearest
         ("--plugins ncm --set nmc.shots=3", "Did you mean 'ncm'?"),
         ("--plugins ncm --set ncm.shots=2.5", "shots must be a whole number"),
         ("--plugins ncm --set ncm.temperature=0", "must be above 0"),
-        ("--plugins ncm --set ncm.temperature=nan", "a finite number"),
+        ("--plugins ncm --set ncm.temperature=nan", "must be a number"),
         ("--plugins ncm --set ncm.shots", "has no value"),
         ("--plugins ncm --set shots=3", "names no plugin"),
         ("--plugins ncm,ncm", "appears twice"),

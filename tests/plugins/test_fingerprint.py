@@ -1,5 +1,6 @@
 """What options add to a plugin's fingerprint."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -71,3 +72,23 @@ def test_a_temperature_counts_for_learning_only_where_the_code_reads_it():
     assert member("cec", temperature=1).recipe == member("cec", temperature=2).recipe
     assert member(Contrastive, temperature=1).learning_key != member(Contrastive, temperature=2).learning_key
     assert member(Contrastive, temperature=1).recipe != member(Contrastive, temperature=2).recipe
+
+
+def test_a_file_counts_by_its_content_and_not_by_its_place(tmp_path):
+    for name in ("a.txt", "b.txt"):
+        (tmp_path / name).write_text("the same")
+    assert member(Reads, file=tmp_path / "a.txt").recipe == member(Reads, file=tmp_path / "b.txt").recipe
+
+
+def test_a_plugin_declares_what_else_it_depends_on(tmp_path, monkeypatch):
+    class Declaring(Nearest):
+        def depends_on(self):
+            return [os.environ["MODE"], Path("table.txt")]
+
+    monkeypatch.chdir(tmp_path)
+    keys = []
+    for mode, table in ("a1", "b1", "a2", "a1"):
+        monkeypatch.setenv("MODE", mode)
+        Path("table.txt").write_text(table)
+        keys.append(member(Declaring).learning_key)
+    assert len(set(keys)) == 3 and keys[0] == keys[3]

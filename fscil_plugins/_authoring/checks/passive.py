@@ -19,6 +19,7 @@ from ..._common.settings import Settings
 from ..._data.items import Data, images_of, inputs_of
 from ..._plugins.kinds import Dataset, Metric, Observer
 from ..._plugins.member import Member
+from ...hookspecs import Answers
 from . import samples
 
 _MOST_IMAGES_DECODED = 50
@@ -79,9 +80,9 @@ def _figures_of(member: Member[Metric], scores: Tensor) -> list[dict[str, float 
     for sessions in range(1, len(_SESSION_SIZES) + 1):
         sizes = _SESSION_SIZES[:sessions]
         labels = torch.arange(sum(sizes)).repeat_interleave(_IMAGES_PER_CLASS)
-        figures.append(
-            measure(metric, scores[: len(labels), : sum(sizes)], labels, sizes, is_last=sizes == _SESSION_SIZES)
-        )
+        part = scores[: len(labels), : sum(sizes)].clone()
+        answers = Answers(scores=part, confidence=part.softmax(1).amax(1), labels=labels, session_sizes=tuple(sizes))
+        figures.append(measure(metric, answers, is_last=sizes == _SESSION_SIZES))
     return figures
 
 

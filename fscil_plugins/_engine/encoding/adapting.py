@@ -10,8 +10,8 @@ from ..hardware import Hardware, cpu_has_amx
 
 def network_for(hardware: Hardware, module: nn.Module) -> nn.Module:
     """Return the module, or a copy of it that suits this hardware better."""
-    if hardware.encodes_on_mps:
-        return copy.deepcopy(module).to("mps")
+    if hardware.name != hardware.device.type:
+        return copy.deepcopy(module).to(hardware.name)
     if hardware.name == "cpu" and hardware.precision == "bf16":
         return _for_bf16_on_cpu(copy.deepcopy(module))
     return module

@@ -6,23 +6,14 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
-from filelock import FileLock
 
-from ..._common.cache import CacheEntry
-from ..._common.errors import FscilError
+from ..._common.cache import CacheEntry, optional_write
 
 _VECTOR_TYPE = "<f4"  # Little-endian float32.
 _TABLE = "CREATE TABLE IF NOT EXISTS features (image TEXT PRIMARY KEY, checksum INTEGER, vector BLOB)"
 
-# These errors come from the machine. Any other comes from a damaged file.
-_FAULTS_OF_THE_MACHINE = (
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_NOMEM,
-    sqlite3.SQLITE_PERM,
-)
+# Only these errors come from a damaged file. The statements here are right, so the last means that its schema is not.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _PRIMARY_CODE_MASK = 0xFF  # The rest of an extended error code gives details.
 
 
@@ -36,7 +27,6 @@ class FeatureStore:
     def __init__(self, entry: CacheEntry) -> None:
         self._entry = entry
         self._path = entry.path(".sqlite")
-        self._path.parent.mkdir(parents=True, exist_ok=True)
 
     @contextlib.contextmanager
     def turn_to_encode(self) -> Iterator[None]:
@@ -45,8 +35,8 @@ class FeatureStore:
         Whoever waits holds a second lock, so that a long job can't take turn after turn while a short one waits.
         """
         with contextlib.ExitStack() as stack:
-            with FileLock(self._entry.path(".waiting.lock")):
-                stack.enter_context(FileLock(self._entry.path(".encoding.lock")))
+            with self._entry.holding(".waiting.lock"):
+                stack.enter_context(self._entry.holding(".encoding.lock"))
             yield
 
     def read(self, digests: Iterable[str]) -> dict[str, np.ndarray]:
@@ -65,20 +55,21 @@ class FeatureStore:
         self._execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
 
     def clear(self) -> None:
-        with self._entry.locked():
-            self._path.unlink(missing_ok=True)
+        self._execute("DELETE FROM features", [()])
 
     def _execute(self, statement: str, parameters: Sequence[Sequence[object]]) -> list[tuple[str, int, bytes]]:
-        """Run a statement once per row of parameters, and return all the rows that it finds."""
-        with self._entry.locked():
+        """Run a statement once per row of parameters, and return all the rows that it finds. A failure finds none."""
+        with self._entry.locked(), optional_write():
+            if not self._path.exists():
+                self._path.touch()  # SQLite would ignore the umask, which lets a group share the cache.
             try:
                 return self._execute_in_one_transaction(statement, parameters)
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-                if getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE_MASK in _FAULTS_OF_THE_MACHINE:
-                    message = f"The feature cache {self._path} failed: {error}. FSCIL_CACHE moves it."
-                    raise FscilError(message) from error
+                # Text that can't be decoded has no code.
+                if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & _PRIMARY_CODE_MASK not in _DAMAGE:
+                    raise OSError from error
                 self._path.unlink(missing_ok=True)  # Its images will be encoded again.
-                return []
+        return []
 
     def _execute_in_one_transaction(
         self, statement: str, parameters: Sequence[Sequence[object]]

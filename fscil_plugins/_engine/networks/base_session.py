@@ -1,11 +1,10 @@
 """What a network is trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 
 from ..._data.lazy_image import LazyImage
-from ..._plugins.code import Code
 
 
 @attrs.frozen(eq=False)
@@ -24,11 +23,11 @@ class BaseSession:
     class_names: Sequence[str] = ()
     total_classes: int | None = None
 
-    def content(self, trainer_code: Code) -> list[object]:
-        """Return all that can affect a trainer. Most don't read the names, and so needn't train again for new ones."""
-        content: list[object] = [[image.digest for image in self.images], list(self.labels)]
-        if trainer_code.may_read("class_names"):
-            content.append(list(self.class_names))
-        if trainer_code.may_read("total_classes"):
-            content.append(self.total_classes)
-        return content
+    def content(self, reads: Collection[str]) -> list[object]:
+        """Return all that can affect a trainer with these `Plugin.reads`."""
+        return [
+            [image.digest for image in self.images],
+            list(self.labels),
+            list(self.class_names) if "class_names" in reads else None,
+            self.total_classes if "total_classes" in reads else None,
+        ]

@@ -68,7 +68,7 @@ class Branch:
 
     def in_composition(self, composition: Composition) -> "Branch":
         """Return this branch with the members of another composition that has the same backbone."""
-        backbone = next(member for member in composition.backbones if member.alias == self.alias)
+        backbone = next(member for member in composition.backbones if member.learning_key == self.backbone.learning_key)
         trainers, wrappers = composition.trainers_of(backbone), composition.wrappers_of(backbone)
         return attrs.evolve(self, backbone=backbone, trainers=trainers, wrappers=wrappers)
 
@@ -113,7 +113,7 @@ def make_branch(
     preprocessing = _choose_preprocessing(backbone.plugin, weights, benchmark)
     _check_preprocessing(preprocessing, weights, backbone.alias)
     digest = _weights_digest(backbone, weights)
-    frozen_seed = (0, backbone.plugin_class.name)
+    frozen_seed = (0, backbone.stream)
     trainers, wrappers = composition.trainers_of(backbone), composition.wrappers_of(backbone)
     return Branch(backbone, trainers, wrappers, weights, digest, preprocessing, frozen_seed)
 

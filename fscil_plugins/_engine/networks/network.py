@@ -12,10 +12,10 @@ import torch
 from loguru import logger
 from torch import Tensor, nn
 
-from ..._common.cache import CacheEntry
+from ..._common.cache import CacheEntry, optional_write
 from ..._common.digests import digest_of
 from ..._common.errors import FscilError
-from ..._common.tensors import add_prefix, checksum, select_prefix
+from ..._common.tensors import add_prefix, as_stored, checksum, select_prefix
 from ..._data.images import Images
 from ..._data.lazy_image import LazyImage
 from ...hookspecs import Checkpoints, Training
@@ -104,7 +104,7 @@ class Network:
         """Return a new module as it is before its last trainer works on it, on the device."""
         backbone = self.branch.backbone
         seed = self.seed if seed is None else seed
-        randomness = (seed, backbone.alias) if self.branch.trainer else self.branch.frozen_seed
+        randomness = (seed, backbone.stream) if self.branch.trainer else self.branch.frozen_seed
         with self.hardware.seeded(*randomness), torch.device("cpu"):
             if self.earlier:
                 module = copy.deepcopy(self.earlier.module).cpu().train()
@@ -127,11 +127,12 @@ class Network:
         with entry.locked():
             result = TrainingResult.read(file)
             if result is None:
-                self._run_trainer(session, Checkpoints(checkpoint_folder)).write(file)
+                result = self._run_trainer(session, Checkpoints(checkpoint_folder))
                 self.trained_here = True
-                result = TrainingResult.read(file)
-            shutil.rmtree(checkpoint_folder, ignore_errors=True)
-        assert result is not None
+                with optional_write():
+                    result.write(file)
+            if file.exists():
+                shutil.rmtree(checkpoint_folder, ignore_errors=True)
         self._take(result)
 
     def forget_training(self) -> None:
@@ -149,6 +150,15 @@ class Network:
         if result is not None:
             self._take(result)
         return result is not None
+
+    def take_training_of(self, other: "Network") -> None:
+        """Take the result of training from a network of an equal branch."""
+        if self.earlier and other.earlier:
+            self.earlier.take_training_of(other.earlier)
+        if self.branch.trainer:
+            self.trained_state, self._curve = other.trained_state, other._curve
+            self._trained_digest = other._trained_digest
+            self.branch.trainer.call("load_state", state=self.exports())
 
     def save_state(self) -> dict[str, Tensor]:
         """Return what all the branch's trainers left, for a model file."""
@@ -179,9 +189,9 @@ class Network:
         """Return all that a training depends on, beside the branch."""
         trainer = self.branch.trainer
         assert trainer
-        randomness = [self.seed, self.branch.backbone.alias, trainer.alias]
+        randomness = [self.seed, self.branch.backbone.stream, trainer.stream]
         arithmetic = [hardware.device.type, hardware.precision == "bf16"]
-        return [randomness, arithmetic, session.content(trainer.plugin_class.code)]
+        return [randomness, arithmetic, session.content(trainer.plugin.reads)]
 
     def _run_trainer(self, session: BaseSession, checkpoints: Checkpoints) -> TrainingResult:
         trainer = self.branch.trainer
@@ -191,7 +201,7 @@ class Network:
         module = self.build()
         keep_freed_memory()
         curve: list[dict[str, Any]] = []
-        with self.hardware.seeded(self.seed, trainer.alias, "train_base") as generator, torch.enable_grad():
+        with self.hardware.seeded(self.seed, trainer.stream, "train_base") as generator, torch.enable_grad():
             training = Training(
                 network=module,
                 dimensions=self.branch.weights.dimensions,
@@ -212,7 +222,7 @@ class Network:
         state = add_prefix("network", self._weights_to_keep(module)) | add_prefix("trainer", trainer.call("save_state"))
         if not all(tensor.isfinite().all() for tensor in state.values()):
             raise FscilError(f"'{trainer.alias}' left NaN or infinite weights. Lower its learning rate.")
-        return TrainingResult(state, curve)
+        return TrainingResult(as_stored(state), curve)
 
     def _exports_of_earlier(self) -> dict[str, Tensor]:
         if not self.earlier:

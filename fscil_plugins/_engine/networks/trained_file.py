@@ -33,4 +33,4 @@ class TrainingResult:
             state, metadata = load_tensors(file)
         except FscilError:
             return None
-        return None if is_damaged(state, metadata) else cls(state, json.loads(metadata.get("curve", "[]")))
+        return None if is_damaged(state, metadata) else cls(state, json.loads(metadata["curve"]))

@@ -1,7 +1,6 @@
 """Writes a trained network and its head in the layout of CEC's code base, which the trainer `checkpoint` reads."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import attrs
 import torch
@@ -9,25 +8,31 @@ import torch.nn.functional as F
 from loguru import logger
 
 from ..._common.errors import FscilError
-from ..._common.files import check_writable, replacing
+from ..._common.outputs import OutputFile
 from ..hardware import Hardware
 from .branch import Branch
 from .network import Network
 
 
-def check_weights_export(path: Path, branches: Sequence[Branch]) -> None:
+def check_weights_export(file: OutputFile, branches: Sequence[Branch]) -> None:
     """Refuse an export that can't work, so that nothing is trained for it."""
+    path = file.path
     trained = [branch for branch in branches if branch.trainer]
     if len(trained) != 1:
         raise FscilError(f"Exporting weights takes exactly one backbone with a trainer, and there are {len(trained)}.")
     if path.suffix == ".safetensors":
         raise FscilError(f"Exported weights are in torch's format, as the field's are. Name the file {path.stem}.pth.")
-    check_writable(path)
+    file.check()
     _require_plain_network(trained[0])
 
 
-def export_weights(path: Path, networks: Sequence[Network], base_classes: Sequence[str], all_classes: int) -> None:
-    """Write the one trained network. Its head gets a row of zeros for each later class, as CEC's code expects."""
+def write_weights(
+    file: OutputFile, networks: Sequence[Network], base_classes: Sequence[str], all_classes: int, marks: Sequence[int]
+) -> None:
+    """Write the one trained network. Its head gets a row of zeros for each later class, as CEC's code expects.
+
+    `marks` stand for the images that it was trained on, so that no later run tests on them.
+    """
     (network,) = [network for network in networks if network.branch.trainer]
     backbone = network.branch.backbone.plugin
     state = network.module.state_dict()
@@ -41,13 +46,18 @@ def export_weights(path: Path, networks: Sequence[Network], base_classes: Sequen
             raise FscilError("The network was trained on classes that the model has lost, so no file could name them.")
         tensors["module.fc.weight"] = F.pad(head.cpu(), (0, 0, 0, all_classes - len(head)))
 
-    checkpoint = {
+    checkpoint: dict[str, object] = {
         "params": tensors,
         "base_classes": list(base_classes),
         "preprocessing": attrs.asdict(network.branch.preprocessing),
     }
-    with replacing(path) as scratch:
-        torch.save(checkpoint, scratch)
+    seen_before = [trainer.plugin.images_seen() or () for trainer in network.branch.trainers]
+    checkpoint["images_seen"] = torch.tensor(sorted(set(marks).union(*seen_before)), dtype=torch.long, device="cpu")
+    with file.writing() as scratch, scratch.open("wb") as stream:
+        try:
+            torch.save(checkpoint, stream)
+        except RuntimeError as error:  # This is how torch reports a full disk.
+            raise OSError from error
 
 
 def _require_plain_network(branch: Branch) -> None:

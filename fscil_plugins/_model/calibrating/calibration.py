@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..._common.errors import FscilError
-from .familiarity import COSINE_ALONE, Scored
+from .familiarity import Scored
 
 LEAST_IMAGES = 50
 FEW_SHOTS = 10  # An added class with at most this many images takes the few-shot threshold.
@@ -28,7 +28,7 @@ class Calibration:
         temperature: what the scores are divided by, before the softmax that gives probabilities.
         many: the sorted familiarities of the held-out images of classes with many images.
         few: those of all held-out images that were assigned to a class with few shots.
-        weights: those of the three signals in the familiarity. Format 1 has the cosine alone.
+        weights: those of the three signals in the familiarity.
         information: how sharply one held-out image decides the temperature: the mean curvature of its loss in the
             temperature's logarithm. Images that are all plainly right say little.
     """
@@ -36,8 +36,8 @@ class Calibration:
     temperature: Tensor
     many: Tensor
     few: Tensor
-    weights: Tensor = attrs.field(factory=lambda: torch.tensor(COSINE_ALONE, device="cpu"))
-    information: Tensor = attrs.field(factory=lambda: torch.tensor(0.0, device="cpu"))
+    weights: Tensor
+    information: Tensor
 
     def thresholds(self, rate: float) -> tuple[float, float]:
         """Return the familiarities under which `rate` of the known classes' images fall: many-shot, then few-shot."""

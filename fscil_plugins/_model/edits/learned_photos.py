@@ -1,6 +1,5 @@
 """Remembers which photos a model has learned, by a few bytes of each one's digest."""
 
-import hashlib
 from collections.abc import Sequence
 
 import attrs
@@ -9,19 +8,7 @@ from loguru import logger
 from torch import Tensor
 
 from ..._common.errors import listing
-from ..._data.items import Data, inputs_of
-
-_HEX_DIGITS = 15  # 60 bits fit in a tensor of integers.
-
-
-def marks_of(data: Data) -> list[int]:
-    """Return for each item a number that stands for its content."""
-    inputs = inputs_of(data)
-    if isinstance(inputs, Tensor):
-        digests = [hashlib.sha256(row.tobytes()).hexdigest() for row in inputs.detach().float().cpu().numpy()]
-    else:
-        digests = [image.digest for image in inputs]
-    return [int(digest[:_HEX_DIGITS], 16) for digest in digests]
+from ..._data.items import Data, inputs_of, marks_of
 
 
 def names_of(data: Data) -> list[str]:

@@ -1,8 +1,9 @@
 """Writes and reads model files. Reading runs no code that a file names."""
 
+import contextlib
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from filelock import BaseFileLock, FileLock
 from torch import Tensor
 
 from ..._common.errors import FscilError
-from ..._common.tensors import CHECKSUM_KEY, add_prefix, is_damaged, load_tensors, save_tensors, select_prefix
+from ..._common.outputs import is_model_file
+from ..._common.tensors import add_prefix, is_damaged, load_tensors, save_tensors, select_prefix
 from ..._engine.engine import Engine
 from ..._engine.hardware import Hardware
 from ..._plugins.discovery import PluginReference, find_plugin
@@ -21,11 +23,11 @@ from ..edits import history
 from ..edits.learned_photos import LearnedPhotos
 from ..state import ModelState
 from . import bundle
+from .migration import FIRST_FORMAT, from_first_format
 from .probe import check_probe, check_probe_logits, logits_to_save, probe_features
 from .saved_plugins import restore_branches, restore_composition
 
 MODEL_FORMAT = "2"
-_FORMAT_WITHOUT_CHECKS = "1"  # It has neither a checksum nor probes.
 
 
 def lock(path: Path) -> BaseFileLock:
@@ -46,10 +48,10 @@ def version_on_disk(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def write(path: Path, state: ModelState, *, is_edit: bool, as_bundle: bool = False) -> None:
+def write(path: Path, state: ModelState, *, as_bundle: bool = False) -> None:
     """Write a model atomically. The caller must hold the file's `lock`.
 
-    After an edit, the file that was there can be brought back. A model that came from a bundle stays one.
+    A model that was there can be brought back. A model that came from a bundle stays one.
     """
     engine = state.engine
     tensors = engine.save_state() | {"centroids": state.centroids, "photos": state.photos.pairs}
@@ -73,7 +75,7 @@ def write(path: Path, state: ModelState, *, is_edit: bool, as_bundle: bool = Fal
         files, description["bundle"] = bundle.pack(engine.branches)
         tensors |= add_prefix("bundle", files)
     metadata = {"format": MODEL_FORMAT, "classes": json.dumps(state.classes), "model": json.dumps(description)}
-    if is_edit and path.is_file():
+    if is_model_file(path):
         save_tensors(path, tensors, metadata, functools.partial(history.keep_before_replacing, path))
     else:
         save_tensors(path, tensors, metadata)
@@ -84,8 +86,10 @@ def read_whole(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """Return a model file's tensors and metadata, or refuse a file that is damaged or of another kind."""
     tensors, metadata = load_tensors(path)
     _check_format(metadata, path)
-    lacks_checksum = CHECKSUM_KEY not in metadata and metadata["format"] != _FORMAT_WITHOUT_CHECKS
-    if lacks_checksum or is_damaged(tensors, metadata):
+    if metadata["format"] == FIRST_FORMAT:
+        with _naming_damage(path):
+            tensors, metadata = from_first_format(tensors, metadata)
+    if is_damaged(tensors, metadata):
         raise FscilError(f"{path} is damaged: its content doesn't match its checksum. Get a whole copy.")
     return tensors, metadata
 
@@ -100,26 +104,32 @@ def read(
     """Open a model file. The arguments are those of `load`."""
     tensors, metadata = read_whole(path)
     supplied = {plugin_class.name: plugin_class for plugin_class in map(find_plugin, plugins)}
-    try:
+    with _naming_damage(path):
         description = json.loads(metadata["model"])
         composition = restore_composition(description["members"], supplied, options)
         records = description.get("bundle")
         unpacked = bundle.Unpacked(select_prefix("bundle", tensors), records) if records else None
         bundled_weights = unpacked.weights if unpacked else ()
-        branches = restore_branches(composition, description["backbones"], description["seed"], bundled_weights)
+        branches = restore_branches(composition, description["backbones"], bundled_weights)
         hardware = Hardware.choose(device, precision or description["precision"]).on_any_cpu()
         engine = Engine(composition, branches, hardware, description["seed"])
         state = _restore_state(engine, tensors, json.loads(metadata["classes"]), description)
         state.unpacked_bundle = unpacked
         return state
-    except (KeyError, TypeError, ValueError) as error:
+
+
+@contextlib.contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise FscilError(f"{path} is damaged: {error!r}. Get a whole copy.") from error
 
 
 def _check_format(metadata: Mapping[str, str], path: Path) -> None:
     if "model" not in metadata or "format" not in metadata:
         raise FscilError(f"{path} is no model file. `fscil fit` makes one.")
-    if metadata["format"] not in (_FORMAT_WITHOUT_CHECKS, MODEL_FORMAT):
+    if metadata["format"] not in (FIRST_FORMAT, MODEL_FORMAT):
         raise FscilError(
             f"{path} has the model format {metadata['format']}, and this fscil reads up to {MODEL_FORMAT}. Upgrade it."
         )
@@ -145,14 +155,14 @@ def _restore_state(
         calibration=Calibration(**calibration) if calibration else None,
         why_uncalibrated=description["uncalibrated"],
         growth=growth,
-        photos=LearnedPhotos(tensors["photos"]) if "photos" in tensors else LearnedPhotos(),
+        photos=LearnedPhotos(tensors["photos"]),
     )
     check_probe_logits(state, select_prefix("logits", tensors))
     return state
 
 
 def _checked_probes(engine: Engine, tensors: Mapping[str, Tensor]) -> list[Tensor]:
-    """Return the file's probes, once the networks are checked against them. A file of format 1 gets them now."""
+    """Return the file's probes, once the networks are checked against them. A file that has none gets them now."""
     probes = []
     runs_networks_itself = any("images" in classifier.plugin.needs for classifier in engine.classifiers)
     for index, encoder in enumerate(engine.encoders):

@@ -1,7 +1,5 @@
 """Makes a saved model's plugins and branches again. Its names are only looked up among the installed plugins."""
 
-import ast
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,13 +8,14 @@ from loguru import logger
 
 from ..._common.conversion import as_json, takes_python_objects
 from ..._common.errors import FscilError
-from ..._common.options import Option, options_of
+from ..._common.options import options_of
 from ..._data.preprocessing import Preprocessing
 from ..._engine.networks.branch import Branch, make_branch
-from ..._plugins.composition import Composition
+from ..._plugins.composition import Composition, composition_of
 from ..._plugins.discovery import PluginClass, from_name
 from ..._plugins.kinds import Pin, Weights
 from ..._plugins.member import Member
+from .migration import parse_printed
 
 
 def restore_composition(
@@ -32,7 +31,7 @@ def restore_composition(
         members.append(member)
     if unused:
         raise FscilError(f"'{next(iter(unused))}' can't be set. Only the paths of a saved model's plugins can.")
-    return Composition(tuple(members))
+    return composition_of(members)
 
 
 def _installed_class(name: str, package: str) -> PluginClass:
@@ -59,7 +58,8 @@ def _restore_options(
             options[name] = given.pop(key)
         elif name in options:
             try:
-                options[name] = _read_stored(options[name], declared)
+                is_printed = saved.get("has_printed_options")
+                options[name] = parse_printed(options[name], declared) if is_printed else declared.parse(options[name])
             except FscilError:
                 if not was_python_object:
                     raise
@@ -68,33 +68,21 @@ def _restore_options(
     return options
 
 
-def _read_stored(stored: object, declared: Option) -> object:
-    """Format 1 has dicts, sets and Enums as Python prints them, such as "{'a': 1}" and "Pooling.MAX"."""
-    try:
-        return declared.parse(stored)
-    except FscilError:
-        if not isinstance(stored, str):
-            raise
-    with contextlib.suppress(ValueError, SyntaxError):
-        return declared.parse(ast.literal_eval(stored))
-    return declared.parse(stored.rpartition(".")[2])
-
-
 def _warn_of_changed_files(member: Member[Any], saved: Mapping[str, Any]) -> None:
     if member.kind == "backbone":
         return  # Its weights and its behaviour are checked instead.
-    for name, digest in saved.get("contents", {}).items():
+    for name, digest in saved["contents"].items():
         if member.fingerprint.contents.get(name, digest) != digest and options_of(type(member.plugin))[name].is_path:
             logger.warning("The file of {}.{} has changed since the model was saved.", member.alias, name)
 
 
 def restore_branches(
-    composition: Composition, saved_branches: Sequence[Mapping[str, Any]], seed: int, bundled: Sequence[Weights] = ()
+    composition: Composition, saved_branches: Sequence[Mapping[str, Any]], bundled: Sequence[Weights] = ()
 ) -> list[Branch]:
     """Find the weights again, and check them. The preprocessing is the saved one, whatever the backbone says now."""
     branches = []
     for index, (backbone, saved) in enumerate(zip(composition.backbones, saved_branches, strict=True)):
-        backbone.plugin.saved_pin = Pin(saved.get("revision", ""), saved["sha256"] or "")
+        backbone.plugin.saved_pin = Pin(saved["revision"], saved["sha256"] or "")
         branch = make_branch(backbone, composition, weights=bundled[index] if bundled else None)
         if branch.weights_digest != saved["sha256"]:
             raise FscilError(
@@ -103,9 +91,8 @@ def restore_branches(
                 "fit again."
             )
         # The same file may have come under another revision, from a mirror.
-        weights = attrs.evolve(branch.weights, revision=saved.get("revision", branch.weights.revision))
+        weights = attrs.evolve(branch.weights, revision=saved["revision"] or branch.weights.revision)
         preprocessing = Preprocessing(**saved["preprocessing"])
-        # In format 1, a frozen network was drawn from the model's seed.
-        frozen_seed = tuple(saved.get("frozen_seed", (seed, branch.alias)))
+        frozen_seed = tuple(saved["frozen_seed"])
         branches.append(attrs.evolve(branch, weights=weights, preprocessing=preprocessing, frozen_seed=frozen_seed))
     return branches

@@ -40,7 +40,7 @@ def session_wise(section: Section) -> Figure:
 
 
 def _accuracy_label(methods: Sequence[MethodRuns]) -> str:
-    are_validated = all(method.config.get("validate") for method in methods)
+    are_validated = all(method.config["validate"] for method in methods)
     return "validation (%)" if are_validated else "accuracy (%)"
 
 
@@ -132,12 +132,12 @@ def _series_along(report: Report, axis: str) -> dict[str, dict[float, MethodRuns
     """Return the methods that have a number on an axis, by the label of their other axes and then by that number."""
     series: dict[str, dict[float, MethodRuns]] = {}
     methods = _all_methods(report)
-    has_test_figures = not all(method.config.get("validate") for method in methods)
+    has_test_figures = not all(method.config["validate"] for method in methods)
     for method in methods:
         if isinstance(method.axes.get(axis), int | float):
             other_axes = {name: value for name, value in method.axes.items() if name not in (axis, "validate")}
             label = display_name(other_axes, report.names) or method.config["plugins"]
-            if has_test_figures and method.config.get("validate"):
+            if has_test_figures and method.config["validate"]:
                 label += " (validation)"
             series.setdefault(label, {})[method.axes[axis]] = method
     return series

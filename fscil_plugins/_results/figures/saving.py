@@ -1,7 +1,6 @@
 """Decides which figures a report gets, and writes them as PDF and PNG files."""
 
 import base64
-import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -63,9 +62,6 @@ _SECTION_FIGURES = (
     ),
 )
 
-_NAMES_OF_FIGURES = "|".join(figure.name for figure in _SECTION_FIGURES)
-_FIGURE_FILE = re.compile(rf"(\d+-({_NAMES_OF_FIGURES})|sweep-\d+)\.(pdf|png)")
-
 
 @attrs.frozen
 class SavedFigure:
@@ -74,13 +70,6 @@ class SavedFigure:
     name: str
     caption: str
     png: str
-
-
-def clear_figures(folder: Path) -> None:
-    """Delete the figures of an earlier report, which may show results that are gone. Other files stay."""
-    for file in folder.iterdir():
-        if _FIGURE_FILE.fullmatch(file.name):
-            file.unlink()
 
 
 def save_section_figures(report: Report, index: int, folder: Path) -> list[SavedFigure]:
@@ -114,10 +103,9 @@ def _save(figure: Figure, folder: Path, name: str, caption: str) -> SavedFigure:
     if undrawable := add_fallback_fonts(figure):
         logger.warning(
             "No installed font has {}, so the figure {} shows boxes for them. Install a font for that script, such as "
-            "one of the Noto fonts, and run `fscil report {}`.",
+            "one of the Noto fonts, and run `fscil report` again.",
             listing(sorted(undrawable), at_most=5),
             name,
-            folder.parent,
         )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # As said above.

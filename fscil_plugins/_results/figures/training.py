@@ -48,7 +48,7 @@ def _distinct_stages(section: Section) -> dict[str, Epochs]:
     """Return each stage's epochs, by its name in the legend."""
     stages: dict[str, Epochs] = {}
     for method in section.methods.values():
-        for trainer, curve in method.first_run.get("training", {}).items():
+        for trainer, curve in method.first_run["training"].items():
             for stage in dict.fromkeys(row["stage"] for row in curve):
                 epochs = [row for row in curve if row["stage"] == stage]
                 name = trainer if stage == "base" else f"{trainer}, {stage}"

@@ -17,9 +17,9 @@ _BYTES_PER_MB = 1e6
 
 
 def _values_of(method: MethodRuns, key: str) -> list[Any]:
-    """Return a key's value in each run. There are none if any run is older than the key."""
-    runs = method.runs.values()
-    return [run[key] for run in runs] if all(key in run for run in runs) else []
+    """Return a key's value in each run. There are none if any run has none."""
+    values = [run[key] for run in method.runs.values()]
+    return values if all(values) else []
 
 
 def mean_accuracy_matrix(method: MethodRuns) -> list[list[float]]:

@@ -13,6 +13,7 @@ class SoftmaxSum(Aggregator):
         "Anonymous, undated, Overcoming Bias towards Base Sessions in Few-shot Class-incremental Learning "
         "(the base-bias paper), section 3.4"
     )
+    reads = ()
 
     @hookimpl
     def aggregate(self, logits: Mapping[str, Tensor]) -> Tensor:

@@ -12,6 +12,8 @@ _TIE_BREAKER_WEIGHT = 0.5
 class Vote(Aggregator):
     """Gives each classifier one vote for its first choice. The mean softmax output, worth half a vote, breaks ties."""
 
+    reads = ()
+
     @hookimpl
     def aggregate(self, logits: Mapping[str, Tensor]) -> Tensor:
         stacked = torch.stack(list(logits.values()))
@@ -19,3 +21,7 @@ class Vote(Aggregator):
         votes = torch.zeros_like(stacked).scatter(2, first_choices, 1.0).sum(0)
         mean_probabilities = stacked.softmax(2).mean(0)
         return votes + _TIE_BREAKER_WEIGHT * mean_probabilities
+
+    def probabilities(self, logits: Mapping[str, Tensor], scores: Tensor) -> Tensor:
+        """Counts of votes are no logits, so this is the classifiers' mean softmax output."""
+        return torch.stack(list(logits.values())).softmax(2).mean(0)

@@ -11,6 +11,9 @@ from fscil_plugins import FscilError
 
 Pooling = Literal["auto", "token", "average"]
 
+# SigLIP 2's models of fixed resolution have the type "siglip".
+_NAFLEX_TYPES = ("siglip2", "siglip2_vision_model")
+
 _FEATURE_MAP_AXES = 4  # [N, D, H, W]
 
 
@@ -27,6 +30,11 @@ def read_configuration(folder: Path, source: str) -> Any:
         ) from error
     if configuration.model_type == "timm_wrapper":
         raise FscilError(f"{source} is a model of timm. Use the backbone timm for it.")
+    if configuration.model_type in _NAFLEX_TYPES:
+        raise FscilError(
+            f"{source} is a NaFlex model, which takes each image in its own shape, and here all are squares of one "
+            "size. Choose a model of fixed resolution, such as google/siglip2-base-patch16-224."
+        )
     model_class = transformers.MODEL_MAPPING.get(type(configuration), None)
     takes_images_alone = getattr(model_class, "main_input_name", "") == "pixel_values"
     has_decoder = getattr(configuration, "is_encoder_decoder", False)
@@ -87,6 +95,11 @@ class ImageEncoder(nn.Module):
         self.pooling = ""
         self._wanted_pooling = pooling
         self._has_class_token = any(name.endswith(("cls_token", "class_embedding")) for name in model.state_dict())
+        self._tokens_before_patches = sum(
+            tokens.numel() // tokens.shape[-1]
+            for name, tokens in model.state_dict().items()
+            if name.endswith(("cls_token", "class_embedding", "register_tokens", "distillation_token"))
+        )
         if _is_image_and_text(model):
             model.text_model = None
 
@@ -127,4 +140,6 @@ class ImageEncoder(nn.Module):
             self.pooling = "class token"
             return last_layer[:, 0]
         self.pooling = "average"
-        return last_layer.mean((2, 3)) if last_layer.ndim == _FEATURE_MAP_AXES else last_layer.mean(1)
+        if last_layer.ndim == _FEATURE_MAP_AXES:
+            return last_layer.mean((2, 3))
+        return last_layer[:, self._tokens_before_patches :].mean(1)

@@ -2,11 +2,12 @@
 
 import contextlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from fscil_plugins import FscilError
+from fscil_plugins import FscilError, Pin
 
-from ._weights_files import download_error, download_from_hugging_face
+from ._weights_files import download_error, download_from_hugging_face, sha256_of
 
 CONFIGURATION = "config.json"
 _PROCESSORS = ("preprocessor_config.json", "processor_config.json")
@@ -38,10 +39,15 @@ class ModelFolder:
 
     def processor_file(self) -> Path | None:
         """Return the file that describes the model's preprocessing, if it has one."""
-        return next(filter(None, map(self.find, _PROCESSORS)), None)
+        return self._first_of(_PROCESSORS)
+
+    def _first_of(self, names: Sequence[str]) -> Path | None:
+        """A file that is here goes first, since asking for another would take a connection."""
+        present = [name for name in names if (self.path / name).is_file()]
+        return next(filter(None, map(self.find, present or names)), None)
 
     def weights_files(self) -> list[Path]:
-        file = next(filter(None, map(self.find, _WEIGHTS)), None)
+        file = self._first_of(_WEIGHTS)
         if file is None:
             raise FscilError(f"{self.source} has no weights for torch, such as {_WEIGHTS[0]}.")
         if file.suffix != ".json":
@@ -55,8 +61,9 @@ class ModelFolder:
 class HubFolder(ModelFolder):
     """One commit of a repository, in Hugging Face's cache. Each file is downloaded when it is first asked for."""
 
-    def __init__(self, repository: str, revision: str) -> None:
-        configuration = _fetch(repository, CONFIGURATION, revision or "main")
+    def __init__(self, repository: str, pin: Pin) -> None:
+        self._pin = pin
+        configuration = _fetch(repository, CONFIGURATION, pin.revision or "main")
         if configuration is None:
             raise FscilError(f"{repository} is no transformers model: it has no {CONFIGURATION}.")
         folder = configuration.parent
@@ -67,6 +74,14 @@ class HubFolder(ModelFolder):
         if file and file.parent != self.path:
             raise FscilError(f"The revision {self.revision} of {self.source} is out of reach, and lacks {name} here.")
         return file
+
+    def weights_files(self) -> list[Path]:
+        """A mirror may serve only the main branch, which must then have the pinned weights."""
+        files = super().weights_files()
+        is_other_revision = self._pin.revision not in ("", self.revision)
+        if is_other_revision and self._pin.sha256 and sha256_of(files[0]) != self._pin.sha256:
+            raise FscilError(f"The pinned weights of {self.source} are out of reach, and its main branch has others.")
+        return files
 
 
 def _fetch(repository: str, name: str, revision: str) -> Path | None:

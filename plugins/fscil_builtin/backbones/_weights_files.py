@@ -31,6 +31,9 @@ PINS = {
     "google/vit-base-patch16-224-in21k": Pin(
         "b4569560a39a0f1af58e3ddaf17facf20ab919b0", "fd4e1169c7aa6c2dbfa8a6448be13b35abc0ee256190857c90009d12c094619b"
     ),
+    "timm/vit_base_patch16_224.augreg_in21k_ft_in1k": Pin(
+        "2ec9fb3d7bb664aac471ac44582c94d18de33780", "c401d219603ac3e20b6373c7b198c78d3a733f80b755d148bda3bc320ae69800"
+    ),
     "timm/resnet18.a1_in1k": Pin(
         "491b427b45c94c7fb0e78b5474cc919aff584bbf", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
     ),
@@ -68,7 +71,7 @@ def locate(user_file: Path | None, location: str, saved_pin: Pin | None = None) 
     if user_file is not None:
         if not user_file.is_file():
             raise FscilError(f"There is no weights file {user_file}.")
-        is_copy = location in PINS and _sha256(user_file) == PINS[location].sha256
+        is_copy = location in PINS and sha256_of(user_file) == PINS[location].sha256
         return WeightsFile(user_file, str(user_file), is_published=is_copy)
     try:
         if "://" in location:
@@ -110,9 +113,9 @@ def _fetch_url(url: str) -> Path:
 
 
 def _wanted_pin(repository: str, saved_pin: Pin | None) -> Pin:
-    """A model of format 1 has no revision, but its SHA-256 tells whether it needs the pinned one."""
+    """Weights are known by their content, under whichever revision a saved model got them."""
     usual = PINS.get(repository, Pin())
-    if saved_pin is None or (not saved_pin.revision and saved_pin.sha256 == usual.sha256):
+    if saved_pin is None or saved_pin.sha256 == usual.sha256:
         return usual
     return saved_pin
 
@@ -122,7 +125,7 @@ def _fetch_from_hugging_face(repository: str, pin: Pin) -> Path:
     if pin.revision and (cached := _cached(repository, pin.revision)):
         return cached
     cached_main = _cached(repository, "main")
-    if cached_main and (not pin.sha256 or _sha256(cached_main) == pin.sha256):
+    if cached_main and (not pin.sha256 or sha256_of(cached_main) == pin.sha256):
         return cached_main
 
     logger.info("Downloading {} from Hugging Face", repository)
@@ -130,8 +133,8 @@ def _fetch_from_hugging_face(repository: str, pin: Pin) -> Path:
         with contextlib.suppress(Exception):  # If more than this revision is out of reach, main fails too.
             return download_from_hugging_face(repository, pin.revision, pin.sha256)
     file = download_from_hugging_face(repository, "main")
-    if pin.sha256 and _sha256(file) != pin.sha256:
-        logger.warning("The pinned weights of {} are out of reach, and its main branch has other ones.", repository)
+    if pin.sha256 and sha256_of(file) != pin.sha256:
+        raise FscilError(f"the pinned ones, of SHA-256 {pin.sha256}, are out of reach, and the main branch has others")
     return file
 
 
@@ -151,13 +154,13 @@ def download_from_hugging_face(
     file = Path(hf_hub_download(repository, name, revision=revision))
     content = file.resolve()
     expected = sha256 or content.name
-    if _SHA256.fullmatch(expected) and _sha256(content) != expected:
+    if _SHA256.fullmatch(expected) and sha256_of(content) != expected:
         file.unlink()
         content.unlink(missing_ok=True)
         raise ConnectionError("the file doesn't match its SHA-256")
     return file
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 import contextlib
 import importlib.util
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ class HuggingFace(Backbone):
     The model's own processor gives the preprocessing. Code that comes with a model is never run.
     """
 
-    model: str = option("facebook/dinov2-small", "The model's name on Hugging Face, or its folder.")
+    model: str | Path = option("facebook/dinov2-small", "The model's name on Hugging Face, or its folder.")
     weights: Path | None = option(
         None,
         "A local folder of the model, which replaces the download. It may be relative to a config file.",
@@ -49,9 +50,10 @@ class HuggingFace(Backbone):
     )
 
     def check_options(self) -> None:
-        folder = Path(self.model).expanduser()
-        if self.model and folder.is_dir():
-            self.model = str(folder.absolute())  # A saved model must find it from any other folder.
+        if not str(self.model).strip():
+            raise FscilError("model must be a name on Hugging Face, or a folder.")
+        if os.path.isdir(folder := os.path.expanduser(self.model)):
+            self.model = Path(os.path.abspath(folder))  # A saved model must find it from any other folder.
 
     def describe(self) -> Weights:
         if importlib.util.find_spec("transformers") is None:
@@ -86,10 +88,12 @@ class HuggingFace(Backbone):
     def _folder(self) -> ModelFolder:
         if self.weights:
             return ModelFolder(self.weights, str(self.weights))
-        if Path(self.model).exists() or self.model.startswith((".", "/", "~")):
-            return ModelFolder(Path(self.model), self.model)
-        pin = self.saved_pin or PINS.get(self.model, Pin())
-        return HubFolder(self.model, pin.revision)
+        name = str(self.model)
+        if Path(name).exists() or name.startswith((".", "/", "~")):
+            return ModelFolder(Path(name), name)
+        if self.saved_pin:  # A saved model checks all its files by itself.
+            return HubFolder(name, Pin(self.saved_pin.revision))
+        return HubFolder(name, PINS.get(name, Pin()))
 
 
 def _feature_dimensions(encoder: ImageEncoder, size: int, source: str) -> int:

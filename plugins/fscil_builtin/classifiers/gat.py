@@ -38,6 +38,11 @@ class GraphAttention(MeanClassifier):
     attention: dict[str, Tensor] = learned()
     scale: Tensor = learned()
 
+    def memory(self, classes: int, dimensions: int) -> int:
+        entries = 4 * 4 * dimensions**2  # Four projections, each with its gradient and Adam's two moments.
+        entries += 2 * classes**2 + 8 * classes * dimensions  # The prototypes attend to each other.
+        return torch.float32.itemsize * entries
+
     def _meta_train(self, session: Session) -> dict[str, Tensor]:
         """Return the attention's trained weights."""
         generator = session.generator

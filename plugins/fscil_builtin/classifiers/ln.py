@@ -42,13 +42,21 @@ class LightweightNetwork(Classifier):
     means: Tensor = learned()
     deviations: Tensor = learned()
 
+    def memory(self, classes: int, dimensions: int) -> int:
+        weights = (dimensions + classes) * self._width(dimensions)
+        # Each weight has a gradient and Adam's two moments, and each class a mean and deviations.
+        return torch.float32.itemsize * (4 * weights + 2 * classes * dimensions)
+
+    def _width(self, dimensions: int) -> int:
+        return self.hidden or max(_MIN_HIDDEN_WIDTH, dimensions // 2)
+
     def _logits(self, inputs: Tensor) -> Tensor:
         hidden = F.linear(inputs, self.layers["hidden"], self.layers["hidden_bias"])
         return F.linear(hidden, self.layers["output"], self.layers["output_bias"])
 
     def _initial_layers(self, session: Session) -> dict[str, Tensor]:
         dimensions = session.features.shape[1]
-        width = self.hidden or max(_MIN_HIDDEN_WIDTH, dimensions // 2)
+        width = self._width(dimensions)
         return {
             "hidden": linear_weights(session.generator, width, dimensions),
             "hidden_bias": session.features.new_zeros(width),

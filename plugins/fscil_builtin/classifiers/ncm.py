@@ -1,3 +1,4 @@
+import attrs
 import torch
 from torch import Tensor
 
@@ -26,9 +27,18 @@ class NearestClassMean(MeanClassifier):
     temperature: float = 0.02
     shots: int = option(5, "The number of images in a base prototype. 0 uses all images of the class.", least=0)
 
+    _leaves_images_out: bool = attrs.field(default=False, init=False, repr=False)
+
+    @property
+    def caveats(self) -> list[str]:
+        if not self._leaves_images_out:
+            return []
+        return [f"A base prototype keeps only the {self.shots} most central images of its class (shots=0 keeps all)."]
+
     @hookimpl
     def after_base(self, session: Session) -> None:
         super().after_base(session)
+        self._leaves_images_out = 0 < self.shots < int(self.counts.max())
         if self.shots > 0:
             self.means = torch.stack([balanced_mean(features, self.shots) for features in session.by_class()])
 

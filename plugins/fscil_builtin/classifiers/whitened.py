@@ -12,6 +12,8 @@ from ._whitening import Spectrum, class_directions, embed
 
 # Solving holds about this many float64 matrices `[D, D]` at once.
 _WORKING_MATRICES = 5
+# It has about this many rows `[D]` for each class, as means, as roots of five shots, and on the way to the weights.
+_WORKING_ROWS = 10
 
 _SETTINGS_STAY = "The settings stay as the base session chose them."
 
@@ -52,7 +54,7 @@ class Whitened(Classifier):
         self._taken = Hyperparameters(fitted.settings["scales"], **numbers)
 
     def memory(self, classes: int, dimensions: int) -> int:
-        return torch.float64.itemsize * _WORKING_MATRICES * dimensions**2
+        return torch.float64.itemsize * (_WORKING_MATRICES * dimensions**2 + _WORKING_ROWS * classes * dimensions)
 
     def _embed(self, features: Tensor) -> Tensor:
         return embed(features, self.settings["power"], self.settings["scales"])

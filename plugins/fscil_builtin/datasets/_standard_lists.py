@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
-from loguru import logger
 
 from fscil_plugins import FscilError
 
@@ -103,7 +102,15 @@ def _check_users_lists(folder: Path, lists: dict[str, _List]) -> None:
             f"{folder / broken[0]} is missing, cut off or changed. Delete its folder to download the standard lists "
             "again, or pass that folder as --index-list to use it as it is."
         )
-    logger.warning("The lists in {} are not the standard ones, so results can't stand beside published ones.", folder)
+
+
+def notes_on_index_lists(folder: Path, name: str) -> list[str]:
+    """Return a note unless a folder has just the standard lists. A test.txt would replace the standard test images."""
+    lists = _LISTS[name]
+    has_all = all(expected.is_in(folder / f"session_{number}.txt") for number, expected in enumerate(lists, start=1))
+    if has_all and not any((folder / file).exists() for file in ("test.txt", f"session_{len(lists) + 1}.txt")):
+        return []
+    return ["The index lists are not the standard ones, so these figures can't stand beside published ones."]
 
 
 def _lines(file: Path) -> list[str]:

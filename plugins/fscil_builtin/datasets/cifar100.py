@@ -5,7 +5,7 @@ from typing import Any
 from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item
 
 from ._archives import downloading
-from ._standard_lists import fetch_index_lists
+from ._standard_lists import fetch_index_lists, notes_on_index_lists
 
 _IMAGE_SHAPE = (3, 32, 32)
 _NUMPY_ARRAY_BUILDERS = {"_reconstruct", "_frombuffer", "ndarray", "dtype"}
@@ -69,3 +69,6 @@ class Cifar100(Dataset):
 
     def standard_lists(self, root: Path) -> Path:
         return fetch_index_lists(root, "cifar100")
+
+    def notes_on_lists(self, folder: Path) -> list[str]:
+        return notes_on_index_lists(folder, "cifar100")

@@ -3,7 +3,7 @@ from pathlib import Path
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
 from ._archives import download_archive
-from ._standard_lists import fetch_index_lists
+from ._standard_lists import fetch_index_lists, notes_on_index_lists
 from ._text_files import read_table
 
 URL = "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz"
@@ -45,3 +45,6 @@ class Cub200(Dataset):
 
     def standard_lists(self, root: Path) -> Path:
         return fetch_index_lists(root, "cub200")
+
+    def notes_on_lists(self, folder: Path) -> list[str]:
+        return notes_on_index_lists(folder, "cub200")

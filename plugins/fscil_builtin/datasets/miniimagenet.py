@@ -3,7 +3,7 @@ from pathlib import Path
 
 from fscil_plugins import Benchmark, Data, Dataset, Item
 
-from ._standard_lists import fetch_index_lists
+from ._standard_lists import fetch_index_lists, notes_on_index_lists
 
 
 def _read_csv(path: Path) -> list[dict[str, str]]:
@@ -47,3 +47,6 @@ class MiniImageNet(Dataset):
 
     def standard_lists(self, root: Path) -> Path:
         return fetch_index_lists(root, "mini_imagenet")
+
+    def notes_on_lists(self, folder: Path) -> list[str]:
+        return notes_on_index_lists(folder, "mini_imagenet")

@@ -10,10 +10,10 @@ from fscil_plugins.training import standard_view
 
 from .._maths import append, cosines, unit
 from .._random import integers, permutation
-from ..trainers.cosine import Cosine
 from ._bidist_loss import DistillationLogits, session_loss
 from ._bidist_mlps import apply_gate, apply_teacher_weighting, new_gate, new_teacher_weighting
-from ._resnet import require_resnet, split_before_last_stage
+from ._bidist_training import BiDistTraining
+from ._resnet import split_before_last_stage
 
 _EXEMPLARS_PER_STEP = 50
 _SESSION_MOMENTUM = 0.9
@@ -57,7 +57,7 @@ class _SessionModel:
         )
 
 
-class BiDist(Cosine, Method):
+class BiDist(BiDistTraining, Method):
     """Mixes a frozen base branch and a novel branch distilled from two teachers. It stores one image per class.
 
     The released code has commands only for miniImageNet, and this plugin departs from it in two ways. It keeps the last
@@ -65,14 +65,9 @@ class BiDist(Cosine, Method):
     """
 
     paper = "Zhao et al., 2023 (BiDist)"
+    reads = ()
     quick_options: ClassVar = {"epochs": 1, "session_steps": 2}
 
-    epochs: int = 200
-    batch_size: int = 256
-    milestones: tuple[float, ...] = (0.6, 0.8)
-    auto_augment: bool = True
-    scale: float = 10.0
-    learn_scale: bool = True
     session_steps: int = option(100, "The number of steps in each later session.", least=1, recipe=False)
     session_lr: float = option(1e-3, "The novel branch's learning rate in later sessions.", above=0, recipe=False)
     mlp_lr: float = option(
@@ -106,10 +101,6 @@ class BiDist(Cosine, Method):
     @property
     def _base_classes(self) -> int:
         return len(self.head)
-
-    @hookimpl
-    def prepare_network(self, network: nn.Module) -> None:
-        require_resnet(network)
 
     @hookimpl
     def after_base(self, session: Session) -> None:

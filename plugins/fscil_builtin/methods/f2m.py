@@ -1,26 +1,17 @@
-import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fscil_plugins import FscilError, Images, Method, Queries, Session, Training, hookimpl, learned, option
-from fscil_plugins.training import Batch, ClassSampler, LoopTrainer
+from fscil_plugins import Images, Method, Queries, Session, hookimpl, learned, option
 
 from .._maths import append, cosines
-from ._f2m_losses import STEPS_PER_BOUND, distance_loss, draw_noise, flat_loss, prototype_shift
+from ._f2m_losses import STEPS_PER_BOUND, distance_loss
+from ._f2m_training import SESSION_LAYERS, F2MTraining, last_convolutions
 
-_SESSION_LAYERS = 4
 _SESSION_MOMENTUM = 0.9
 _SESSION_WEIGHT_DECAY = 5e-4
 _KEPT_SHOTS = 5
-
-
-def last_convolutions(network: nn.Module, count: int) -> dict[str, Tensor]:
-    """Return the weights of a network's last convolutions, by their names in its state dict."""
-    layers = [(name, module) for name, module in network.named_modules() if isinstance(module, nn.Conv2d)]
-    return {f"{name}.weight": module.weight for name, module in layers[-count:]}
 
 
 def _class_means(features: Tensor, labels: Tensor, classes: range) -> Tensor:
@@ -28,7 +19,7 @@ def _class_means(features: Tensor, labels: Tensor, classes: range) -> Tensor:
     return members @ features / members.sum(1, keepdim=True)
 
 
-class F2M(LoopTrainer, Method):
+class F2M(F2MTraining, Method):
     """Finds a flat minimum under noise on the last convolutions, and later tunes them within it. It stores novel shots.
 
     It departs from the released code in four ways. It keeps the last epoch, instead of the best one on test data, and
@@ -38,17 +29,9 @@ class F2M(LoopTrainer, Method):
     """
 
     paper = "Shi et al., 2021 (F2M)"
+    reads = ()
     quick_options: ClassVar = {"epochs": 1, "per_class": 2, "session_steps": 2}
 
-    epochs: int = 160
-    batch_size: int = 256
-    nesterov: bool = False
-    milestones: tuple[float, ...] = (0.8,)
-    decay: float = 0.01
-    per_class: int = option(16, "The number of images of each class in a batch.", least=1)
-    head_lr: float | None = option(None, "The linear head's learning rate, if it isn't `lr`.", above=0)
-    noisy_layers: int = option(4, "The number of last convolutions that get noise.", least=1)
-    noise: float = option(0.01, "The width of the range from which a weight's noise is drawn.", above=0)
     session_steps: int = option(
         6, "The number of steps in each later session. 0 stores no image.", least=0, recipe=False
     )
@@ -75,41 +58,6 @@ class F2M(LoopTrainer, Method):
         return 0 if self.shots is None else len(self.shots)
 
     @hookimpl
-    def prepare_network(self, network: nn.Module) -> None:
-        needed = max(self.noisy_layers, _SESSION_LAYERS)
-        if len(last_convolutions(network, needed)) < needed:
-            raise FscilError(f"It works on a network's last {needed} convolutions. Use a ResNet as its backbone.")
-
-    @hookimpl
-    def train_base(self, training: Training) -> None:
-        network = training.network
-        head = nn.Linear(training.dimensions, training.classes, device=training.device)
-        weights = last_convolutions(network, self.noisy_layers)
-        sampler = ClassSampler(training.labels)
-        ways = max(2, self.batch_size // self.per_class)
-        steps = math.ceil(len(training.labels) / self.batch_size)
-
-        def loss_under_noise(images: Tensor, labels: Tensor, clean_features: Tensor) -> Tensor:
-            noisy = {name: one + draw_noise(one, self.noise, training.generator) for name, one in weights.items()}
-            features = torch.func.functional_call(network, noisy, images)
-            return F.cross_entropy(head(features), labels) + prototype_shift(clean_features, features, self.per_class)
-
-        def loss(batch: Batch) -> Tensor:
-            images = batch.view()
-            clean_features = network(images)
-            batch.record_accuracy(head(clean_features))
-            return flat_loss(*(loss_under_noise(images, batch.labels, clean_features) for _ in range(2)))
-
-        def batches() -> list[Tensor]:
-            return [sampler.episode(ways, self.per_class, training.generator).flatten() for _ in range(steps)]
-
-        groups: list[dict[str, Any]] = [
-            {"params": network.parameters()},
-            {"params": head.parameters(), "lr": self.head_lr or self.lr},
-        ]
-        self.fit(training, head, loss, optimiser=self.new_optimiser(groups), batches=batches)
-
-    @hookimpl
     def after_base(self, session: Session) -> None:
         self.prototypes = session.class_means()
         self.base_classes = session.labels.new_tensor(session.classes)
@@ -123,11 +71,11 @@ class F2M(LoopTrainer, Method):
         base_prototypes = self.prototypes[: int(self.base_classes)]
         novel_classes = range(len(base_prototypes), session.classes)
         network = session.images.network().requires_grad_(False)
-        base_weights = {name: one.clone() for name, one in last_convolutions(network, _SESSION_LAYERS).items()}
+        base_weights = {name: one.clone() for name, one in last_convolutions(network, SESSION_LAYERS).items()}
         network.load_state_dict(self.tuned_weights or {}, strict=False)
 
         self._tune(network, base_weights, base_prototypes, novel_classes)
-        self.tuned_weights = {name: one.detach() for name, one in last_convolutions(network, _SESSION_LAYERS).items()}
+        self.tuned_weights = {name: one.detach() for name, one in last_convolutions(network, SESSION_LAYERS).items()}
         with torch.no_grad():
             self.prototypes = append(
                 base_prototypes, _class_means(network(self.shots), self.shot_labels, novel_classes)
@@ -142,7 +90,7 @@ class F2M(LoopTrainer, Method):
     def _tune(
         self, network: nn.Module, base_weights: dict[str, Tensor], base_prototypes: Tensor, novel_classes: range
     ) -> None:
-        weights = {name: one.requires_grad_() for name, one in last_convolutions(network, _SESSION_LAYERS).items()}
+        weights = {name: one.requires_grad_() for name, one in last_convolutions(network, SESSION_LAYERS).items()}
         optimiser = torch.optim.SGD(
             weights.values(), self.session_lr, _SESSION_MOMENTUM, weight_decay=_SESSION_WEIGHT_DECAY
         )

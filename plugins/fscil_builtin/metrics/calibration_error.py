@@ -9,7 +9,7 @@ from fscil_plugins import Answers, Metric, hookimpl, option
 class CalibrationError(Metric):
     """The expected calibration error, in points: how far confidence is from accuracy.
 
-    An image's confidence is the highest softmax of its scores, so it depends on the classifiers' temperatures. Images
+    An image's confidence is the aggregator's probability of its prediction, so it depends on the temperatures. Images
     are put into bins of equal width by confidence, and the bins' gaps are weighted by their numbers of images.
     """
 
@@ -20,7 +20,7 @@ class CalibrationError(Metric):
 
     @hookimpl
     def measure(self, answers: Answers) -> Mapping[str, float]:
-        confidence = answers.scores.double().softmax(1).amax(1)
+        confidence = answers.confidence.double()
         is_correct = answers.scores.argmax(1) == answers.labels
         bin_of_image = (confidence * self.bins).ceil().long()  # A bin includes its upper edge.
         gaps = torch.bincount(bin_of_image, weights=confidence - is_correct.double())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import torch
 from torch import Tensor, nn
 
 from fscil_plugins import FscilError
@@ -49,6 +50,7 @@ class SavedNetwork:
         is_from_fscil: whether this project wrote it. Its heads score by dot products, and the field's by cosines.
         base_classes: the names of the classes that it was trained on. Only this project's exports have them.
         preprocessing: the fields of the test transform that belongs to it. Only this project's exports have them.
+        images_seen: the marks of the images that it was trained on, or None if the file doesn't list them.
     """
 
     path: Path
@@ -59,6 +61,7 @@ class SavedNetwork:
     is_from_fscil: bool
     base_classes: Sequence[str]
     preprocessing: Mapping[str, Any]
+    images_seen: Sequence[int] | None
 
     @classmethod
     def read(cls, path: Path) -> "SavedNetwork":
@@ -79,6 +82,7 @@ class SavedNetwork:
             is_from_fscil="base_classes" in checkpoint or "trainer.head" in tensors,
             base_classes=checkpoint.get("base_classes", ()),
             preprocessing=checkpoint.get("preprocessing", {}),
+            images_seen=checkpoint.get("images_seen", torch.empty(0)).tolist() or None,
         )
 
     def load_into(self, network: nn.Module) -> None:

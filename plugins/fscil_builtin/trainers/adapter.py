@@ -41,6 +41,7 @@ class Adapter(Cosine):
     """
 
     paper = "Chen et al., 2022 (AdaptFormer), as used by Goswami et al., 2024"
+    reads = ()
     check_backbone = "dino"
 
     epochs: int = 40

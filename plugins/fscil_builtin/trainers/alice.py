@@ -59,6 +59,7 @@ class Alice(LoopTrainer):
     """
 
     paper = "Peng et al., 2022 (ALICE)"
+    reads = ()
     quick_options: ClassVar = {"epochs": 1, "projection": 32}
 
     lr: float = 0.01

@@ -16,6 +16,7 @@ class CrossEntropy(LoopTrainer):
         "(NoNPC, arXiv:2206.10596)"
     )
     exports = ("head",)
+    reads = ()
 
     epochs: int = 200
     batch_size: int = 256

@@ -27,6 +27,7 @@ class Checkpoint(Trainer):
     """
 
     exports = ("head",)
+    reads = ()
 
     file: Path | None = option(None, "The checkpoint.")
     base: int | None = option(
@@ -70,6 +71,9 @@ class Checkpoint(Trainer):
         if saved.head_has_bias:
             notes.append("The head's bias is left out.")
         return notes
+
+    def images_seen(self) -> Sequence[int] | None:
+        return self._read().images_seen
 
     @hookimpl
     def train_base(self, training: Training) -> None:

@@ -19,6 +19,7 @@ class Cosine(LoopTrainer):
     """
 
     paper = "Zhang et al., 2021 (CEC)"
+    reads: ClassVar[Collection[str]] = ()
     exports: ClassVar[Collection[str]] = ("head",)
 
     scale: float = option(16.0, "The factor that turns cosines into logits.", above=0)

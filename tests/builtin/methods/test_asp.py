@@ -7,7 +7,8 @@ from torch.distributions import Normal, kl_divergence
 from builtin.references import assert_near
 from builtin.short_trainings import digits
 from fscil_builtin.methods._asp_prompts import PromptedBlocks, divergence
-from fscil_builtin.methods.asp import Asp, anchor_loss, anchor_rows
+from fscil_builtin.methods._asp_training import anchor_loss, anchor_rows
+from fscil_builtin.methods.asp import Asp
 from fscil_plugins import FscilError, fit
 from internals import engine_of, first_classifier, logits
 

@@ -5,7 +5,7 @@ from torch import tensor
 from builtin.references import assert_near
 from builtin.short_trainings import short_run
 from fscil_builtin._attention import initial_weights
-from fscil_builtin.methods.cec import episode_logits, with_rotated_classes
+from fscil_builtin.methods._cec_training import episode_logits, with_rotated_classes
 from fscil_plugins import FscilError
 
 

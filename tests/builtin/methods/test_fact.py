@@ -3,7 +3,8 @@ from torch import tensor
 
 from builtin.references import assert_near, cross_entropy
 from builtin.seeded_features import softmax
-from fscil_builtin.methods.fact import log_probabilities, mixture_loss, virtual_loss
+from fscil_builtin.methods._fact_training import mixture_loss, virtual_loss
+from fscil_builtin.methods.fact import log_probabilities
 
 
 def test_an_image_is_sent_to_the_virtual_class_that_is_assigned_to_its_class():

@@ -69,6 +69,8 @@ def script(lab):
         "layer.weight.data[0] = 2",
         "norms.POWER = 1",
         "Net.GAIN = 2",
+        "loaded = 2",
+        "counts['builds'] = 2",
     ],
 )
 def test_a_value_that_the_code_reads_counts(script, change):
@@ -79,10 +81,8 @@ def test_a_value_that_the_code_reads_counts(script, change):
     assert code() != before
 
 
-@pytest.mark.parametrize(
-    "change", ["seed = 2", "args.seed = 2", "join = functools.cache(join)", "Net().build(None, 8)"]
-)
-def test_other_values_and_those_that_the_code_itself_changes_do_not(script, change):
+@pytest.mark.parametrize("change", ["seed = 2", "result = [1, 2]"])
+def test_a_variable_that_the_code_never_reads_does_not(script, change):
     variables, code = script
     before = code()
     exec(change, variables)

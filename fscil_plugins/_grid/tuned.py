@@ -1,4 +1,4 @@
-"""What a job knows of the tuning that chose its options."""
+"""What a cell knows of the tuning that chose its options."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class Tuned:
-    """How a grid's `[tune]` chose some of a job's options. The values are JSON, and the keys are `ALIAS.OPTION`.
+    """How a grid's `[tune]` chose some of a cell's options. The values are JSON, and the keys are `ALIAS.OPTION`.
 
     Attributes:
         by: the figure that it chose by.

@@ -1,0 +1,44 @@
+"""Brings the results and the grids of earlier releases into today's form. Nothing else knows what they lack."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._common.conversion import as_json
+from .._common.digests import digest_of
+from .._common.settings import SETTINGS, Role, settings_with
+
+# This stands for a digest that version 0.1 didn't take.
+UNRECORDED = "unrecorded"
+
+
+def upgraded_result(result: Mapping[str, Any]) -> dict[str, Any]:
+    caveats = [note for note in result["notes"] if "test images are also training images" in note]
+    runs = [_upgraded_run(run) for run in result["runs"]]
+    return {
+        **result,
+        "caveats": result.get("caveats", caveats),
+        "config": _upgraded_config(result["config"]),
+        "runs": runs,
+    }
+
+
+def _upgraded_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    # A result that is older than a setting was made with its default.
+    absent = {name: as_json(SETTINGS[name].default) for name in settings_with(Role.DATA, Role.COMPUTATION)}
+    absent |= {"dataset_options": {}, "dataset_code": "", "data_digest": UNRECORDED, "metrics": {}}
+    absent |= {"edited_files": [], "key": UNRECORDED}
+    absent["lists_digest"] = digest_of(config["index_list"]) if config.get("index_list") else None
+    return {**absent, **config, "members": [_upgraded_member(member) for member in config["members"]]}
+
+
+def _upgraded_member(member: Mapping[str, Any]) -> dict[str, Any]:
+    """In version 0.1, the version of a plugin in no package was a digest of its file."""
+    return {"code": UNRECORDED if member["package"] else member["version"], "contents": {}, **member}
+
+
+def _upgraded_run(run: Mapping[str, Any]) -> dict[str, Any]:
+    return {"forced_shots": False, "accuracy_matrix": [], "class_accuracy": [], "training": {}, "cost": None, **run}
+
+
+def upgraded_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    return {"names": {}, "baseline": None, "trials": [], **manifest}
