@@ -4,7 +4,7 @@ import subprocess
 import sys
 import zipfile
 
-from helpers import REPOSITORY
+from helpers import REPOSITORY, own_process
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
@@ -29,3 +29,11 @@ def test_no_private_module_lies_flat_in_the_core():
 def test_each_package_of_the_core_has_its_folder_of_tests():
     for package in (REPOSITORY / "fscil_plugins").glob("*/__init__.py"):
         assert list((REPOSITORY / "tests" / package.parent.name.removeprefix("_")).glob("test_*.py")), package
+
+
+def test_the_telemetry_of_onnx_runtime_is_off_unless_the_user_has_chosen(monkeypatch):
+    program = [sys.executable, "-c", "import fscil_plugins, os; print(os.environ['ORT_DISABLE_TELEMETRY'])"]
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    assert own_process(command=program).out == "1\n"
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
+    assert own_process(command=program).out == "0\n"

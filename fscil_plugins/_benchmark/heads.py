@@ -11,8 +11,6 @@ from .._plugins.kinds import Classifier
 from .._plugins.member import Member
 from .cost import state_bytes, timed
 
-QUERIES_AT_ONCE = 4096
-
 
 @attrs.define
 class HeadRecord:
@@ -44,15 +42,17 @@ class LiveHead:
         self._classifier = classifier
         self._keep_logits = keep_logits
 
-    def test(self, rows: Sequence[int], features_of: Callable[[Sequence[int]], Features]) -> Iterator[Tensor]:
-        """Yield the logits of one session's queries, `QUERIES_AT_ONCE` at a time."""
+    def test(
+        self, rows: Sequence[int], features_of: Callable[[Sequence[int]], Features], size: int
+    ) -> Iterator[Tensor]:
+        """Yield the logits of one session's queries, in chunks of this size."""
         weights = self._classifier.call("class_weights")
         self.record.weight_norms.append(None if weights is None else weights.detach().norm(dim=1))
         self.record.logits.append([])
-        at_once = len(rows) if self._classifier.plugin.transductive else QUERIES_AT_ONCE
+        at_once = len(rows) if self._classifier.plugin.transductive else size
         for start in range(0, len(rows), at_once):
             logits = self._engine.logits_of(self._classifier, features_of(rows[start : start + at_once]))
-            for chunk in logits.split(QUERIES_AT_ONCE):
+            for chunk in logits.split(size):
                 if self._keep_logits:
                     self.record.logits[-1].append(chunk.to("cpu", copy=True))
                 yield chunk

@@ -11,8 +11,10 @@ from .._engine.engine import Engine
 from .cost import watching_memory
 from .encoded import Encoded
 from .evaluator import Evaluator
-from .heads import QUERIES_AT_ONCE, HeadRecord, LiveHead
+from .heads import HeadRecord, LiveHead
 from .job import Job
+
+_QUERIES_AT_ONCE = 4096
 
 
 @attrs.frozen
@@ -71,6 +73,12 @@ def _record_of(head: LiveHead | HeadRecord) -> HeadRecord:
     return head.record if isinstance(head, LiveHead) else head
 
 
+def _logits_of(head: LiveHead | HeadRecord, session: int, rows: Sequence[int], encoded: Encoded) -> Iterable[Tensor]:
+    if isinstance(head, HeadRecord):
+        return head.logits[session]
+    return head.test(rows, encoded.features_of, _QUERIES_AT_ONCE)
+
+
 def _run_sessions(
     engine: Engine, encoded: Encoded, heads: Sequence[LiveHead | HeadRecord], evaluator: Evaluator
 ) -> None:
@@ -80,13 +88,10 @@ def _run_sessions(
             engine.learn(encoded.features_of(rows), split.labels_of(rows), split.classes)
             queries = evaluator.queries()
             query_rows = [split.test[position] for position in queries]
-            chunks: list[Iterable[Tensor]] = [
-                head.test(query_rows, encoded.features_of) if isinstance(head, LiveHead) else head.logits[session]
-                for head in heads
-            ]
-            for start, *logits in zip(range(0, len(queries), QUERIES_AT_ONCE), *chunks, strict=True):
+            chunks = [_logits_of(head, session, query_rows, encoded) for head in heads]
+            for start, *logits in zip(range(0, len(queries), _QUERIES_AT_ONCE), *chunks, strict=True):
                 on_device = [values.to(engine.hardware.device) for values in logits]
-                evaluator.add(queries[start : start + QUERIES_AT_ONCE], on_device)
+                evaluator.add(queries[start : start + _QUERIES_AT_ONCE], on_device)
             evaluator.end_session([_record_of(head).weight_norms[session] for head in heads])
             advance(1)
 

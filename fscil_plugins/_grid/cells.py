@@ -5,7 +5,7 @@ import contextlib
 import functools
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -19,13 +19,15 @@ from .._benchmark.shared_work import SharedWork
 from .._benchmark.split import Split
 from .._common.digests import digest_of
 from .._common.errors import FscilError
-from .._common.settings import Role, Settings
+from .._common.settings import Role, settings_with
 from .._plugins.selection import alias_of
 from .._results.renaming import renamed
 from .._results.result import Result
 from .extra_tables import check_number_of_trials
 from .grid_file import Grid, Point
 from .tuned import Tuned
+
+_AXES_THAT_CHOOSE_PLUGINS = (*settings_with(Role.PLUGINS), "metrics", "dataset", "protocol")
 
 
 @attrs.frozen(eq=False)
@@ -118,20 +120,26 @@ def make_cells(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> list[Cell
 
     Points that differ only in options which don't apply to them give one cell.
     """
-    points: dict[str, tuple[Point, Settings]] = {}
+    points: dict[str, Point] = {}
+    trials = 0
     for point in grid.points():
         with _in_the_cell(point):
-            axes, settings = _without_inapplicable_options(point, grid.settings_at(point), shared)
-        points.setdefault(json.dumps(axes, default=str), (axes, settings))
+            applicable = _applicable_keys(grid, point, shared)
+        identity = json.dumps(_applicable_axes(point, applicable), default=str)
+        if identity not in points and (lists := grid.tune.lists_for(applicable)):
+            trials += math.prod(map(len, lists.values()))
+        points.setdefault(identity, point)
     if not points:
         raise FscilError("The exclusions leave no cell.")
-    lists_by_cell = [grid.tune.lists_for(settings.set) for _, settings in points.values()]
-    check_number_of_trials(sum(math.prod(map(len, lists.values())) for lists in lists_by_cell if lists))
+    check_number_of_trials(trials)
 
     cells = []
-    for axes, settings in points.values():
-        with _in_the_cell(axes):
-            cells.append(Cell(axes, prepare(settings, shared), on_cluster))
+    for point in points.values():
+        with _in_the_cell(point):
+            applicable = _applicable_keys(grid, point, shared)
+            settings = grid.settings_at(point)
+            settings = attrs.evolve(settings, set={key: settings.set[key] for key in applicable})
+            cells.append(Cell(_applicable_axes(point, applicable), prepare(settings, shared), on_cluster))
     _check_options_are_used(grid, cells)
     return cells
 
@@ -156,10 +164,18 @@ class Twins:
         return attrs.evolve(cell, twin=twin) if twin else cell
 
 
-def _without_inapplicable_options(point: Point, settings: Settings, shared: SharedWork) -> tuple[Point, Settings]:
-    options = applicable_options(settings, shared.selection(settings, on_images=has_images(settings.dataset)))
-    axes = {axis: None if is_option(axis) and axis not in options else value for axis, value in point.items()}
-    return axes, attrs.evolve(settings, set=options)
+def _applicable_keys(grid: Grid, point: Point, shared: SharedWork) -> list[str]:
+    """Return the `ALIAS.OPTION` of each of the grid's options that is for a point's plugins or data set."""
+
+    def find() -> list[str]:
+        settings = grid.settings_at(point)
+        return list(applicable_options(settings, shared.selection(settings, on_images=has_images(settings.dataset))))
+
+    return shared.once(("applicable", repr([point.get(axis) for axis in _AXES_THAT_CHOOSE_PLUGINS])), find)
+
+
+def _applicable_axes(point: Point, applicable: Collection[str]) -> Point:
+    return {axis: None if is_option(axis) and axis not in applicable else value for axis, value in point.items()}
 
 
 def _check_options_are_used(grid: Grid, cells: Sequence[Cell]) -> None:

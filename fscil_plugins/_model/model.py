@@ -178,14 +178,12 @@ class Model:
         return copy
 
     def _export_file(self, path: PathLike, kind: str, force: bool) -> OutputFile:
-        """A model is known by its plugins and its first photo, which stay while it grows."""
+        """A model changes with each edit, so its exports are known as those of its file, and of its plugins."""
         if Path(path).resolve() in self._versions_on_disk:
             raise FscilError(f"{path} is the model file itself. Give the export another name.")
-        state = self._state
-        plugins = [member.stream for member in state.engine.composition.members]
-        return OutputFile(
-            Path(path), digest_of(kind, plugins, state.engine.seed, state.photos.pairs[:1, 0].tolist()), force
-        )
+        names = sorted(file.name for file in self._versions_on_disk)
+        plugins = [member.stream for member in self._state.engine.composition.members]
+        return OutputFile(Path(path), digest_of(kind, names, plugins), force)
 
     def _has_changed(self, real_path: Path) -> bool:
         if real_path not in self._versions_on_disk or not real_path.exists():

@@ -77,7 +77,9 @@ def test_what_cannot_be_exported_is_named(fscil, features, folder, tmp_path):
     assert fscil("features", "--dataset", folder, "--plugins", "resnet20", *out).refused("random weights")
     assert fscil("features", "--dataset", folder, "--out", tmp_path / "out.npz").refused("must end in .safetensors")
     shutil.copyfile(REPOSITORY / "tests/files/format-2.safetensors", out[1])
-    assert fscil("features", "--dataset", folder, *out).refused("is no whole features file")
+    assert fscil(
+        "features", "--dataset", folder, "--plugins", f"{REPOSITORY}/tests/helpers.py:Pixels", *out, "--force"
+    ).refused("is a model file")
 
 
 @pytest.mark.network

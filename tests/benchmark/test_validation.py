@@ -97,7 +97,7 @@ def test_validation_trains_and_tests_on_different_images_of_the_real_base_sessio
     def lists(name, *flags):
         flags = ["--base", 7, "--ways", 1, "--base-shots", 6, "--shots", 2, "--draw", "random", *flags]
         assert fscil("data", "export", images, *flags, "--out", tmp_path / name).code == 0
-        return {file.stem: set(file.read_text().splitlines()) for file in (tmp_path / name).iterdir()}
+        return {file.stem: set(file.read_text().splitlines()) for file in (tmp_path / name).glob("*.txt")}
 
     real = lists("real")
     validation = lists("validation", "--validate")

@@ -29,3 +29,10 @@ def test_the_frozen_presets_train_no_network(preset, dataset):
     composition = composition_of(Settings(preset=preset, dataset=dataset))
     assert [member.kind for member in composition.members] == ["backbone", "backbone", "classifier", "aggregator"]
     assert not any(backbone.plugin.untrained for backbone in composition.backbones)
+
+
+@pytest.mark.parametrize(
+    "preset", [name for name in PRESETS if name not in ("asp", "checkpoint", "frozen", "frozen-large")]
+)
+def test_presets_for_cub_start_from_the_weights_that_their_rates_were_chosen_for(preset):
+    assert composition_of(Settings(preset=preset, dataset="cub200")).backbones[0].plugin.origin == "torchvision"

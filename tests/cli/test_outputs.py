@@ -37,13 +37,11 @@ def test_a_run_that_stops_while_it_draws_leaves_nothing_of_an_earlier_report(fsc
         raise KeyboardInterrupt
 
     out = tmp_path / "out"
-    (out / "figures").mkdir(parents=True)
-    (out / "report.html").write_text("The figures of an earlier run")
+    arguments = ["run", "--plugins", "np", "--dataset", features, "--base", 6, "--ways", 2, "--out", out]
+    assert fscil(*arguments).code == 0
     monkeypatch.setattr(Figure, "savefig", stop)
-    fscil("run", "--plugins", "np", "--dataset", features, "--base", 6, "--ways", 2, "--out", out)
-    assert (out / "result.json").exists()
-    assert not (out / "report.html").exists()
-    assert list((out / "figures").iterdir()) == []
+    fscil(*arguments)
+    assert {file.name for file in out.rglob("[!.]*.*")} == {"result.json", "predictions.csv"}
 
 
 def test_a_failed_check_shows_where_under_fscil_debug(fscil, lab, monkeypatch):

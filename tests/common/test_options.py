@@ -2,6 +2,7 @@
 
 import enum
 import json
+import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal
 
@@ -120,3 +121,22 @@ def test_fields_that_are_no_options_may_have_any_name_and_annotation(features):
         "temperature",
         "fail",
     }
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "expected"),
+    [
+        (str, "", ""),
+        (str, "a photo of a ", "a photo of a "),
+        (float, math.inf, math.inf),
+        (float, "inf", math.inf),
+        (tuple[str, ...], "[CLS] photo,crane (bird)", ("[CLS] photo", "crane (bird)")),
+        (tuple[str, ...], "(a),(b)", ("(a)", "(b)")),
+        (tuple[str, ...], "[a (b), c]", ("a (b)", "c")),
+        (tuple[str, ...], (" a", ""), (" a", "")),
+    ],
+)
+def test_an_ordinary_value_is_taken_as_it_is_and_survives_json(annotation, value, expected):
+    declared = Option("x", annotation, None)
+    assert declared.parse(value) == expected
+    assert declared.parse(json.loads(json.dumps(as_json(expected), allow_nan=False))) == expected

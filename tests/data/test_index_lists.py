@@ -22,7 +22,8 @@ def test_exported_lists_reproduce_a_run_after_the_folder_has_moved(fscil, folder
 
 @pytest.fixture
 def twelve_sessions(fscil, tmp_path):
-    images = write_digits(tmp_path / "images", {f"c{index:02}": index % 10 for index in range(13)}, 0, 8)
+    images = write_digits(tmp_path / "images", {f"c{index:02}": index for index in range(10)}, 0, 8)
+    write_digits(images, {f"c{index}": index - 10 for index in range(10, 13)}, 8, 16)
     assert fscil("data", "export", images, "--base", 2, "--ways", 1, "--out", tmp_path / "lists").code == 0
     return images, tmp_path / "lists"
 

@@ -5,6 +5,8 @@ import random
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -189,3 +191,24 @@ def test_fresh_does_all_the_work_once_and_replaces_what_was_cached(lab, monkeypa
 
     frozen = [run([Pixels, "np"], fresh=True, seeds=[0, 1], **lab.settings) for _ in range(2)]
     assert [result["environment"]["encoded_images"] for result in frozen] == [3 * 4 + 2 + 4 * 4] * 2
+
+
+def test_the_umask_decides_who_shares_the_cache(folder, cache):
+    before = os.umask(0o002)
+    try:
+        encoded([Pixels, "np"], folder)
+    finally:
+        os.umask(before)
+    assert {file.stat().st_mode & 0o777 for file in (cache / "features").iterdir()} == {0o664}
+
+
+def test_a_cache_that_cannot_be_written_is_read_and_kept(folder, cache, monkeypatch):
+    """The superuser may write anywhere, so the faults that another user would meet are brought about here."""
+    encoded([Pixels, "np"], folder, shots=1)
+    (store,) = (cache / "features").glob("*.sqlite")
+    before = store.read_bytes()
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda path: connect(f"{path.as_uri()}?mode=ro", uri=True))
+    monkeypatch.setattr(Path, "touch", Mock(side_effect=PermissionError))
+    assert [encoded([Pixels, "np"], folder, shots=shots) for shots in (1, 5)] == [0, 2 * 4]
+    assert store.read_bytes() == before

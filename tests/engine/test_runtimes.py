@@ -59,7 +59,7 @@ def test_a_network_that_cannot_be_exported_runs_eagerly_with_a_note(folder, cach
             return network(images) if images.sum() != 0 else -network(images)
 
     result = run([Branching, "np"], dataset=folder, base=4, ways=2, precision="int8")
-    assert "ran eagerly in fp32" in result["notes"][0]
+    assert "ran in fp32" in result["notes"][0]
     assert runs_of(result) == runs_of(run([Pixels, "np"], dataset=folder, base=4, ways=2))
 
 

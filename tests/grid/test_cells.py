@@ -1,7 +1,10 @@
 """A grid's cells equal single runs, and share their work."""
 
+import json
+
 import pytest
 
+import fscil_plugins
 from fscil_plugins import run
 from fscil_plugins._results.metrics import FINAL_METRICS
 from helpers import read_csv, write_features
@@ -71,3 +74,24 @@ def test_a_failing_cell_is_recorded_and_the_others_go_on(fscil, grid, tmp_path):
     (failure,) = read_csv(tmp_path / "failures.csv")
     assert "asked to fail" in failure["cause"]
     assert "Watched.fail=True" in (tmp_path / "report.html").read_text()
+
+
+def test_the_axis_base_has_a_column_beside_the_figure_base(features, tmp_path, no_figures):
+    rows = fscil_plugins.grid(
+        {"run": {"dataset": features, "ways": 2, "plugins": "np"}, "axes": {"base": [4, 6]}}, out=tmp_path
+    )
+    assert [row["base_classes"] for row in rows] == [4, 6]
+    for cell, method in zip(read_csv(tmp_path / "results.csv"), read_csv(tmp_path / "summary.csv"), strict=True):
+        assert [cell[name] for name in ("base", "novel", "forgetting")] == [
+            method[name] for name in ("base", "novel", "forgetting")
+        ]
+
+
+@pytest.mark.parametrize(
+    "text", ["[axes]\nln.session_lr = [0.1]", "ln.session_lr = 0.1", "[axes]\nln.session-lr = [0.1]"]
+)
+def test_an_option_is_the_same_with_hyphens(fscil, grid, tmp_path, text):
+    file = grid(f'plugins = "ln"\nln.steps = 1\nln.session_steps = 1\n{text}')
+    assert fscil("grid", file, "--out", tmp_path / "out", "--set", "ln.session-lr=0.5").code == 0
+    (cell,) = (tmp_path / "out/cells").iterdir()
+    assert json.loads(cell.read_text())["config"]["members"][0]["options"]["session_lr"] == 0.5

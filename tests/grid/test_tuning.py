@@ -190,3 +190,9 @@ def test_ray_tunes_as_a_local_run_does(fscil, grid, tmp_path):
 def test_a_faulty_table_is_named_before_any_work(fscil, grid, tmp_path, text, message):
     assert fscil("grid", grid(f'plugins = "teen"\n{text}'), "--out", tmp_path / "out").refused(message)
     assert not (tmp_path / "out").exists()
+
+
+def test_of_trials_that_tie_the_first_is_both_run_and_reported(fscil, dial, tmp_path):
+    assert fscil("grid", dial([1, 2, 3], [2, 3]), "--out", tmp_path / "out").code == 0
+    (result,) = [json.loads(file.read_text()) for file in (tmp_path / "out/cells").iterdir()]
+    assert result["config"]["members"][0]["options"]["value"] == result["runs"][0]["tuned"]["Dial.value"] == 2

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fscil_plugins import FscilError, run
+from fscil_plugins import FscilError, report, run
 from fscil_plugins._results.collect import collect
 from fscil_plugins._results.figures import comparisons
 from fscil_plugins._results.row_names import axes_text, display_name, find_baseline
@@ -192,3 +192,14 @@ def test_the_tables_compile_and_fit_a_page_of_two_columns(paper, tmp_path):
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert "Overfull" not in done.stdout and "too large" not in done.stdout
+
+
+def test_methods_with_different_seeds_are_paired_by_seed(features, tmp_path, no_figures):
+    last = {}
+    for name, seeds in (("np", [0, 1, 2, 3]), ("proto", [5, 3, 1])):
+        result = run(name, dataset=features, base=6, ways=2, draw="random", seeds=seeds, out=tmp_path / name)
+        last[name] = {one["seed"]: one["final"]["last"] for one in result["runs"]}
+    report(tmp_path, baseline="np")
+    (row,) = read_csv(tmp_path / "differences.csv")
+    gaps = [last["proto"][seed] - last["np"][seed] for seed in (1, 3)]
+    assert (int(row["pairs"]), float(row["last"])) == (2, pytest.approx(np.mean(gaps), abs=1e-4))

@@ -1,5 +1,9 @@
 """The loop on its own, with any optimiser and schedule."""
 
+import contextlib
+import random
+
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -147,3 +151,30 @@ def test_a_stage_without_batches_is_refused(tmp_path):
     training, _ = new_training(tmp_path)
     with pytest.raises(FscilError, match="'own' has no batches"):
         run_stage(training, stage_of(training, torch.optim.SGD(training.network.parameters()), batches=list))
+
+
+@pytest.mark.parametrize("train_mode", [False, True])
+def test_batch_norm_keeps_its_statistics_outside_the_training_mode(tmp_path, train_mode):
+    training, _ = new_training(tmp_path)
+    run_stage(training, stage_of(training, torch.optim.SGD(training.network.parameters(), 0.1), train_mode=train_mode))
+    assert bool(training.network[1].running_mean.any()) == train_mode
+
+
+def test_a_resumed_stage_draws_from_numpy_and_python_what_an_uninterrupted_one_does(tmp_path):
+    def draws_of(folder, killed_at=None):
+        training, _ = new_training(folder)
+        draws = {}
+
+        def loss(batch):
+            if batch.fraction_done == killed_at:
+                raise Killed
+            draws[batch.fraction_done] = np.random.beta(1, 1), random.random()
+            return training.network(batch.view()).sum()
+
+        with contextlib.suppress(Killed):
+            run_stage(training, stage_of(training, torch.optim.SGD(training.network.parameters(), 0.1), loss=loss))
+        return draws
+
+    whole = draws_of(tmp_path / "whole")
+    assert draws_of(tmp_path / "resumed", killed_at=0.5) | draws_of(tmp_path / "resumed") == whole
+    assert len(set(whole.values())) == 4

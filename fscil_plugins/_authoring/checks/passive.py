@@ -87,8 +87,11 @@ def _figures_of(member: Member[Metric], scores: Tensor) -> list[dict[str, float 
 
 
 def observer_inputs_unchanged(member: Member[Observer], root: Path | None) -> None:
-    base_session = samples.ordinary(images=False).sessions[0]
-    result = dict(run(defaults.FIT_PLUGINS, dataset=(base_session, base_session), base=3, ways=1, device="cpu"))
+    sample = samples.ordinary(images=False)
+    features, labels = sample.sessions[0]
+    classes = sorted(set(labels))
+    data = (features, labels), (sample.queries[: len(classes)], classes)
+    result = dict(run(defaults.FIT_PLUGINS, dataset=data, base=3, ways=1, device="cpu"))
     given = copy.deepcopy(result)
     options = {name: value for name, value in option_values(member.plugin).items() if not isinstance(value, Path)}
     with scratch_folder() as folder, contextlib.chdir(folder):

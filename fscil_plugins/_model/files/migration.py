@@ -1,4 +1,4 @@
-"""Brings a model file of format 1 into today's form, where it is read."""
+"""Brings the model files of earlier releases into today's form, where it is read."""
 
 import ast
 import contextlib
@@ -10,30 +10,31 @@ from torch import Tensor
 
 from ..._common.errors import FscilError
 from ..._common.options import Option
-from ..._common.tensors import CHECKSUM_KEY, checksum
 from ..calibrating.familiarity import COSINE_ALONE
 from ..edits.learned_photos import LearnedPhotos
 
-FIRST_FORMAT = "1"
+FIRST_FORMAT = "1"  # It has no checksum.
 
 
-def from_first_format(
-    tensors: Mapping[str, Tensor], metadata: Mapping[str, str]
-) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Add what the format lacks, but for the probes: those need the networks, and are taken once these are built."""
+def upgraded(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Add what a file lacks, but for the probes: those need the networks, and are taken once these are built."""
     description = json.loads(metadata["model"])
     for member in description["members"]:
-        member |= {"contents": {}, "has_printed_options": True}
-    aliases = [member["alias"] for member in description["members"] if member["kind"] == "backbone"]
-    for alias, backbone in zip(aliases, description["backbones"], strict=True):
-        backbone |= {"revision": "", "frozen_seed": [description["seed"], alias]}
+        member.setdefault("contents", {})
+        member["has_printed_options"] = metadata["format"] == FIRST_FORMAT
+    backbones = [member for member in description["members"] if member["kind"] == "backbone"]
+    for member, saved in zip(backbones, description["backbones"], strict=True):
+        saved.setdefault("revision", "")
+        saved.setdefault("frozen_seed", [description["seed"], member["alias"]])
+        # Up to version 0.2, this average took in the class token, and recorded the pooling as "average".
+        if (member["name"], member["options"].get("pool"), saved.get("pooling")) == ("hf", "average", "average"):
+            member["options"]["pool"] = "all-tokens"
 
-    new_tensors = {**tensors, "photos": LearnedPhotos().pairs}
+    absent = {"photos": LearnedPhotos().pairs}
     if "calibration.temperature" in tensors:
-        new_tensors["calibration.weights"] = torch.tensor(COSINE_ALONE, device="cpu")
-        new_tensors["calibration.information"] = torch.tensor(0.0, device="cpu")
-    new_metadata = {**metadata, "model": json.dumps(description)}
-    return new_tensors, {CHECKSUM_KEY: checksum(new_tensors, new_metadata), **new_metadata}
+        absent["calibration.weights"] = torch.tensor(COSINE_ALONE, device="cpu")
+        absent["calibration.information"] = torch.tensor(0.0, device="cpu")
+    return {**absent, **tensors}, {**metadata, "model": json.dumps(description)}
 
 
 def parse_printed(stored: object, declared: Option) -> object:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..._common.errors import FscilError
 from ..._common.outputs import is_model_file
-from ..._common.tensors import add_prefix, is_damaged, load_tensors, save_tensors, select_prefix
+from ..._common.tensors import CHECKSUM_KEY, add_prefix, is_damaged, load_tensors, save_tensors, select_prefix
 from ..._engine.engine import Engine
 from ..._engine.hardware import Hardware
 from ..._plugins.discovery import PluginReference, find_plugin
@@ -23,7 +23,7 @@ from ..edits import history
 from ..edits.learned_photos import LearnedPhotos
 from ..state import ModelState
 from . import bundle
-from .migration import FIRST_FORMAT, from_first_format
+from .migration import FIRST_FORMAT, upgraded
 from .probe import check_probe, check_probe_logits, logits_to_save, probe_features
 from .saved_plugins import restore_branches, restore_composition
 
@@ -86,12 +86,11 @@ def read_whole(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     """Return a model file's tensors and metadata, or refuse a file that is damaged or of another kind."""
     tensors, metadata = load_tensors(path)
     _check_format(metadata, path)
-    if metadata["format"] == FIRST_FORMAT:
-        with _naming_damage(path):
-            tensors, metadata = from_first_format(tensors, metadata)
-    if is_damaged(tensors, metadata):
+    is_unchecked = metadata["format"] == FIRST_FORMAT and CHECKSUM_KEY not in metadata
+    if not is_unchecked and is_damaged(tensors, metadata):
         raise FscilError(f"{path} is damaged: its content doesn't match its checksum. Get a whole copy.")
-    return tensors, metadata
+    with _naming_damage(path):
+        return upgraded(tensors, metadata)
 
 
 def read(

@@ -58,7 +58,7 @@ def _restore_options(
             options[name] = given.pop(key)
         elif name in options:
             try:
-                is_printed = saved.get("has_printed_options")
+                is_printed = saved["has_printed_options"]
                 options[name] = parse_printed(options[name], declared) if is_printed else declared.parse(options[name])
             except FscilError:
                 if not was_python_object:

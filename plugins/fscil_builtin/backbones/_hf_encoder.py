@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fscil_plugins import FscilError
 
-Pooling = Literal["auto", "token", "average"]
+Pooling = Literal["auto", "token", "average", "all-tokens"]
 
 # SigLIP 2's models of fixed resolution have the type "siglip".
 _NAFLEX_TYPES = ("siglip2", "siglip2_vision_model")
@@ -136,10 +136,13 @@ class ImageEncoder(nn.Module):
     def _pool(self, last_layer: Tensor) -> Tensor:
         if self._wanted_pooling == "token" and not self._has_class_token:
             raise FscilError("This model has no class token. Set pool to auto or average.")
-        if self._has_class_token and self._wanted_pooling != "average" and last_layer.ndim < _FEATURE_MAP_AXES:
+        if self._has_class_token and self._wanted_pooling in ("auto", "token") and last_layer.ndim < _FEATURE_MAP_AXES:
             self.pooling = "class token"
             return last_layer[:, 0]
         self.pooling = "average"
         if last_layer.ndim == _FEATURE_MAP_AXES:
             return last_layer.mean((2, 3))
+        if self._wanted_pooling == "all-tokens" or not self._tokens_before_patches:
+            return last_layer.mean(1)
+        self.pooling = "average of the patches"
         return last_layer[:, self._tokens_before_patches :].mean(1)

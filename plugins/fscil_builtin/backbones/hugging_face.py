@@ -46,7 +46,8 @@ class HuggingFace(Backbone):
     pool: Pooling = option(
         "auto",
         "What the features are. 'auto' takes the image embedding of a model like CLIP, or else the model's own pooler, "
-        "its class token or its last layer's average, whichever comes first. ViT's tanh pooler is never used.",
+        "its class token or its last layer's average, whichever comes first. ViT's tanh pooler is never used. "
+        "'average' leaves out the class and register tokens, and 'all-tokens' doesn't.",
     )
 
     def check_options(self) -> None:

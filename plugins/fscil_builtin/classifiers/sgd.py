@@ -1,24 +1,16 @@
 from typing import ClassVar, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fscil_plugins import Classifier, Images, Queries, Session, hookimpl, learned, option
 
 from .._maths import SMALLEST_DIVISOR, append, without
-from .._random import integers, linear_weights
+from .._random import linear_weights
+from ._linear_descent import REHEARSED_WAYS, descend, rehearsed_rate
 
-_BATCH_SIZE = 256
-_MOMENTUM = 0.9
-
-
-def _draw_batch(inputs: Tensor, labels: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Return a random batch of the inputs with their labels, or all of them if they fit into one batch."""
-    if len(inputs) <= _BATCH_SIZE:
-        return inputs, labels
-    rows = integers(generator, len(inputs), _BATCH_SIZE)
-    return inputs[rows], labels[rows]
+# A trainer's network has learned all the base classes, so none of them can play a novel one.
+_RATE_WITHOUT_REHEARSAL = 0.2
 
 
 class LinearHead(Classifier):
@@ -28,6 +20,9 @@ class LinearHead(Classifier):
     start at random. The paper gives no settings for later sessions. Here, SGD with momentum 0.9 sees the session's
     images without augmentation. The head's learning rates are divided by the base features' mean squared norm, so that
     they suit any backbone. Batch-norm statistics change only with `update=backbone`.
+
+    A rate that is twice too high loses the base classes, and one that is half as high never learns the novel ones.
+    Where it lies depends on the features, so a head of its own finds it by rehearsing sessions on base images.
     """
 
     paper = "Oh and Yun, 2022 (NoNPC, arXiv:2206.10596), Table 1 and section 4"
@@ -39,7 +34,11 @@ class LinearHead(Classifier):
         "or all rows and the backbone (M5).",
     )
     steps: int = option(100, "The number of steps in each later session.", least=1)
-    lr: float = option(0.2, "The head's learning rate in later sessions.", above=0)
+    lr: float | None = option(
+        None,
+        "The head's learning rate in later sessions. By default it is rehearsed, or 0.2 on a trained head.",
+        above=0,
+    )
     backbone_lr: float = option(1e-3, "The backbone's learning rate when update=backbone.", above=0)
     base_steps: int = option(1000, "The number of steps in the base session, if there is no trained head.", least=1)
     base_lr: float = option(10.0, "The learning rate in the base session, if there is no trained head.", above=0)
@@ -47,6 +46,7 @@ class LinearHead(Classifier):
     weights: Tensor = learned()
     base_classes: Tensor = learned()
     squared_norm: Tensor = learned()
+    rehearsed_lr: Tensor = learned()
     network: dict[str, Tensor] = learned()
 
     @property
@@ -60,37 +60,38 @@ class LinearHead(Classifier):
             return int(self.base_classes)
         return 0
 
-    def _train(
-        self,
-        session: Session,
-        inputs: Tensor,
-        *,
-        first_row: int,
-        steps: int,
-        lr: float,
-        network: nn.Module | None = None,
-    ) -> None:
-        """Train the rows from `first_row` on. The inputs are features, or images if there is a network to train too."""
-        fixed_rows = self.weights[:first_row]
-        trained_rows = self.weights[first_row:].clone().requires_grad_()
-        optimiser = torch.optim.SGD([trained_rows], lr / float(self.squared_norm), momentum=_MOMENTUM)
-        if network is not None:
-            optimiser.add_param_group({"params": network.parameters(), "lr": self.backbone_lr})
+    def _session_lr(self, session: Session) -> float:
+        if self.rehearsed_lr is None:
+            return self.lr or _RATE_WITHOUT_REHEARSAL
+        # The loss is a mean, so each class's share of the gradient falls with the number of classes.
+        return float(self.rehearsed_lr) * (session.classes - session.known) / REHEARSED_WAYS
 
-        for _ in range(steps):
-            batch, labels = _draw_batch(inputs, session.labels, session.generator)
-            features = batch if network is None else network(batch)
-            logits = features @ torch.cat([fixed_rows, trained_rows]).T
-            optimiser.zero_grad()
-            F.cross_entropy(logits, labels).backward()
-            optimiser.step()
-        self.weights = torch.cat([fixed_rows, trained_rows.detach()])
+    def _train(self, session: Session, inputs: Tensor, first_row: int, network: nn.Module | None = None) -> None:
+        self.weights = descend(
+            self.weights,
+            inputs,
+            session.labels,
+            session.generator,
+            first_row=first_row,
+            steps=self.steps,
+            lr=self._session_lr(session) / float(self.squared_norm),
+            network=(network, self.backbone_lr) if network is not None else None,
+        )
 
     def _train_with_backbone(self, session: Session, images: Images) -> None:
         network = images.network(self.network).requires_grad_().train()
-        pixels = torch.cat(list(images.batches()))
-        self._train(session, pixels, first_row=0, steps=self.steps, lr=self.lr, network=network)
+        self._train(session, torch.cat(list(images.batches())), first_row=0, network=network)
         self.network = network.state_dict()
+
+    def _train_own_head(self, session: Session) -> None:
+        squared_norm = float(self.squared_norm)
+        zeros = session.features.new_zeros(session.classes, session.features.shape[1])
+        data = session.features, session.labels, session.generator
+        self.weights = descend(zeros, *data, first_row=0, steps=self.base_steps, lr=self.base_lr / squared_norm)
+        if self.lr is None and self.update != "none":
+            schedule = {"base_steps": self.base_steps, "steps": self.steps}
+            if rate := rehearsed_rate(session, squared_norm, base_lr=self.base_lr, **schedule):
+                self.rehearsed_lr = self.squared_norm.new_tensor(rate)
 
     @hookimpl
     def after_base(self, session: Session) -> None:
@@ -101,8 +102,7 @@ class LinearHead(Classifier):
         if trained_head is not None and trained_head.shape == shape:
             self.weights = trained_head
         else:
-            self.weights = session.features.new_zeros(shape)
-            self._train(session, session.features, first_row=0, steps=self.base_steps, lr=self.base_lr)
+            self._train_own_head(session)
 
     @hookimpl
     def on_session(self, session: Session) -> None:
@@ -112,8 +112,7 @@ class LinearHead(Classifier):
             assert session.images
             self._train_with_backbone(session, session.images)
         elif self.update != "none":
-            first_row = self._first_trained_row(session)
-            self._train(session, session.features, first_row=first_row, steps=self.steps, lr=self.lr)
+            self._train(session, session.features, self._first_trained_row(session))
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-import torch
 from torch import Tensor, nn
 
 from fscil_plugins import FscilError
@@ -82,7 +81,7 @@ class SavedNetwork:
             is_from_fscil="base_classes" in checkpoint or "trainer.head" in tensors,
             base_classes=checkpoint.get("base_classes", ()),
             preprocessing=checkpoint.get("preprocessing", {}),
-            images_seen=checkpoint.get("images_seen", torch.empty(0)).tolist() or None,
+            images_seen=(checkpoint["images_seen"].tolist() or None) if "images_seen" in checkpoint else None,
         )
 
     def load_into(self, network: nn.Module) -> None:

@@ -127,10 +127,15 @@ def test_a_mirror_that_has_only_main_is_asked_once(hub, log):
     assert not [line for line in log if "other ones" in line]
 
 
-def test_other_weights_on_a_mirror_come_with_a_warning(hub, log):
+def test_other_weights_on_a_mirror_are_refused(hub, tmp_path):
     hub.files = {"main": (NEW, b"new")}
-    assert locate(None, REPOSITORY).revision == NEW
-    assert "its main branch has other ones" in log[-1]
+    for _ in ("downloaded", "cached"):
+        with pytest.raises(FscilError, match="out of reach, and the main branch has others"):
+            locate(None, REPOSITORY)
+    shutil.rmtree(tmp_path / "hub")
+    hub.files = {"main": (NEW, tiny_vit(tmp_path / "new"))}
+    with pytest.raises(FscilError, match="pinned weights of maker/net are out of reach"):
+        HuggingFace(model=REPOSITORY).describe()
 
 
 def test_a_gated_repository_says_to_log_in(hub):
@@ -182,3 +187,19 @@ def test_hf_names_a_gated_or_missing_model_and_downloads_no_weights_of_a_text_mo
     with pytest.raises(FscilError, match="no image encoder"):
         HuggingFace(model="maker/vit").describe()
     assert not list((tmp_path / "hub").rglob("model.safetensors"))
+
+
+@pytest.mark.parametrize("kind", ["shards", "bin"])
+def test_hf_takes_any_cached_weights_without_a_connection(hub, tmp_path, monkeypatch, kind):
+    snapshot = tiny_vit(tmp_path / "hub/models--maker--vit/snapshots" / OLD)
+    (snapshot.parent.parent / "refs").mkdir()
+    (snapshot.parent.parent / "refs/main").write_text(OLD)
+    model = transformers.AutoModel.from_pretrained(snapshot)
+    transformers.ViTImageProcessor(size=model.config.image_size).save_pretrained(snapshot)
+    (snapshot / "model.safetensors").unlink()
+    if kind == "shards":
+        model.save_pretrained(snapshot, max_shard_size=2000)
+    else:
+        torch.save(model.state_dict(), snapshot / "pytorch_model.bin")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert HuggingFace(model="maker/vit").describe().file.parent == snapshot

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from fscil_builtin.backbones.hugging_face import HuggingFace
 from fscil_plugins import FscilError, fit, load, run
+from fscil_plugins._common.tensors import load_tensors, save_tensors
 from helpers import PHOTO
 from internals import raw_features
 
@@ -103,7 +104,7 @@ def test_each_family_gives_the_features_of_its_own_processor_and_model(family, t
 def test_the_pooling_and_the_size_can_be_chosen(tmp_path):
     model, processor = save_model("ViTModel", tmp_path)
     expected = token_average(model, processor(PHOTOS, return_tensors="pt")["pixel_values"])
-    assert torch.cosine_similarity(features_of(tmp_path, pool="average"), expected).min() > 0.9999
+    assert torch.cosine_similarity(features_of(tmp_path, pool="all-tokens"), expected).min() > 0.9999
     assert features_of(tmp_path, size=32).shape == (2, 16)
 
     save_model("SiglipModel", tmp_path)
@@ -194,3 +195,29 @@ def test_a_published_model_gives_its_recorded_features(dinov2_probe):
     files, expected = dinov2_probe
     model = fit({"a": files[:4], "b": files[4:]}, "hf,np", device="cpu")
     assert torch.cosine_similarity(raw_features(model, files), expected).min() > 0.9999
+
+
+def test_the_average_is_of_the_patches_alone(tmp_path):
+    model = transformers.Dinov2WithRegistersModel(transformers.Dinov2WithRegistersConfig(**VISION)).eval()
+    processor = transformers.ViTImageProcessor(**SQUARE)
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    tokens = model(processor(PHOTOS, return_tensors="pt")["pixel_values"]).last_hidden_state
+    assert tokens.shape[1] == 1 + 4 + 16
+    assert torch.cosine_similarity(features_of(tmp_path, pool="average"), tokens[:, 5:].mean(1)).min() > 0.9999
+
+
+def test_a_model_that_was_fitted_on_the_average_of_all_tokens_keeps_it(vit, folder, tmp_path, log):
+    model = fit(folder, "hf,np", options={"hf.model": vit, "hf.pool": "all-tokens"})
+    model.save(file := tmp_path / "model.safetensors")
+    tensors, metadata = load_tensors(file)
+    save_tensors(file, tensors, metadata | {"model": metadata["model"].replace("all-tokens", "average")})
+    log.clear()
+    assert load(file).predict(folder / "test") == model.predict(folder / "test")
+    assert not [line for line in log if "other features" in line]
+
+
+def test_a_naflex_model_is_refused_with_the_reason(tmp_path):
+    transformers.Siglip2Config(vision_config=SMALL, text_config=TEXT).save_pretrained(tmp_path)
+    with pytest.raises(FscilError, match="NaFlex model, which takes each image in its own shape"):
+        HuggingFace(model=str(tmp_path)).describe()

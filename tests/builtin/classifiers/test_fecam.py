@@ -8,6 +8,7 @@ from builtin.seeded_features import (
     DIMENSIONS,
     NOVEL,
     QUERIES,
+    SESSIONS,
     draw_classes,
     logits_of,
     means_of,
@@ -55,3 +56,12 @@ def test_calibrated_fecam_borrows_means_and_covariances_from_similar_base_classe
 
     head = teach(FeCam(calibrated=True, shrinkage=0.5, alpha=0.7, beta=0.6))
     assert_allclose(logits_of(head), mahalanobis_logits(means, covariances, 0.5), rtol=1e-4)
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_fecam_does_not_depend_on_the_scale_of_the_features(calibrated):
+    logits = [
+        logits_of(teach(FeCam(calibrated=calibrated), [[scale * rows for rows in classes] for classes in SESSIONS]))
+        for scale in (0.01, 100)
+    ]
+    assert_allclose(*logits, atol=1e-4)

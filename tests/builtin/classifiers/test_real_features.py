@@ -48,3 +48,9 @@ def test_whitened_reaches_its_documented_scores(data, name, last, harmonic):
     final = run_benchmark(data, name, "whitened")["final"]
     assert final["last"] >= last
     assert final["harmonic"] >= harmonic
+
+
+@pytest.mark.parametrize("name", ["flowers-resnet18", "flowers-dinov2"])
+def test_sgd_at_its_defaults_keeps_base_and_novel_classes(data, name):
+    final = run_benchmark(data, name, "sgd")["final"]
+    assert min(final["base"], final["novel"]) > 20

@@ -6,6 +6,8 @@ import pytest
 
 from builtin.splits import images_per_session, open_and_split
 from fscil_plugins import FscilError
+from fscil_plugins._benchmark.datasets import dataset_member, index_lists_of, load_installed
+from fscil_plugins._common.settings import Settings
 
 
 @pytest.fixture
@@ -32,13 +34,15 @@ def write_lists(folder):
         (folder / f"session_{number}.txt").write_text("\n".join(map(str, rows)))
 
 
-def test_cifar100_follows_lists_of_the_users_own_and_says_that_they_are_not_standard(root, log):
+def test_cifar100_follows_lists_of_the_users_own_and_says_that_they_are_not_standard(root):
     (root / "index_list/cifar100").mkdir(parents=True)
     write_lists(root / "index_list/cifar100")
     _, split = open_and_split("cifar100", root)
     assert images_per_session(split) == [300] + [25] * 8
     assert min(split.train[1]) == 160
-    assert "not the standard ones" in log[-1]
+    data = load_installed(member := dataset_member("cifar100", {}), root, may_download=False)
+    for settings in (Settings(root=root), Settings(index_list=root / "index_list/cifar100")):
+        assert "not the standard ones" in index_lists_of(settings, member, data).notes[0]
 
 
 def test_cifar100_reads_each_row_as_three_colour_planes(root):

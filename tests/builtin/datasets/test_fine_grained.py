@@ -18,7 +18,7 @@ IMAGE = digit_images(3, 0, 1)[0]
 
 def write_image(file):
     file.parent.mkdir(parents=True, exist_ok=True)
-    IMAGE.save(file)
+    IMAGE.save(file, comment=str(file))  # Copies of a training image couldn't be test images.
 
 
 def files_and_labels(data, *, test):

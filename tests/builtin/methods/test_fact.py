@@ -3,6 +3,8 @@ from torch import tensor
 
 from builtin.references import assert_near, cross_entropy
 from builtin.seeded_features import softmax
+from builtin.short_trainings import short_run
+from fscil_builtin.methods import _fact_training
 from fscil_builtin.methods._fact_training import mixture_loss, virtual_loss
 from fscil_builtin.methods.fact import log_probabilities
 
@@ -35,3 +37,14 @@ def test_inference_keeps_only_the_forty_most_similar_virtual_prototypes():
     virtual_prototypes = tensor([[1.0, 0]] * 40 + [[0.6, 0.8]])  # Only the last one favours a class.
     found = log_probabilities(tensor([[1.0, 0]]), prototypes, virtual_prototypes, eta=tensor(1.0))
     assert_near(found[0].exp(), [0.5, 0.5])
+
+
+def test_the_total_loss_adds_both_virtual_losses_to_the_cross_entropy(monkeypatch, cache):
+    """With the two virtual losses fixed, a head of zeros leaves the logarithm of the number of base classes."""
+    monkeypatch.setattr(_fact_training, "cosines", lambda features, weights: 0 * features @ weights.T)
+    monkeypatch.setattr(_fact_training, "virtual_loss", lambda *_: 3.0)
+    monkeypatch.setattr(_fact_training, "mixture_loss", lambda *_: 50.0)
+    result = short_run("fact", options={"fact.gamma": 0.1, "fact.start": 0.5})
+    assert_near(
+        tensor([epoch["loss"] for epoch in result["runs"][0]["training"]["fact"]]), [np.log(4), np.log(4) + 0.3 + 5]
+    )
