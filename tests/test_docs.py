@@ -10,7 +10,8 @@ import pytest
 import fscil_plugins
 from helpers import REPOSITORY, read_csv, write_digits
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+MANUAL = sorted((REPOSITORY / "docs").glob("*.md"))
+PAGES = [*MANUAL, *(REPOSITORY / name for name in ("README.md", "CHANGELOG.md", "benchmarks/trials.md"))]
 
 
 def examples(page):
@@ -22,7 +23,7 @@ def examples(page):
 
 @pytest.mark.network
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES[1:] if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in MANUAL if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, fscil, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])

@@ -86,7 +86,7 @@ def test_a_report_knows_data_and_files_by_their_content(project, tmp_path, monke
     monkeypatch.chdir(project.folder)
     shutil.copytree("data", "copy")
     shutil.copyfile("table.txt", "same.txt")
-    for seed, (data, table) in enumerate([("data", "table.txt"), (project.folder / "copy", "same.txt")]):
+    for seed, (data, table) in enumerate([("data", "table.txt"), (f"{project.folder}/copy/", "same.txt")]):
         settings = project.settings | {"dataset": data, "seeds": seed, "options": {"Shift.table": table}}
         result = run("net.py:Net,shift.py:Shift,np", out=tmp_path / f"runs/{seed}", **settings)
         assert (result["config"]["dataset"], result["config"]["members"][1]["options"]["table"]) == (str(data), table)

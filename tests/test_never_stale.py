@@ -43,7 +43,7 @@ class Researcher:
             self.lab.set(CONSTANTS[name], name, value)
         elif name in IMAGES:
             for file in (self.lab.folder / "data").glob(IMAGES[name]):
-                digit_images(7, value, value + 1)[0].save(file)
+                digit_images(7 + list(IMAGES).index(name), value, value + 1)[0].save(file)
         else:
             self.chosen[name] = value
 

@@ -17,7 +17,7 @@ def spellings_in(typed_values: object) -> dict[str, str]:
         if isinstance(value, TextFromFile):
             spellings[os.path.join(value.folder, "")] = ""
         if isinstance(value, str | os.PathLike) and os.fspath(value).strip():
-            spellings[str(as_path(value))] = str(os.fspath(value))
+            spellings[str(as_path(value))] = str(os.fspath(value)).rstrip(os.sep)
     return spellings
 
 

@@ -13,16 +13,20 @@ from pathlib import Path
 from loguru import logger
 
 from .._common.modules import is_library, is_python_or_core, locate
+from .plugin import Plugin
 from .plugin_files import imported_as, text_of
 
 _first_texts: dict[tuple[str, int], tuple[object, bytes]] = {}  # By a module's name and spec, which a reload replaces.
 
 
 def read_sources(roots: Collection[str], own_packages: Collection[str], cut: frozenset[str]) -> dict[str, str | None]:
-    """Return the code of each module that `roots` lead to, without methods named in `cut`. A library has None."""
+    """Return the code of each module that `roots` lead to, without methods named in `cut`. A library has None.
+
+    A package that is only passed on the way to one of its modules doesn't lead on to those of other plugins.
+    """
     sources: dict[str, str | None] = {}
-    waiting = list(roots)
-    while waiting:
+    used, passed = list(roots), list[str]()
+    while waiting := used or passed:
         name = waiting.pop()
         if name in sources or is_python_or_core(name) or not (spec := locate(name)):
             continue
@@ -31,13 +35,19 @@ def read_sources(roots: Collection[str], own_packages: Collection[str], cut: fro
             file = Path(spec.origin or "")
             code, nodes = _parse(_text_as_imported(name, file), cut)
             imports = list(_imports_in(nodes, name, file))
-            waiting += imports
+            waiting += [one for one in imports if waiting is used or not _defines_plugins(one)]
+            passed += [name.rpartition(".")[0]] if "." in name else []
             top_levels = {imported.partition(".")[0] for imported in imports}
             if "sys.path." in code and not all(is_python_or_core(top) or locate(top) for top in top_levels):
                 logger.warning("{} imports from a path that can't be seen yet, so no work is reused.", file)
                 code = uuid.uuid4().hex
             sources[name] = code
     return sources
+
+
+def _defines_plugins(name: str) -> bool:
+    values = getattr(sys.modules.get(name), "__dict__", {}).values()
+    return any(isinstance(value, type) and issubclass(value, Plugin) and value.__module__ == name for value in values)
 
 
 def _text_as_imported(name: str, file: Path) -> bytes:
@@ -65,7 +75,6 @@ def _parse(text: bytes, cut: frozenset[str]) -> tuple[str, list[ast.AST]]:
 def _imports_in(nodes: list[ast.AST], name: str, file: Path) -> Iterator[str]:
     """Yield all that a module may import. Some of the names, such as `a.b` for `from a import b`, are no modules."""
     package = name if file.stem == "__init__" else name.rpartition(".")[0]
-    yield from filter(None, [package])
     for node in nodes:
         match node:
             case ast.Import(names):

@@ -4,12 +4,13 @@ A script's `WIDTH = int(sys.argv[1])` is the same text with every width, and a n
 """
 
 import contextlib
+import copyreg
 import dis
 import hashlib
 import sys
 from collections.abc import Collection, Iterator
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 from loguru import logger
@@ -49,8 +50,8 @@ class Reach:
                 self._follow(part)
 
     def _parts_of(self, value: Any) -> list[Any]:
-        if type(value) in (list, tuple, dict):
-            return list(value.items() if isinstance(value, dict) else value)
+        if type(value) in (list, tuple, dict, MappingProxyType):
+            return list(value if isinstance(value, list | tuple) else value.items())
         if isinstance(value, set | frozenset):
             return sorted(value, key=repr)
         if isinstance(value, Tensor):
@@ -71,7 +72,8 @@ class Reach:
             return [value.__func__, getattr(value, "__self__", None)]
         if value is not logger:
             with contextlib.suppress(TypeError):  # Not all objects can be copied: an open file or a lock can't.
-                copy = [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
+                reduce = copyreg.dispatch_table.get(type(value), lambda value: value.__reduce_ex__(4))
+                copy = [list(part) if isinstance(part, Iterator) else part for part in reduce(value)]
                 return [*copy, getattr(value, "__dict__", {}).get("__wrapped__")]
         return [getattr(value, "__dict__", None)] if type(value).__module__ in self._own_modules else []
 

@@ -152,12 +152,12 @@ def test_the_code_is_the_same_in_another_folder_and_with_other_line_ends(lab, tm
 
 @pytest.mark.slow
 def test_an_installed_package_counts_by_the_modules_that_each_plugin_needs(lab, monkeypatch):
-    lab.write("mine/__init__.py", "from . import registered\n")
+    lab.write("mine/__init__.py", "from . import registered\nfrom .net import Net\nfrom .head import Head\n")
     lab.write("mine/registered.py", "SCALE = 1\n")
     lab.write("mine/net.py", FILES["net.py"])
     lab.write("mine/head.py", "OFFSET = 1" + FILES["head.py"])
     lab.write("mine-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
-    points = "[fscil.backbones]\nnet = mine.net:Net\n[fscil.classifiers]\nhead = mine.head:Head\n"
+    points = "[fscil.backbones]\nnet = mine:Net\n[fscil.classifiers]\nhead = mine:Head\n"
     lab.write("mine-1.0.dist-info/entry_points.txt", points)
     monkeypatch.setenv("PYTHONPATH", str(lab.folder))
 

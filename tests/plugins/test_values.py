@@ -7,7 +7,7 @@ import pytest
 from fscil_plugins._plugins.discovery import find_plugin
 
 SCRIPT = """
-import argparse, dataclasses, functools, numpy, torch
+import argparse, dataclasses, functools, numpy, re, torch
 import norms
 from os.path import join
 from helpers import Pixels
@@ -31,6 +31,7 @@ table = {"stages": [1, 2]}
 array = numpy.ones(3)
 layer = torch.nn.Linear(2, 2)
 cut = Cut()
+pattern, generator = re.compile("a"), numpy.random.default_rng(0)
 calls, counts, loaded = [], {"builds": 0}, None
 
 class Net(Pixels):
@@ -44,7 +45,7 @@ class Net(Pixels):
         counts["builds"] += 1
         type(self).builds += 1
         self.width = args.width
-        return WIDTH, config.depth, table, array, layer, cut, scale(), norms.POWER, self.GAIN, join
+        return WIDTH, config.depth, table, array, layer, cut, scale(), norms.POWER, self.GAIN, join, pattern, generator
 """
 
 
@@ -70,6 +71,8 @@ def script(lab):
         "norms.POWER = 1",
         "Net.GAIN = 2",
         "loaded = 2",
+        "pattern = re.compile('b')",
+        "generator.random()",
         "counts['builds'] = 2",
     ],
 )
