@@ -50,7 +50,7 @@ def section_of_kind(kind: str) -> Blocks:
         return  # A study's details are only the path of its file.
     common = common_options(descriptions)
     if common:
-        yield f"Most {kind}s have these options, unless a table below gives another default:"
+        yield f"Most {kind}s have these options, each with these defaults unless it names others:"
         yield option_table(common)
     for description in descriptions:
         blocks = list(details_of(description, common))
@@ -60,13 +60,16 @@ def section_of_kind(kind: str) -> Blocks:
 
 
 def common_options(descriptions: list[Description]) -> list[Description]:
-    """Return the options that several plugins, and more than half of all, have with the same default."""
+    """Return the options that several plugins, and more than half of all, have. Each has its most usual default."""
     options = [option for description in descriptions for option in description.get("options", ())]
-    common = []
+    variants: dict[tuple[str, str], list[Description]] = {}
     for option in options:
-        if option not in common and options.count(option) > max(1, len(descriptions) / 2):
-            common.append(option)
-    return common
+        variants.setdefault(meaning_of(option), []).append(option)
+    return [max(same, key=same.count) for same in variants.values() if len(same) > max(1, len(descriptions) / 2)]
+
+
+def meaning_of(option: Description) -> tuple[str, str]:
+    return option["name"], option["help"]
 
 
 def details_of(description: Description, common: list[Description]) -> Blocks:
@@ -75,7 +78,10 @@ def details_of(description: Description, common: list[Description]) -> Blocks:
         yield re.sub(r"^On ([^:]*): (.*)", r"- On \1: `\2`", description["details"], flags=re.MULTILINE)
     if description.get("paper"):
         yield f"Source: {description['paper']}."
-    particular = [option for option in description.get("options", ()) if option not in common]
+    differing = [option for option in description.get("options", ()) if option not in common]
+    particular = [option for option in differing if meaning_of(option) not in map(meaning_of, common)]
+    if defaults := [f"`{one['name']}={as_typed(one['default'])}`" for one in differing if one not in particular]:
+        yield f"Its defaults: {', '.join(defaults)}."
     if particular:
         yield option_table(particular)
 

@@ -72,7 +72,8 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
         notes += shared.leak_finder(data).caveats(split, branches)
     items = _items_to_write(data, split, settings)
     check_files_exist(items.values())
-    work = digest_of("features", list(data.classes), choices_in(branches), split and split.digest, hardware.precision)
+    source = settings.with_typed_paths(settings.dataset)
+    work = digest_of("features", source, choices_in(branches), split and split.digest, hardware.precision)
     file = OutputFile(path, work, force)
     file.check()
 

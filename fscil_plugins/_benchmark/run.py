@@ -24,6 +24,7 @@ from .._engine.networks.weights_export import check_weights_export, write_weight
 from .._plugins.selection import Plugins
 from .._results import metrics
 from .._results.result import RESULT_FILE, RESULT_FORMAT, Result
+from .._results.same_work import IN_MEMORY
 from .branches import choices_in
 from .config_file import read_config
 from .job import Job, applicable_options, prepare
@@ -60,7 +61,7 @@ def run(
     data = None
     if isinstance(dataset, tuple):
         data = read_train_and_test(*dataset)
-        dataset = "in memory"
+        dataset = IN_MEMORY
     arguments = {"plugins": plugins, "dataset": dataset, "set": options, **settings}
     given = {setting_name(key): value for key, value in arguments.items() if value is not None}
     merged = _merge_settings(read_config(Path(config)) if config else {}, given)

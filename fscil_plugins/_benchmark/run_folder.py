@@ -10,8 +10,9 @@ from .._common.errors import FscilError
 from .._common.outputs import Outputs
 from .._common.terminal import csv_text
 from .._results.folders import MANIFEST, outputs_in, report_files
-from .._results.provenance import Config, difference_of_work
+from .._results.provenance import Config
 from .._results.result import RESULT_FILE, Result, read_result
+from .._results.same_work import difference_of_work
 from .sessions import SeedRun
 
 _PREDICTIONS = "predictions.csv"

@@ -157,16 +157,21 @@ def check_folder(outputs: Outputs, grid: Grid) -> None:
 
 def check_is_same_grid(outputs: Outputs, grid: Grid, cells: Sequence[Cell]) -> None:
     """Refuse the folder of another grid. One that has this title, or any of these cells, is an earlier version."""
+    folder = outputs.folder
     try:
-        earlier = read_manifest(outputs.folder / MANIFEST)
+        earlier = read_manifest(folder / MANIFEST)
     except (FscilError, FileNotFoundError):
         return
-    earlier_files = {cell["file"] for cell in [*earlier["cells"], *earlier["trials"]]}
-    if not outputs.force and earlier["title"] != grid.title and earlier_files.isdisjoint(cell.file for cell in cells):
-        raise FscilError(
-            f"{outputs.folder} holds another grid, '{earlier['title']}'. Choose another folder, or replace its report "
-            "with --force."
-        )
+    earlier_files = files_of_earlier_grid(folder)
+    # A grid without a title gets its folder's name, which says nothing.
+    is_alike = grid.title != folder.resolve().name or any(_identity(cell.axes) in earlier_files for cell in cells)
+    if (earlier["title"] == grid.title and is_alike) or not {cell.file for cell in cells}.isdisjoint(
+        earlier_files.values()
+    ):
+        return
+    if not outputs.force:
+        raise FscilError(f"{folder} holds another grid, '{earlier['title']}'. Choose another folder, or use --force.")
+    (folder / MANIFEST).unlink()  # Its cells stay, and none is taken for an earlier version of this grid's.
 
 
 def manifest_of(grid: Grid, cells: Sequence[Cell], trials: Sequence[Cell], baseline: str | None) -> dict[str, Any]:

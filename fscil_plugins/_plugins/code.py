@@ -21,7 +21,7 @@ _NOT_COMPUTING = ("_authoring", "_cli", "_grid", "_model", "_server", "figures",
 _LIBRARIES_OF_THE_CORE = {"numpy", "pillow", "torch", "torchvision"}
 _HEAD_HOOKS = frozenset(["after_base", "on_session", "predict", "class_weights", "add_shots", "remove_class"])
 _TRAINING_HOOKS = ("prepare_network", "train_base", "encode")
-_ANY_HEAD_MAY_SET = {"paper", "quick_options", "check_options", "check_backbone", "exports", "reads"}
+_ANY_HEAD_MAY_SET = {"paper", "quick_options", "check_base_session", "check_backbone", "exports", "reads"}
 
 
 @attrs.frozen
@@ -56,7 +56,8 @@ def training_code_of(cls: type, own_packages: Collection[str]) -> Code:
     """Return the part of a class's code that networks and features depend on, which leaves out any head."""
     trainer = next((one for one in cls.__mro__ if issubclass(one, Trainer) and not issubclass(one, Classifier)), cls)
     code = code_of(trainer, own_packages, _HEAD_HOOKS)
-    added = {name for one in cls.__mro__ if one not in trainer.__mro__ for name in vars(one) if name[:2] != "__"}
+    heads = [one for one in cls.__mro__ if one not in trainer.__mro__]
+    added = {name for head in heads for name in vars(head) if name[:2] != "__" or name == "__attrs_post_init__"}
     if (added - vars(Classifier).keys() - _ANY_HEAD_MAY_SET) & {*dir(trainer), *_TRAINING_HOOKS, *code.mentions}:
         code = code_of(cls, own_packages, _HEAD_HOOKS)  # The class takes part in its parent's training.
     return code if code.mentions.isdisjoint(_HEAD_HOOKS) else code_of(cls, own_packages)

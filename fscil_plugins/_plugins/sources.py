@@ -16,6 +16,7 @@ from .._common.modules import is_library, is_python_or_core, locate
 from .plugin import Plugin
 from .plugin_files import imported_as, text_of
 
+_NO_REUSE = "Edits there can't be seen, so no work is reused. Change sys.path at the top of the file."
 _first_texts: dict[tuple[str, int], tuple[object, bytes]] = {}  # By a module's name and spec, which a reload replaces.
 
 
@@ -37,12 +38,18 @@ def read_sources(roots: Collection[str], own_packages: Collection[str], cut: fro
             imports = list(_imports_in(nodes, name, file))
             waiting += [one for one in imports if waiting is used or not _defines_plugins(one)]
             passed += [name.rpartition(".")[0]] if "." in name else []
-            top_levels = {imported.partition(".")[0] for imported in imports}
-            if "sys.path." in code and not all(is_python_or_core(top) or locate(top) for top in top_levels):
-                logger.warning("{} imports from a path that can't be seen yet, so no work is reused.", file)
-                code = uuid.uuid4().hex
-            sources[name] = code
+            if hidden := _hidden_import(code, nodes, imports):
+                logger.warning("{} changes sys.path inside a function to import '{}'. {}", file, hidden, _NO_REUSE)
+            sources[name] = uuid.uuid4().hex if hidden else code
     return sources
+
+
+def _hidden_import(code: str, nodes: list[ast.AST], imports: list[str]) -> str | None:
+    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)] if "sys.path." in code else []
+    top_levels = (
+        [name.partition(".")[0] for name in imports] if "sys.path." in "".join(map(ast.unparse, functions)) else []
+    )
+    return next((name for name in top_levels if not is_python_or_core(name) and not locate(name)), None)
 
 
 def _defines_plugins(name: str) -> bool:

@@ -86,7 +86,7 @@ class Reach:
         parts: list[Any] = [function.__qualname__, getattr(function, "__wrapped__", None)]
         if variables.get("__name__") not in self._own_modules:
             return parts
-        parts += [function.__defaults__, function.__kwdefaults__]
+        parts += [function.__defaults__, function.__kwdefaults__, vars(function)]
         if function.__code__.co_filename.startswith("<attrs"):  # Its code differs from process to process.
             return parts
         for cell in function.__closure__ or ():

@@ -1,11 +1,9 @@
 """What made a result, in a form in which two results can be compared."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from .._common.digests import digest_of
-from .._common.errors import listing
 from .._common.settings import Role, settings_with
 from .migration import UNRECORDED
 
@@ -87,31 +85,6 @@ def changes_between(old: Config, new: Config) -> list[str]:
     if not set(changed).isdisjoint(settings_with(Role.DATA)):
         changed = [name for name in changed if name != "content"]  # Other settings take other items.
     return [_change_text(name, before[name], after[name]) for name in changed]
-
-
-def difference_of_work(old: Config, new: Config) -> str | None:
-    """Say why a run isn't an earlier one again, if it isn't. It may have newer code and files, and more seeds."""
-    if not set(old["seeds"]) <= set(new["seeds"]):
-        return f"it has the seeds {listing(old['seeds'])}"
-    before, after = _request_of(old), _request_of(new)
-    if before["plugins"] != after["plugins"]:
-        return f"it is of {old['plugins']}"
-    if old["data_digest"] != new["data_digest"] and old["dataset"] != new["dataset"]:
-        return f"it is on {old['dataset']}"
-    changed = [name for name in before if before[name] != after.get(name, before[name])]
-    return f"it has {changed[0]}={before[changed[0]]}" if changed else None
-
-
-def _request_of(config: Config) -> dict[str, Any]:
-    """Return what the user asked for, without aliases, paths and whatever only looks on."""
-    members = [member for member in config["members"] if member["kind"] not in ("metric", "observer")]
-    request = data_identity({**config, "data_digest": ""}) | recorded_settings(config, Role.COMPUTATION)
-    for position, member in enumerate(members):
-        twins = sum(other["name"] == member["name"] for other in members[:position])
-        for name, value in member["options"].items():
-            is_file = name in member["contents"] and isinstance(value, str)
-            request[f"{member['name']}{twins or ''}.{name}"] = Path(value).name if is_file else value
-    return request | {"plugins": [member["name"] for member in members]}
 
 
 def with_one_spelling_per_file(configs: Sequence[Config]) -> list[Config]:

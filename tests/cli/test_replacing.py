@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from fscil_plugins import FscilError, fit, load, undo
-from helpers import REPOSITORY, digit_features, own_process
+from fscil_plugins import FscilError, fit, grid, load, run, undo
+from helpers import REPOSITORY, digit_features, own_process, write_digits
 
 ON_FEATURES = ["--dataset", "f.safetensors", "--base", 6, "--ways", 2]
 GRID = '[run]\ndataset = "f.safetensors"\nbase = 6\nways = 2\n[axes]\nplugins = ["np", "teen"]\n'
@@ -144,3 +144,44 @@ def test_a_full_cache_costs_no_result():
 def test_training_images_that_do_not_fit_the_disk_get_a_message():
     program = [sys.executable, "-c", "from fscil_plugins._data import images; images._array_on_disk((10**6,))"]
     assert "FscilError: The decoded training images need" in on_a_full_disk(command=program).err
+
+
+def test_a_file_of_a_run_may_be_edited_or_moved_but_not_swapped(fscil, lab):
+    def run_with(table):
+        plugins = ["--plugins", "net.py:Net,shift.py:Shift,np", "--set", f"Shift.table={table}"]
+        return fscil("run", *plugins, *ON_IMAGES, "--out", "out")
+
+    run_with("table.txt")
+    lab.write("table.txt", "BIAS = 2")
+    lab.write("moved.txt", "BIAS = 2")
+    lab.write("other/moved.txt", "BIAS = 3")
+    assert [run_with(table).code for table in ("table.txt", "moved.txt")] == [0, 0]
+    assert run_with("other/moved.txt").refused("Shift.table=moved.txt")
+
+
+def test_other_data_is_other_work(fscil, lab):
+    def run_on(start):
+        run("np", dataset=(digit_features(), digit_features(start=start, stop=50)), base=6, ways=2, out="run")
+
+    run_on(30)
+    run_on(30)
+    with pytest.raises(FscilError, match="it is on other data"):
+        run_on(40)
+
+    arguments, file = COMMANDS["features"]
+    fscil(*arguments)
+    write_digits(lab.folder / "other/train", {str(digit): digit + 4 for digit in range(4)}, 0, 4)
+    assert fscil(*arguments, "--dataset", "other").refused(file)
+
+
+def test_a_grid_without_a_title_is_another_one_if_it_has_other_cells():
+    def run_grid(plugins, **keywords):
+        tables = {"run": {"dataset": "f.safetensors", "base": 6, "ways": 2}, "axes": {"plugins": [plugins]}}
+        grid(tables, out="out", **keywords)
+
+    run_grid("np")
+    run_grid("np", shots=1)
+    with pytest.raises(FscilError, match="holds another grid"):
+        run_grid("teen")
+    run_grid("teen", force=True, fresh=True)
+    assert len(list(Path("out/cells").iterdir())) == 3

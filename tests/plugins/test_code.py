@@ -70,6 +70,8 @@ def test_editing_the_predict_of_a_method_in_one_file_trains_nothing(lab):
         ("def helper(self): return HELP", False),
         ("def train_base(self, training): super().train_base(training)", True),
         ("def encode(self, network, images): return network(images)", True),
+        ("def check_options(self): self.temperature = HELP", True),
+        ("def __attrs_post_init__(self): self.temperature = HELP", True),
         ("def weight(self): return HELP", True),  # The trainer mentions this name.
     ],
 )
@@ -136,7 +138,9 @@ def test_each_way_of_importing_is_followed(lab, statement):
 def test_an_import_that_only_a_function_can_find_is_named_and_shares_no_work(lab, log):
     lab.write("mine.py", "def load():\n    sys.path.append('lib')\n    import hidden\n" + FILES["head.py"])
     assert code_of(f"{lab.folder}/mine.py:Head") != code_of(f"{lab.folder}/mine.py:Head")
-    assert "mine.py imports from a path that can't be seen" in log[-1]
+    assert "to import 'hidden'" in log[-1]
+    lab.write("mine.py", "import sys\nsys.path.count('')\ndef load():\n    import hidden\n" + FILES["head.py"])
+    assert code_of(f"{lab.folder}/mine.py:Head") == code_of(f"{lab.folder}/mine.py:Head")
 
 
 def test_the_code_is_the_same_in_another_folder_and_with_other_line_ends(lab, tmp_path):

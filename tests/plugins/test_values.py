@@ -71,6 +71,7 @@ def script(lab):
         "norms.POWER = 1",
         "Net.GAIN = 2",
         "loaded = 2",
+        "Net.build.gain = 2",
         "pattern = re.compile('b')",
         "generator.random()",
         "counts['builds'] = 2",

@@ -1,10 +1,11 @@
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
 from torch import Generator, Tensor
 
-from fscil_plugins import FscilError, Method, Queries, Session, hookimpl, learned, option
+from fscil_plugins import FscilError, Method, Preprocessing, Queries, Session, hookimpl, learned, option
 
 from .._maths import append, cosines
 from .._random import permutation, uniform
@@ -52,9 +53,12 @@ class NcFscil(NcFscilTraining, Method):
     means: Tensor = learned()
     session_sizes: Tensor = learned()
 
-    def check_options(self) -> None:
+    def check_base_session(
+        self, base_classes: Sequence[str], all_classes: Sequence[str], preprocessing: Preprocessing
+    ) -> Sequence[str]:
         if not self.session_steps:
             raise FscilError("session_steps needs at least one number.")
+        return ()
 
     @hookimpl
     def after_base(self, session: Session) -> None:
