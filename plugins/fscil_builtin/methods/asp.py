@@ -15,8 +15,8 @@ class Asp(AspTraining, Method):
     stays, and the cached features serve.
 
     The defaults are the authors', who train for over 12,000 steps on CIFAR-100. Untrained prompts make all features
-    nearly alike, and a random head doesn't undo that in a few hundred steps. For a short schedule or few images, set
-    `head_start=prototypes` and `scale=16`.
+    nearly alike, and a random head doesn't undo that in a few hundred steps. Their own code is no different. On a
+    short schedule, try `head_start=prototypes` and `scale=16` on validation.
 
     It departs from the released code in two ways. Each image is drawn to its own class's anchor, as in the paper,
     whereas a slice there pairs it with another image of the batch. Images are augmented and normalised as the benchmark
