@@ -173,6 +173,7 @@ def test_neither_queries_nor_images_to_encode_come_sorted_by_class(cache):
 
     shades = {"dark": range(50), "light": range(200, 250)}
     images = {name: [Image.new("L", (8, 8), shade) for shade in shades[name]] for name in shades}
-    run([Watches, Spy], dataset=(images, images), base=1, ways=1)
+    taller = {name: [image.resize((8, 9)) for image in images[name]] for name in images}
+    run([Watches, Spy], dataset=(images, taller), base=1, ways=1)
     assert share_of_neighbours_in_one_class(batches[1]) < 0.7  # The probe image comes first.
     assert share_of_neighbours_in_one_class(batches[-1]) < 0.7
