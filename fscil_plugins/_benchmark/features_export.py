@@ -19,7 +19,7 @@ from .._engine.hardware import Hardware
 from .._engine.networks.branch import Branch
 from .._plugins.composition import compose_backbones
 from .branches import branches_of, checked_branch_notes, choices_in, files_of, notes_on_pretraining
-from .datasets import has_images, index_lists_of, protocol_of
+from .datasets import has_images, protocol_of
 from .job import options_for_dataset
 from .shared_work import SharedWork
 from .split import Split
@@ -59,7 +59,7 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
     benchmark = shared.benchmark(settings, installed, data)
     if data.features is not None:
         raise FscilError(f"{settings.dataset} holds features already. Give a data set of images.")
-    lists = index_lists_of(attrs.evolve(settings, draw="fixed"), installed, data)
+    lists = shared.lists(attrs.evolve(settings, draw="fixed"), installed, data)
     branches = branches_of(composition, benchmark, shared)
 
     # Frozen backbones encode every image, and so need to know nothing of the sessions.

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import attrs
 
+_PYTHON_AND_CORE = sys.stdlib_module_names | {"fscil_plugins", "fscil_registry"}
+
 
 def is_python_or_core(name: str) -> bool:
-    return name.partition(".")[0] in (*sys.stdlib_module_names, "fscil_plugins", "fscil_registry")
+    return name.partition(".")[0] in _PYTHON_AND_CORE
 
 
 def locate(name: str) -> ModuleSpec | None:

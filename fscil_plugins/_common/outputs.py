@@ -38,7 +38,7 @@ class Outputs:
         """Refuse names that are taken or can't be written, so that no work is done for them."""
         names = list(names)
         check_writable(*(self.folder / name for name in names))
-        self._refuse_what_is_in_the_way(names, self._listed())
+        self._refuse_what_is_in_the_way(names, self._own_among(names, self._listed()))
 
     def write(self, texts: Mapping[str, str], outdated: Iterable[str] = ()) -> None:
         with self.writing(outdated) as scratch:
@@ -56,12 +56,14 @@ class Outputs:
 
     def _commit(self, new_files: Mapping[str, Path], outdated: Iterable[str]) -> None:
         listed = self._listed()
-        self._refuse_what_is_in_the_way(new_files, listed)
-        removed = [name for name in outdated if name not in new_files and self._is_own(name, listed)]
+        own = self._own_among({*new_files, *outdated}, listed)
+        self._refuse_what_is_in_the_way(new_files, own)
+        removed = sorted(own.keys() - new_files.keys())
         # The list comes first and has both versions of each file, so that it holds wherever a kill strikes.
         for name, file in new_files.items():
-            versions = [file, self.folder / name] if self._is_own(name, listed) else [file]
-            listed[name] = [self.work, *map(file_digest, versions)]
+            listed[name] = [self.work, file_digest(file)]
+            if name in own:
+                listed[name].append(own[name])
         write_text(self.folder / LIST_OF_OUTPUTS, json.dumps(listed, indent=1, sort_keys=True))
         for name in removed:
             (self.folder / name).unlink()
@@ -80,13 +82,19 @@ class Outputs:
             return {name: [self.work, file_digest(self.folder / name)] for name in self.find_unlisted(self.folder)}
         return {}
 
-    def _is_own(self, name: str, listed: Mapping[str, list[str]]) -> bool:
-        work, *digests = listed.get(name) or [""]
-        return work == self.work and (self.folder / name).is_file() and file_digest(self.folder / name) in digests
+    def _own_among(self, names: Iterable[str], listed: Mapping[str, list[str]]) -> dict[str, str]:
+        """Return the digests of those files that this work wrote and nobody has edited since."""
+        own = {}
+        for name in names:
+            work, *digests = listed.get(name) or [""]
+            file = self.folder / name
+            if work == self.work and file.is_file() and (digest := file_digest(file)) in digests:
+                own[name] = digest
+        return own
 
-    def _refuse_what_is_in_the_way(self, names: Iterable[str], listed: Mapping[str, list[str]]) -> None:
+    def _refuse_what_is_in_the_way(self, names: Iterable[str], own: Mapping[str, str]) -> None:
         existing = [name for name in names if (self.folder / name).exists()]
-        taken = [self.folder / name for name in existing if not self._is_own(name, listed)]
+        taken = [self.folder / name for name in existing if name not in own]
         if models := [file for file in taken if is_model_file(file)]:
             raise FscilError(f"{models[0]} is a model file, which nothing could bring back. Choose another name.")
         if taken and not self.force:

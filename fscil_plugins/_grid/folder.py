@@ -165,9 +165,8 @@ def check_is_same_grid(outputs: Outputs, grid: Grid, cells: Sequence[Cell]) -> N
     earlier_files = files_of_earlier_grid(folder)
     # A grid without a title gets its folder's name, which says nothing.
     is_alike = grid.title != folder.resolve().name or any(_identity(cell.axes) in earlier_files for cell in cells)
-    if (earlier["title"] == grid.title and is_alike) or not {cell.file for cell in cells}.isdisjoint(
-        earlier_files.values()
-    ):
+    shared_files = {cell.file for cell in cells}.intersection(earlier_files.values())
+    if (earlier["title"] == grid.title and is_alike) or shared_files:
         return
     if not outputs.force:
         raise FscilError(f"{folder} holds another grid, '{earlier['title']}'. Choose another folder, or use --force.")

@@ -76,8 +76,9 @@ def _files_named_by(value: object) -> Iterator[Path]:
 
 def _lost_in_json(value: object, declared: Option) -> Iterator[str]:
     """Yield text for what comparing a value as JSON would miss: the order of a dict's keys, and Python objects."""
-    in_order = json.dumps(_without_paths(value))
-    if in_order != json.dumps(_without_paths(value), sort_keys=True):
+    plain = _without_paths(value)
+    in_order = json.dumps(plain)
+    if in_order != json.dumps(plain, sort_keys=True):
         yield in_order
     for item in plain_values(value):
         is_default = any(item is default for default in plain_values(declared.default))

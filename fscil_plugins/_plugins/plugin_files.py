@@ -1,4 +1,4 @@
-"""Finds modules, and imports the file of a `FILE.py:Class` so that it can import the modules beside it.
+"""Imports the file of a `FILE.py:Class` so that it can import the modules beside it.
 
 Each folder becomes a private package, and `sys.path` stays as it is. So two folders may each have a `utils.py`, and no
 library ever imports one of their files by mistake. After an edit, the folder is imported again as a new package.

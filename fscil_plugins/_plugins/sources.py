@@ -45,10 +45,11 @@ def read_sources(roots: Collection[str], own_packages: Collection[str], cut: fro
 
 
 def _hidden_import(code: str, nodes: list[ast.AST], imports: list[str]) -> str | None:
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)] if "sys.path." in code else []
-    top_levels = (
-        [name.partition(".")[0] for name in imports] if "sys.path." in "".join(map(ast.unparse, functions)) else []
-    )
+    """Return an import that can't be found, if a function changes `sys.path` and so may find it later."""
+    functions = (ast.unparse(node) for node in nodes if isinstance(node, ast.FunctionDef))
+    if "sys.path." not in code or not any("sys.path." in function for function in functions):
+        return None
+    top_levels = [name.partition(".")[0] for name in imports]
     return next((name for name in top_levels if not is_python_or_core(name) and not locate(name)), None)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._common.outputs import Outputs
+from .result import RESULT_FILE
 
 # The file in which a grid lists its cells.
 MANIFEST = "grid.json"
@@ -20,7 +21,7 @@ _FIGURE_FILE = re.compile(
 
 # Up to version 0.2, a folder had no list of its outputs. They are known by how they start.
 _STARTS = {
-    "result.json": r'\{"format": 1, "config"',
+    RESULT_FILE: r'\{"format": 1, "config"',
     MANIFEST: r'\{"format": 1, "title"',
     "predictions.csv": r"seed,item,class,predicted\n",
     "results.csv": r"([^\n]*,)?last,average,drop,",

@@ -19,9 +19,12 @@ class Vote(Aggregator):
         stacked = torch.stack(list(logits.values()))
         first_choices = stacked.argmax(2, keepdim=True)
         votes = torch.zeros_like(stacked).scatter(2, first_choices, 1.0).sum(0)
-        mean_probabilities = stacked.softmax(2).mean(0)
-        return votes + _TIE_BREAKER_WEIGHT * mean_probabilities
+        return votes + _TIE_BREAKER_WEIGHT * _mean_softmax(stacked)
 
     def probabilities(self, logits: Mapping[str, Tensor], scores: Tensor) -> Tensor:
         """Counts of votes are no logits, so this is the classifiers' mean softmax output."""
-        return torch.stack(list(logits.values())).softmax(2).mean(0)
+        return _mean_softmax(torch.stack(list(logits.values())))
+
+
+def _mean_softmax(stacked_logits: Tensor) -> Tensor:
+    return stacked_logits.softmax(2).mean(0)

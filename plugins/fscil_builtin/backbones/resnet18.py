@@ -15,7 +15,7 @@ class ResNet18(Pretrained):
     """ResNet-18, supervised on ImageNet by timm's A1 recipe or by torchvision's, or from scratch.
 
     The field's learning rates were chosen for torchvision's weights, so the presets start from those. A1's convolutions
-    have several times their size, and the same rates hardly move them.
+    have several times their size, and with the same rates they fall behind.
     """
 
     architecture = RESNET18

@@ -21,8 +21,8 @@ class LinearHead(Classifier):
     images without augmentation. The head's learning rates are divided by the base features' mean squared norm, so that
     they suit any backbone. Batch-norm statistics change only with `update=backbone`.
 
-    A rate that is twice too high loses the base classes, and one that is half as high never learns the novel ones.
-    Where it lies depends on the features, so a head of its own finds it by rehearsing sessions on base images.
+    A rate that is too high loses the base classes, and one that is too low doesn't learn the novel ones. The right
+    one depends on the features, so a head of its own finds it by rehearsing sessions on base images.
     """
 
     paper = "Oh and Yun, 2022 (NoNPC, arXiv:2206.10596), Table 1 and section 4"
