@@ -51,6 +51,17 @@ def test_a_format_1_file_of_the_other_heads_opens_predicts_and_grows():
     assert model.predict(features)[7].label == "7"
 
 
+def test_a_grown_file_with_a_gram_matrix_and_dense_whiteners_goes_on_as_its_release_did(log):
+    model = load(REPOSITORY / "tests/files/format-2-ranpac.safetensors", device="cpu")
+    expected = json.loads((REPOSITORY / "tests/files/format-2-ranpac.json").read_text())
+    features = torch.tensor(DIGITS.data[:10, 16:40])
+    assert [answer.top[0][1] for answer in model.predict(features)] == pytest.approx(expected["as saved"], abs=1e-3)
+    model.add({"7": digit_features([7], stop=5)["7"][:, 16:40]})
+    found = [answer.top[0][1] for answer in model.predict(features)]
+    assert found == pytest.approx(expected["with a seventh class"], abs=1e-3)
+    assert not [line for line in log if "now gives other" in line]
+
+
 def test_a_trained_backbone_is_in_the_file(folder, tmp_path, cache, monkeypatch):
     options = {"resnet20.size": 12, "bidist.epochs": 1, "bidist.session_steps": 2}
     model = fit(folder, "resnet20,bidist,np", options=options, device="cpu")

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,7 +35,27 @@ def upgraded(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> tupl
     if "calibration.temperature" in tensors:
         absent["calibration.weights"] = torch.tensor(COSINE_ALONE, device="cpu")
         absent["calibration.information"] = torch.tensor(0.0, device="cpu")
-    return {**absent, **tensors}, {**metadata, "model": json.dumps(description)}
+    tensors = {**absent, **tensors}
+    heads = [one for one in description["members"] if one["kind"] == "classifier" or _is_classifying_method(one)]
+    for index, head in enumerate(heads):
+        if head["name"] == "ranpac":
+            _factorise_gram_matrix(tensors, f"classifier{index}")
+    return tensors, {**metadata, "model": json.dumps(description)}
+
+
+def _is_classifying_method(member: Mapping[str, Any]) -> bool:
+    return member["kind"] == "trainer" and member["options"].get("classify") is True
+
+
+def _factorise_gram_matrix(tensors: dict[str, Tensor], head: str) -> None:
+    """Up to version 0.2, `ranpac` kept the lower triangle of its Gram matrix, where it now keeps a factor."""
+    # A grown model has the head's base state too. What hasn't changed since then is only marked as the same.
+    for state in (head, f"growth.base.{head}"):
+        if (system := tensors.pop(f"{state}.gram", None)) is not None:
+            system.diagonal().add_(tensors.get(f"{state}.ridge", tensors[f"{head}.ridge"]))
+            tensors[f"{state}.factor"] = torch.linalg.cholesky_ex(system).L.T
+    if (mark := tensors.pop(f"growth.same.{head}.gram", None)) is not None:
+        tensors[f"growth.same.{head}.factor"] = mark
 
 
 def parse_printed(stored: object, declared: Option) -> object:

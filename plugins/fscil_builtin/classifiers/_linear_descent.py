@@ -76,15 +76,35 @@ def rehearsed_rate(
     base_weights = descend(zeros, *base_data, generator, first_row=0, steps=base_steps, lr=base_lr / squared_norm)
     first_weights = append(base_weights, linear_weights(generator, classes - base, features.shape[1]))
 
-    def harmonic_mean(rate: float) -> float:
-        weights = first_weights.clone()
-        for known in range(base, classes, REHEARSED_WAYS):
-            stop = min(known + REHEARSED_WAYS, classes)
-            lr = rate * (stop - known) / REHEARSED_WAYS / squared_norm
-            shots = labelled(training_rows, known, stop)
-            weights[:stop] = descend(weights[:stop], *shots, generator, first_row=known, steps=steps, lr=lr)
-        parts = [labelled(pseudo.queries, 0, base), labelled(pseudo.queries, base, classes)]
-        old, new = (float(((queries @ weights.T).argmax(1) == labels).float().mean()) for queries, labels in parts)
+    weights = first_weights.repeat(len(_RATES), 1, 1)
+    rates = features.new_tensor(_RATES) / squared_norm
+    for known in range(base, classes, REHEARSED_WAYS):
+        stop = min(known + REHEARSED_WAYS, classes)
+        shots = labelled(training_rows, known, stop)
+        lrs = rates * (stop - known) / REHEARSED_WAYS
+        weights[:, known:stop] = _descend_at_each_rate(weights[:, :known], weights[:, known:stop], *shots, steps, lrs)
+
+    parts = [labelled(pseudo.queries, 0, base), labelled(pseudo.queries, base, classes)]
+
+    def harmonic_mean(head: Tensor) -> float:
+        old, new = (float(((queries @ head.T).argmax(1) == labels).float().mean()) for queries, labels in parts)
         return 2 * old * new / (old + new) if old and new else 0.0
 
-    return max(_RATES, key=harmonic_mean)
+    scores = [harmonic_mean(head) for head in weights]
+    return _RATES[scores.index(max(scores))]
+
+
+def _descend_at_each_rate(
+    fixed_rows: Tensor, new_rows: Tensor, shots: Tensor, labels: Tensor, steps: int, lrs: Tensor
+) -> Tensor:
+    """Do as `descend` does to one head `[rates, classes, D]` for each rate, all at once. Return the new rows."""
+    fixed_logits = fixed_rows @ shots.T
+    trained_rows = new_rows.clone().requires_grad_()
+    optimiser = torch.optim.SGD([trained_rows], lr=1, momentum=_MOMENTUM)
+    for _ in range(steps):
+        logits = torch.cat([fixed_logits, trained_rows @ shots.T], dim=1)
+        losses = F.cross_entropy(logits, labels.expand(len(lrs), -1), reduction="none").mean(1)
+        optimiser.zero_grad()
+        (lrs * losses).sum().backward()  # To SGD, a factor on the loss is one on the rate.
+        optimiser.step()
+    return trained_rows.detach()

@@ -10,9 +10,12 @@ from torch import Tensor
 # The distances need a tensor `[classes, queries, D]` at most, so they take only this many classes at a time.
 _CLASSES_PER_CHUNK = 8
 
+# A whitener is applied in blocks of this width, which skips the zeros below its diagonal.
+_COLUMNS_PER_BLOCK = 128
+
 
 def dense_whitener(covariance: Tensor, shrinkage: float) -> Tensor:
-    """Return W such that W W' is the inverse of the shrunk covariance's correlation matrix."""
+    """Return the upper triangular W such that W W' is the inverse of the shrunk covariance's correlation matrix."""
     identity = torch.eye(len(covariance), dtype=torch.float64, device=covariance.device)
     shrunk = covariance.double() + shrinkage * identity
     deviations = shrunk.diagonal().sqrt()
@@ -25,8 +28,13 @@ def dense_distances(queries: Tensor, means: Tensor, whiteners: Tensor) -> Tensor
     """Return the squared distances `[queries, classes]`."""
     distances = []
     for some_means, some_whiteners in _in_chunks(means, whiteners):
-        whitened_differences = (queries - some_means[:, None]) @ some_whiteners
-        distances.append(whitened_differences.square().sum(2))
+        whitened_means = some_means[:, None] @ some_whiteners
+        squares = []
+        for start in range(0, means.shape[1], _COLUMNS_PER_BLOCK):
+            stop = start + _COLUMNS_PER_BLOCK
+            gaps = queries[:, :stop] @ some_whiteners[:, :stop, start:stop] - whitened_means[:, :, start:stop]
+            squares.append(gaps.square().sum(2))
+        distances.append(torch.stack(squares).sum(0))
     return torch.cat(distances).T
 
 

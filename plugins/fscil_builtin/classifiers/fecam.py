@@ -38,7 +38,7 @@ class FeCam(Classifier):
 
     means: Tensor = learned()
     base_variance: Tensor = learned()
-    # The base session decides between the dense form, which has whiteners, and the low-rank form.
+    # The first classes may be in the dense form, which has whiteners. All after them are in the low-rank form.
     whiteners: Tensor = learned()
     scales: Tensor = learned()
     factors: Tensor = learned()
@@ -56,7 +56,11 @@ class FeCam(Classifier):
     def _shrinkage(self) -> float:
         return self.shrinkage or _SHRINKAGE_PER_VARIANCE * float(self.base_variance)
 
-    def _add_classes(self, means: Tensor, covariances: Tensor) -> None:
+    @property
+    def _dense_classes(self) -> int:
+        return 0 if self.whiteners is None else len(self.whiteners)
+
+    def _add_dense_classes(self, means: Tensor, covariances: Tensor) -> None:
         """Append the classes. To save memory, each covariance is overwritten with its whitener."""
         for covariance in covariances:
             covariance.copy_(dense_whitener(covariance, self._shrinkage))
@@ -91,36 +95,39 @@ class FeCam(Classifier):
         if self.calibrated:
             self.base_means = means
             self.base_covariances = covariances.clone()
-        self._add_classes(means, covariances)
+        self._add_dense_classes(means, covariances)
 
     @hookimpl
     def on_session(self, session: Session) -> None:
-        if self.whiteners is None:
+        if not self.calibrated:
             self._add_low_rank_classes(session)
             return
 
         means = session.class_means()
         covariances = class_covariances(session)
-        if self.calibrated:
-            covariances = calibrated_covariances(covariances, means, self.base_covariances, self.base_means, self.beta)
-            means = calibrated_means(means, self.base_means, self.alpha)
-        self._add_classes(means, covariances)
+        covariances = calibrated_covariances(covariances, means, self.base_covariances, self.base_means, self.beta)
+        means = calibrated_means(means, self.base_means, self.alpha)
+        self._add_dense_classes(means, covariances)
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
         features = unit(queries.features)
-        if self.whiteners is None:
-            return -low_rank_distances(features, self.means, self.scales, self.factors)
-        return -dense_distances(features, self.means, self.whiteners)
+        dense_means, low_rank_means = self.means[: self._dense_classes], self.means[self._dense_classes :]
+        distances = []
+        if len(dense_means):
+            distances.append(dense_distances(features, dense_means, self.whiteners))
+        if len(low_rank_means):
+            distances.append(low_rank_distances(features, low_rank_means, self.scales, self.factors))
+        return -torch.cat(distances, dim=1)
 
     @hookimpl
     def remove_class(self, label: int) -> str | None:
         self.means = without(self.means, label)
-        if self.whiteners is None:
-            self.scales = without(self.scales, label)
-            self.factors = without(self.factors, label)
-        else:
+        if label < self._dense_classes:
             self.whiteners = without(self.whiteners, label)
+        else:
+            self.scales = without(self.scales, label - self._dense_classes)
+            self.factors = without(self.factors, label - self._dense_classes)
         if self.calibrated:
             return "Calibration still draws on the original base classes."
         return None

@@ -6,44 +6,19 @@ from torch import Tensor
 
 from fscil_plugins import Classifier, Queries, Session, hookimpl, learned, option
 
-from .._maths import cosines
+from .._maths import append, cosines
 from .._random import normal, permutation
+from . import _ridge
 from ._calibration import base_similarity, calibrated_covariances, class_covariances
 
-# The Gram matrix is accumulated in pieces of this size, which bounds the memory and skips its upper triangle.
-_ROWS_PER_CHUNK = 4000
-_COLUMNS_PER_BLOCK = 1024
-
+_ROWS_PER_CHUNK = 4000  # This bounds the memory of the projected features.
 _RIDGE_SEARCH_IMAGES = 4000
-_RIDGE_SEARCH_TRAIN_SHARE = 0.8
-_MIN_RIDGE_EXPONENT = -8
-_MAX_RIDGE_EXPONENT = 8
 
-# A ridge below this share of the largest eigenvalue is lost in the rounding of a float32 Gram matrix.
-_MIN_RELATIVE_RIDGE = 1e-6
-_RIDGE_GROWTH = 10
+# Later rows are kept beside the factor until they number this share of the width. Then the system is factorised again.
+_MOST_LATER_ROWS_PER_COLUMN = 0.1
 
-
-def choose_ridge(hidden: Tensor, targets: Tensor) -> Tensor:
-    """Return the power of ten that has the least squared error on the last fifth of the rows, when fitted on the rest.
-
-    The regression is solved in its kernel form, in which one eigendecomposition serves all candidates.
-    """
-    train_count = max(1, int(_RIDGE_SEARCH_TRAIN_SHARE * len(hidden)))
-    targets = targets.double()
-    kernel = (hidden @ hidden[:train_count].T).double()
-    eigenvalues, eigenvectors = torch.linalg.eigh(kernel[:train_count])
-
-    exponents = torch.arange(_MIN_RIDGE_EXPONENT, _MAX_RIDGE_EXPONENT + 1, dtype=torch.float64, device=hidden.device)
-    ridges = (10.0**exponents).clamp(min=_MIN_RELATIVE_RIDGE * float(eigenvalues[-1]))
-
-    held_out_kernel = kernel[train_count:] @ eigenvectors
-    train_targets = eigenvectors.T @ targets[:train_count]
-    errors = []
-    for ridge in ridges:
-        predictions = held_out_kernel / (eigenvalues.clamp(min=0) + ridge) @ train_targets
-        errors.append((predictions - targets[train_count:]).square().sum())
-    return ridges[torch.stack(errors).argmin()].float()
+# Queries are projected onto this many columns at a time, which stay in the processor's cache.
+_COLUMNS_PER_PREDICTION = 1024
 
 
 def draw_gaussian(mean: Tensor, covariance: Tensor, count: int, generator: torch.Generator) -> Tensor:
@@ -76,7 +51,8 @@ class RanPac(Classifier):
     samples: int = option(800, "The number of vectors that are drawn per calibrated class.", least=1)
 
     projection: Tensor = learned()
-    gram: Tensor = learned()  # Only the lower triangle is updated, since a Cholesky factorisation reads nothing else.
+    factor: Tensor = learned()  # It stands for the Gram matrix and the ridge, as `_ridge.py` describes.
+    later_rows: Tensor | None = learned()  # These are the rows that the factor lacks, whitened by it.
     sums: Tensor = learned()
     ridge: Tensor = learned()
     weights: Tensor = learned()
@@ -84,35 +60,39 @@ class RanPac(Classifier):
     base_covariances: Tensor = learned()
 
     def memory(self, classes: int, dimensions: int) -> int:
-        entries = 3 * self.width**2  # Solving holds the Gram matrix, a copy with the ridge, and its Cholesky factor.
+        entries = 3 * self.width**2  # Factorising again holds the system, its old factor and its new one.
         entries += 2 * classes * self.width  # Each class has a row of sums and a row of weights.
         if self.calibrated:
             entries += classes * dimensions**2
         return torch.float32.itemsize * entries
 
     def _hidden(self, features: Tensor) -> Tensor:
-        return (features @ self.projection).relu()
+        return (features @ self.projection).relu_()
 
-    def _accumulate(self, features: Tensor, labels: Tensor) -> None:
-        """Add the features' projections to the class sums and to the Gram matrix."""
+    def _learn_by_factorising(self, system: Tensor, features: Tensor, labels: Tensor) -> None:
+        """Add the features to a system that has all the earlier ones. This takes seconds, however few they are."""
         chunks = zip(features.split(_ROWS_PER_CHUNK), labels.split(_ROWS_PER_CHUNK), strict=True)
         for chunk_features, chunk_labels in chunks:
             hidden = self._hidden(chunk_features)
             self.sums.index_add_(0, chunk_labels, hidden)
-            for start in range(0, self.width, _COLUMNS_PER_BLOCK):
-                columns = slice(start, start + _COLUMNS_PER_BLOCK)
-                self.gram[start:, columns].addmm_(hidden[:, start:].T, hidden[:, columns])
+            _ridge.add_to_system(system, hidden)
+        self.factor, self.ridge = _ridge.factorise(system, self.ridge)
+        self.later_rows = None
+        self.weights = _ridge.solve_whitened(self.factor, _ridge.whiten(self.factor, self.sums))
 
-    def _solve(self) -> None:
-        """Solve for the weights. If the sums have grown until rounding makes the system indefinite, raise the ridge."""
-        while True:
-            system = self.gram.clone()
-            system.diagonal().add_(self.ridge)
-            lower, failed = torch.linalg.cholesky_ex(system)
-            if not failed or not self.ridge.isfinite():
-                break
-            self.ridge = self.ridge * _RIDGE_GROWTH
-        self.weights = torch.cholesky_solve(self.sums.T, lower).T
+    def _learn_by_correcting(self, features: Tensor, labels: Tensor) -> None:
+        """Reach the same weights by correcting the present ones, at a cost that grows with the number of features."""
+        hidden = self._hidden(features)
+        self.sums.index_add_(0, labels, hidden)
+        self.later_rows = append(self.later_rows, _ridge.whiten(self.factor, hidden))
+        errors = F.one_hot(labels, len(self.weights)) - hidden @ self.weights.T
+        self.weights = self.weights + errors.T @ _ridge.gains_of_last_rows(self.factor, self.later_rows, len(hidden))
+
+    def _whole_system(self) -> Tensor:
+        system = _ridge.system_of(self.factor)
+        if self.later_rows is not None:
+            _ridge.add_to_system(system, self.later_rows @ self.factor)
+        return system
 
     def _draw_calibrated_features(self, session: Session) -> Tensor:
         """Draw `samples` vectors from each new class's calibrated Gaussian, one class after another."""
@@ -129,36 +109,40 @@ class RanPac(Classifier):
     def after_base(self, session: Session) -> None:
         features = session.features
         self.projection = normal(session.generator, features.shape[1], self.width)
-        self.gram = features.new_zeros(self.width, self.width)
         self.sums = features.new_zeros(session.classes, self.width)
 
         rows = permutation(session.generator, len(features))[:_RIDGE_SEARCH_IMAGES]
         targets = F.one_hot(session.labels[rows], session.classes)
-        self.ridge = choose_ridge(self._hidden(features[rows]), targets)
+        self.ridge = _ridge.choose_ridge(self._hidden(features[rows]), targets)
 
         if self.calibrated:
             self.base_means = session.class_means()
             self.base_covariances = class_covariances(session)
-        self._accumulate(features, session.labels)
-        self._solve()
+        self._learn_by_factorising(self.ridge.expand(self.width).diag(), features, session.labels)
 
     @hookimpl
     def on_session(self, session: Session) -> None:
-        new_sums = self.sums.new_zeros(session.classes - session.known, self.width)
-        self.sums = torch.cat([self.sums, new_sums])
+        zeros = self.sums.new_zeros(session.classes - session.known, self.width)
+        self.sums, self.weights = append(self.sums, zeros), append(self.weights, zeros)
+        features, labels = session.features, session.labels
         if self.calibrated:
-            new_classes = torch.arange(session.known, session.classes, device=session.device)
-            self._accumulate(self._draw_calibrated_features(session), new_classes.repeat_interleave(self.samples))
+            features = self._draw_calibrated_features(session)
+            labels = torch.arange(session.known, session.classes, device=session.device).repeat_interleave(self.samples)
+        later_rows = len(features) + (0 if self.later_rows is None else len(self.later_rows))
+        if later_rows <= _MOST_LATER_ROWS_PER_COLUMN * self.width:
+            self._learn_by_correcting(features, labels)
         else:
-            self._accumulate(session.features, session.labels)
-        self._solve()
+            self._learn_by_factorising(self._whole_system(), features, labels)
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:
-        hidden = self._hidden(queries.features)
         if self.calibrated:
-            return cosines(hidden, self.weights)
-        return hidden @ self.weights.T
+            return cosines(self._hidden(queries.features), self.weights)
+        logits = queries.features.new_zeros(())
+        for start in range(0, self.width, _COLUMNS_PER_PREDICTION):
+            columns = slice(start, start + _COLUMNS_PER_PREDICTION)
+            logits = logits + (queries.features @ self.projection[:, columns]).relu_() @ self.weights[:, columns].T
+        return logits
 
     @hookimpl
     def class_weights(self) -> Tensor:

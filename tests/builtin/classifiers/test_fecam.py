@@ -15,6 +15,7 @@ from builtin.seeded_features import (
     teach,
     unit,
 )
+from fscil_builtin.classifiers import _mahalanobis
 from fscil_builtin.classifiers.fecam import FeCam
 
 
@@ -28,9 +29,15 @@ def mahalanobis_logits(means, covariances, shrinkage):
     return np.stack(columns, 1)
 
 
-def test_fecam_is_a_mahalanobis_distance_under_each_correlation_matrix():
-    classes = draw_classes([15] * 9 + [5, 1])  # Prediction takes these classes in more than one chunk.
-    head = teach(FeCam(shrinkage=0.5), [classes[:9], classes[9:]])
+@pytest.mark.parametrize("removed", [0, 10])
+def test_fecam_is_a_mahalanobis_distance_under_each_correlation_matrix(removed, monkeypatch):
+    monkeypatch.setattr(_mahalanobis, "_COLUMNS_PER_BLOCK", 5)
+    classes = draw_classes([15] * 10 + [5, 1, 3])  # Prediction takes these classes in more than one chunk.
+    head = teach(FeCam(shrinkage=0.5), [classes[:10], classes[10:]])
+    assert len(head.whiteners) == 10  # A novel class needs no matrix.
+    head.remove_class(removed)
+    del classes[removed]
+
     covariances = [covariance_of(features) for features in classes]
     assert_allclose(logits_of(head), mahalanobis_logits(means_of(classes), covariances, 0.5), rtol=1e-4)
 

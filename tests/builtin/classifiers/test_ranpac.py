@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from builtin.references import calibrated_covariance, teen_weights
 from builtin.seeded_features import (
     BASE,
-    CLASSES,
     DIMENSIONS,
     NOVEL,
     QUERIES,
@@ -18,6 +17,7 @@ from builtin.seeded_features import (
     teach,
     unit,
 )
+from fscil_builtin.classifiers import _ridge
 from fscil_builtin.classifiers.ranpac import RanPac
 from fscil_plugins import fit
 from helpers import digit_features
@@ -44,13 +44,21 @@ def relative_error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
-def test_ranpac_equals_one_ridge_regression_on_all_sessions():
-    width = 1100  # The Gram matrix then has more than one block of columns.
-    head = teach(RanPac(width=width))
+@pytest.mark.parametrize(
+    ("shots", "factorisations"), [([5, 5, 1, 5], 1), ([5, 60, 60, 5], 2), ([200, 5, 200, 200], 4)], ids=str
+)
+def test_ranpac_equals_one_ridge_regression_and_factorises_only_after_many_rows(shots, factorisations, monkeypatch):
+    factorise, factorised = _ridge.factorise, []
+    monkeypatch.setattr(_ridge, "factorise", lambda *arguments: factorised.append(1) or factorise(*arguments))
+    width = 1100  # That is more than one block of columns.
+    classes = draw_classes([25] * 4 + shots)
+    head = teach(RanPac(width=width), [classes[:4], *([one] for one in classes[4:])])
+    assert len(factorised) == factorisations
+
     projection = draw_projection(generator_of(0), width)
-    hidden = project(np.concatenate(CLASSES), projection)
-    weights = ridge_regression(hidden, one_hot_labels(CLASSES), float(head.ridge))
-    assert_allclose(logits_of(head), project(QUERIES, projection) @ weights, atol=0.02)
+    hidden = project(np.concatenate(classes), projection)
+    weights = ridge_regression(hidden, one_hot_labels(classes), float(head.ridge))
+    assert_allclose(logits_of(head), project(QUERIES, projection) @ weights, atol=2e-3)
 
 
 @pytest.mark.parametrize("spread", [1, 4])
@@ -70,11 +78,12 @@ def test_ranpac_chooses_the_ridge_with_the_least_error_on_a_held_out_fifth(sprea
     assert float(teach(RanPac(width=80), [classes]).ridge) == pytest.approx(best_ridge)
 
 
-def test_ranpac_raises_its_ridge_when_a_session_drowns_it_in_rounding():
-    base_ridge = teach(RanPac(width=200), [BASE]).ridge
+@pytest.mark.parametrize(("width", "factorises"), [(40, True), (200, False)])
+def test_ranpac_learns_shots_that_drown_its_ridge_in_rounding(width, factorises):
+    base_ridge = teach(RanPac(width=width), [BASE]).ridge
     huge_shots = 1e5 * NOVEL[0]
-    head = teach(RanPac(width=200), [BASE, [huge_shots]])
-    assert head.ridge > base_ridge
+    head = teach(RanPac(width=width), [BASE, [huge_shots]])
+    assert (head.ridge > base_ridge) == factorises
     assert_allclose(logits_of(head, huge_shots)[:, -1], 1, atol=0.1)
 
 
@@ -90,7 +99,7 @@ def test_calibrated_ranpac_accumulates_draws_from_a_calibrated_gaussian_in_place
 
     head = teach(RanPac(width=30, calibrated=True, alpha=0.6, beta=3, samples=samples), [BASE, [shots]])
     assert relative_error(head.sums.numpy(), one_hot_labels([*BASE, drawn]).T @ hidden) < 0.02
-    assert relative_error(head.gram.tril().numpy(), np.tril(hidden.T @ hidden)) < 0.03
+    assert relative_error((head.factor.T @ head.factor).numpy(), hidden.T @ hidden) < 0.03
 
 
 def test_calibrated_ranpac_scores_by_cosine():

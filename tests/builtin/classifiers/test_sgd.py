@@ -18,6 +18,7 @@ from builtin.seeded_features import (
     softmax,
     teach,
 )
+from fscil_builtin.classifiers import _linear_descent
 from fscil_builtin.classifiers.sgd import LinearHead
 from fscil_plugins import Trainer, learned, run
 from helpers import Pixels
@@ -123,3 +124,13 @@ class ExportsAHead(KeepsAHead):
 def test_sgd_starts_only_from_a_head_that_the_trainer_declares(trainer, is_taken, folder):
     result = run([Pixels, trainer, "sgd"], dataset=folder, base=4, ways=2, options={"sgd.base_steps": 2})
     assert (result["runs"][0]["diagnostics"]["sgd"][0]["weight_norms"] == [0] * 4) == is_taken
+
+
+def test_all_rates_of_a_rehearsal_descend_as_each_does_alone(generator):
+    weights, shots = torch.randn(7, DIMENSIONS, generator=generator), torch.randn(6, DIMENSIONS, generator=generator)
+    labels, rates = torch.tensor([5, 5, 5, 6, 6, 6]), torch.tensor([0.01, 0.3])
+    heads = weights.repeat(2, 1, 1)
+    together = _linear_descent._descend_at_each_rate(heads[:, :5], heads[:, 5:], shots, labels, 10, rates)
+    for rate, found in zip(rates.tolist(), together, strict=True):
+        alone = _linear_descent.descend(weights, shots, labels, generator, first_row=5, steps=10, lr=rate)
+        torch.testing.assert_close(found, alone[5:])
