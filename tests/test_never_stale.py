@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from fscil_plugins import run
 from fscil_plugins._common.environment import environment
 from fscil_plugins._grid.execute import run_grid
+from fscil_plugins._grid.executor import Executor
 from fscil_plugins._grid.grid_file import read_grid
 from helpers import digit_images, runs_of
 from lab import Lab
@@ -60,7 +61,7 @@ class Researcher:
         self.lab.write("grid.toml", f"[axes]\nplugins = {[','.join(FROZEN), ','.join(TRAINED)]}")
         flags = self.lab.settings | {"seeds": self.chosen["seed"], "draw": "random", "set": self.options()}
         out = self.lab.folder / "out"
-        run_grid(read_grid(str(self.lab.folder / "grid.toml"), flags), out, "local", None)
+        run_grid(read_grid(str(self.lab.folder / "grid.toml"), flags), out, Executor("local", None))
         cells = json.loads((out / "grid.json").read_text())["cells"]
         return [runs_of(json.loads((out / cell["file"]).read_text()))[0] for cell in cells]
 

@@ -77,6 +77,7 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
     file = OutputFile(path, work, force)
     file.check()
 
+    hardware.announce()
     fresh_token = shared.fresh_token if settings.fresh else None
     total_classes = split.total_classes if split else None
     engine = Engine(

@@ -74,6 +74,7 @@ def run(
             logger.info("{} uses {} at {} px", branch.alias, branch.weights.source, branch.preprocessing.size)
         folder = RunFolder.checked(Path(out), job.as_json(), force) if out else None
         weights_file = _checked_export(as_path(export_weights), job, force) if export_weights else None
+        job.hardware.announce()
         seed_runs = []
         for seed in job.splits:
             reusable = Reusable()

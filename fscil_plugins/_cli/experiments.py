@@ -60,17 +60,19 @@ def grid(
     from .._grid.grid_file import read_grid
 
     checked_grid = read_grid(file, settings, baseline)  # This comes before the imports below, which take seconds.
+    from .._grid.executor import Executor
+
     if dry_run:
         from .._grid.preview import preview_grid
 
-        print(preview_grid(checked_grid, out, on_cluster=address is not None))
+        print(preview_grid(checked_grid, out, Executor(executor, address)))
         return
     if out is None:
         raise typer.BadParameter("give a folder for the results", param_hint="--out")
     from .._grid.execute import run_grid
 
     with showing_unwritten(print):
-        summary = run_grid(checked_grid, out, executor, address, force=force)
+        summary = run_grid(checked_grid, out, Executor(executor, address), force=force)
     print(summary.text)
     if summary.failures:
         logger.error("{} cells failed. Their causes are in {}", summary.failures, out / "failures.csv")

@@ -10,24 +10,50 @@ from loguru import logger
 _SECONDS_BETWEEN_LINES = 30
 
 
+class Pace:
+    """Follows some work, and estimates how long its rest takes.
+
+    The first step doesn't count towards that. It often pays for loading or compiling, or is a base session.
+    """
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self.done = 0
+        self._first_done = 0
+        self._first_time = 0.0
+
+    def advance(self, steps: int) -> None:
+        self.done += steps
+        if not self._first_done:
+            self._first_done, self._first_time = self.done, time.monotonic()
+
+    def time_left(self) -> datetime.timedelta | None:
+        """Return None until a second step has shown the pace, and at the end."""
+        if not self._first_done < self.done < self.total:
+            return None
+        seconds_per_step = (time.monotonic() - self._first_time) / (self.done - self._first_done)
+        return datetime.timedelta(seconds=round(seconds_per_step * (self.total - self.done)))
+
+
 class ProgressLines:
     """Logs the share that is done and the time left. Work that ends before the first line is due logs nothing."""
 
     def __init__(self, description: str, total: int) -> None:
         self._description = description
-        self._total = total
-        self._done = 0
-        self._started = self._last_line = time.monotonic()
+        self._pace = Pace(total)
+        self._last_line = time.monotonic()
 
     def advance(self, steps: int) -> None:
-        self._done += steps
+        pace = self._pace
+        pace.advance(steps)
         now = time.monotonic()
-        if now - self._last_line < _SECONDS_BETWEEN_LINES or not 0 < self._done < self._total:
+        if now - self._last_line < _SECONDS_BETWEEN_LINES or not 0 < pace.done < pace.total:
             return
         self._last_line = now
-        seconds_left = (now - self._started) * (self._total - self._done) / self._done
-        time_left = datetime.timedelta(seconds=round(seconds_left))
-        logger.info("{}: {:.0%} done, {} left", self._description, self._done / self._total, time_left)
+        line = f"{self._description}: {pace.done / pace.total:.0%} done"
+        if time_left := pace.time_left():
+            line += f", and the rest takes about {time_left}"
+        logger.info("{}", line)
 
 
 @contextlib.contextmanager

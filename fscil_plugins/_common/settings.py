@@ -103,10 +103,10 @@ class Settings:
     device: Literal["auto", "cpu", "cuda", "mps"] = _setting(
         "auto", Role.COMPUTATION, "Where to compute. auto takes CUDA where it works. mps only encodes images."
     )
-    precision: Literal["auto", "fp32", "bf16", "int8"] = _setting(
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = _setting(
         "auto",
         Role.COMPUTATION,
-        "The precision of the backbones. auto is bf16 where that is native, or else fp32.",
+        "The precision of the backbones. auto is bf16 where that is native, fp16 on an older GPU, or else fp32.",
     )
     fresh: bool = _setting(
         False, Role.OTHER, "Train, encode and run everything again, and replace what was cached or finished."

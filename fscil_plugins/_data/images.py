@@ -13,10 +13,12 @@ from .._common.environment import cache_folder
 from .._common.errors import FscilError
 from .._common.progress import ProgressLines
 from .._common.streams import chunks, map_in_threads
+from .kept_crops import KeptCrops
 from .lazy_image import DamagedImagesError, LazyImage, damaged_images_error
-from .preprocessing import Preprocessing, centre_crop, normalise, resample
+from .preprocessing import Preprocessing, normalise, resample
 
-_MOST_BYTES_ON_DEVICE = 2 * 2**30
+_MOST_BYTES_IN_MEMORY = 2 * 2**30
+_MOST_SHARE_OF_A_CARD = 0.25
 _IMAGES_PER_THREAD = 64
 _BYTES_PER_WRITE = 2**24
 
@@ -26,7 +28,8 @@ class Canvases:
     """Whole images, squashed into squares of one size, so that a batch of crops can be cut in one operation.
 
     Attributes:
-        pixels: bytes `[N, S, S, 3]`. They are on the device up to 2 GiB, and in a temporary file beyond that.
+        pixels: bytes `[N, S, S, 3]`. Up to 2 GiB, or a quarter of a card's memory, they are on the device. More stay
+            in a temporary file.
         aspects: `[N]`, each original's width divided by its height, on the device.
         may_flip: whether crops of these images may be mirrored.
     """
@@ -53,9 +56,18 @@ class Images:
     preprocessing: Preprocessing
     _device: torch.device
     _copy_network: Callable[[], nn.Module]
+    _crops: KeptCrops = attrs.field()
+
+    @_crops.default
+    def _no_crops_yet(self) -> KeptCrops:
+        return KeptCrops(self.preprocessing)
 
     def __len__(self) -> int:
         return len(self._images)
+
+    def select(self, rows: Sequence[int]) -> "Images":
+        """Return the images at these indices."""
+        return attrs.evolve(self, images=[self._images[row] for row in rows])
 
     def network(self, state: Mapping[str, Tensor] | None = None) -> nn.Module:
         """Return a private copy of the backbone, in evaluation mode.
@@ -72,9 +84,9 @@ class Images:
         return normalise(pixels, self.preprocessing)
 
     def batches(self, size: int = 128) -> Iterator[Tensor]:
-        """Yield the images in order, under the test transform, on the device."""
+        """Yield the images in order, under the test transform, on the device. Up to 2 GiB stay decoded."""
         lines = ProgressLines("Going through the images", len(self))  # The caller may have a bar of its own.
-        for crops in map_in_threads(self._centre_crops, chunks(self._images, size)):
+        for crops in map_in_threads(self._crops.stacked, chunks(self._images, size)):
             pixels = torch.from_numpy(crops)
             if self._device.type == "cuda":
                 pixels = pixels.pin_memory()
@@ -85,15 +97,11 @@ class Images:
         """Decode every image once, for augmentation."""
         side = self.preprocessing.resize
         shape = (len(self), side, side, 3)
-        fits_on_device = math.prod(shape) <= _MOST_BYTES_ON_DEVICE
-        pixels = np.empty(shape, np.uint8) if fits_on_device else _array_on_disk(shape)
+        size = math.prod(shape)
+        pixels = np.empty(shape, np.uint8) if size <= _MOST_BYTES_IN_MEMORY else _array_on_disk(shape)
         aspects = torch.from_numpy(self._decode_into(pixels)).to(self._device)
-        device = self._device if fits_on_device else "cpu"
+        device = self._device if size <= _room_on(self._device) else "cpu"
         return Canvases(torch.from_numpy(pixels).to(device), aspects, self.preprocessing.may_flip)
-
-    def _centre_crops(self, images: list[LazyImage]) -> np.ndarray:
-        decoded = (image.load(self.preprocessing.resize) for image in images)
-        return np.stack([centre_crop(image, self.preprocessing) for image in decoded])
 
     def _decode_into(self, pixels: np.ndarray) -> np.ndarray:
         """Fill `pixels` with the squashed images, and return their aspect ratios."""
@@ -118,6 +126,13 @@ class Images:
         if all_problems:
             raise damaged_images_error(all_problems)
         return aspects
+
+
+def _room_on(device: torch.device) -> float:
+    """Return how many bytes of images may stay on the device. With more, each step waits for its own."""
+    if device.type != "cuda":
+        return _MOST_BYTES_IN_MEMORY
+    return max(_MOST_BYTES_IN_MEMORY, _MOST_SHARE_OF_A_CARD * torch.cuda.get_device_properties(device).total_memory)
 
 
 def _array_on_disk(shape: tuple[int, ...]) -> np.ndarray:

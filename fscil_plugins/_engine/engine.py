@@ -24,6 +24,7 @@ from .memory_limit import check_memory
 from .networks.base_session import BaseSession
 from .networks.branch import Branch
 from .networks.network import Network
+from .true_fp32 import true_fp32
 
 
 class Engine:
@@ -160,7 +161,7 @@ class Engine:
         for classifier in self.classifiers:
             with self.hardware.seeded(self.seed, classifier.stream, self.sessions) as generator, torch.enable_grad():
                 session = self._session_for(classifier, features, labels, class_names[:classes], generator)
-                with self.hardware.true_fp32():
+                with true_fp32():
                     classifier.call(hook, session=session)
         self.classes = classes
         self.sessions += 1
@@ -186,7 +187,7 @@ class Engine:
             images=self._images_for(classifier, features),
             device=self.hardware.device,
         )
-        with self.hardware.true_fp32():
+        with true_fp32():
             return classifier.call_for_scores("predict", (queries.features.shape[0], self.classes), queries=queries)
 
     def scores(self, features: Features) -> Tensor:

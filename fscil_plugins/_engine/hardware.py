@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import platform
 from collections.abc import Iterator
 
@@ -14,10 +13,14 @@ from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._common.randomness import restoring_global_generators, seed_global_generators
 from .._common.settings import SETTINGS
+from .cards import obstacle_to_cuda
 
 _SEED_HEX_DIGITS = 15  # 60 bits fit in torch's seeds.
 
-_REMEDY_FOR_CUDA = "If the card is an older one, install a build of torch for an older CUDA."
+_HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+# Cards have tensor cores from this generation on. Before it, fp16 is no faster than fp32, or far slower.
+_FIRST_CAPABILITY_WITH_FAST_FP16 = (7, 0)
 
 # The numbers of two parameters of glibc's `mallopt`.
 _M_TRIM_THRESHOLD = -1
@@ -32,39 +35,66 @@ class Hardware:
 
     Attributes:
         device: the device of its networks and classifiers.
-        precision: that of its backbones: fp32, bf16 or int8.
+        precision: that of its backbones: fp32, bf16, fp16 or int8. The last two only encode, and train in fp32.
         encodes_on_mps: whether Apple's GPU encodes the images. It has no float64, so all else stays on the CPU.
         is_auto: whether `auto` chose the precision.
+        idle_card: why `auto` has passed over the machine's card, if it has.
     """
 
     device: torch.device
     precision: str
     encodes_on_mps: bool = False
     is_auto: bool = attrs.field(default=False, eq=False)
+    idle_card: str = attrs.field(default="", eq=False)
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
         """Decide what `auto` means on this machine, and refuse what it can't do."""
         device = SETTINGS["device"].parse(device)
         precision = SETTINGS["precision"].parse(precision)
-        if device == "auto":
-            device = "cuda" if precision != "int8" and _has_usable_cuda() else "cpu"
+        idle_card = ""
+        if device == "auto" and precision == "int8":
+            device = "cpu"
+        elif device == "auto":
+            obstacle = obstacle_to_cuda()
+            device = "cpu" if obstacle else "cuda"
+            idle_card = obstacle.cause if obstacle and obstacle.wastes_a_card else ""
         _refuse_unusable(device, precision)
         is_auto = precision == "auto"
         if is_auto:
-            precision = "bf16" if _has_native_bf16(device) else "fp32"
+            precision = _fastest_precision(device)
         if device == "mps":
             return cls(torch.device("cpu"), precision, encodes_on_mps=True, is_auto=is_auto)
-        return cls(torch.device(device), precision, is_auto=is_auto)
+        return cls(torch.device(device), precision, is_auto=is_auto, idle_card=idle_card)
 
     @property
     def name(self) -> str:
         """The device as `--device` names it."""
         return "mps" if self.encodes_on_mps else self.device.type
 
+    def __str__(self) -> str:
+        threads = torch.get_num_threads()
+        place = f"the CPU with {threads} thread{'s' if threads > 1 else ''}"
+        if self.name == "cuda":
+            place = f"the GPU {torch.cuda.get_device_name(self.device)}"
+        elif self.name == "mps":
+            place = f"Apple's GPU and {place}"
+        return f"{place}, in {self.precision}"
+
+    def announce(self) -> None:
+        """Tell the user where the work will be done. Each command does so before it starts."""
+        logger.info("Computing on {}", self)
+        if self.idle_card:
+            logger.warning("{}", self.idle_card)
+
+    def autocast(self) -> torch.autocast:
+        """Return the context in which a backbone encodes in this precision."""
+        half_type = _HALF_TYPES.get(self.precision)
+        return torch.autocast(self.name, half_type, enabled=half_type is not None)
+
     def plain(self) -> "Hardware":
         """Return the hardware that faster ways of encoding are checked against."""
-        return Hardware(self.device, "fp32")
+        return Hardware(self.device, "fp32", idle_card=self.idle_card)
 
     def on_any_cpu(self) -> "Hardware":
         """Return what the same settings give on a CPU without native bf16. A GPU stays as it is.
@@ -85,24 +115,13 @@ class Hardware:
             seed_global_generators(seed, self.device)
             yield torch.Generator(self.device).manual_seed(seed)
 
-    @contextlib.contextmanager
-    def true_fp32(self) -> Iterator[None]:
-        """Under fp32, turn TF32 off for the block. By default, CUDA's convolutions round their inputs to 10 bits."""
-        would_use_tf32 = self.device.type == "cuda" and self.precision == "fp32" and torch.backends.cudnn.allow_tf32
-        if not would_use_tf32:
-            yield
-            return
-        torch.backends.cudnn.allow_tf32 = False
-        try:
-            yield
-        finally:
-            torch.backends.cudnn.allow_tf32 = True
 
-
-def _has_native_bf16(device: str) -> bool:
-    if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and cpu_has_native_bf16()
+def _fastest_precision(device: str) -> str:
+    if device != "cuda":
+        return "bf16" if device == "cpu" and cpu_has_native_bf16() else "fp32"
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return "bf16"
+    return "fp16" if torch.cuda.get_device_capability() >= _FIRST_CAPABILITY_WITH_FAST_FP16 else "fp32"
 
 
 def cpu_has_native_bf16() -> bool:
@@ -118,33 +137,13 @@ def cpu_has_amx() -> bool:
     return torch.cpu.get_capabilities().get("amx_bf16", False)
 
 
-@functools.cache
-def _fault_of_cuda() -> str | None:
-    """Run one kernel. torch finds any card, but each build of it has kernels for only some generations."""
-    try:
-        (torch.ones(1, device="cuda") + 1).item()
-    except RuntimeError as error:
-        return f"torch can't run on this GPU ({str(error).splitlines()[0]})."
-    return None
-
-
-def _has_usable_cuda() -> bool:
-    if not torch.cuda.is_available():
-        return False
-    if fault := _fault_of_cuda():
-        logger.warning("{} The CPU is used. {}", fault, _REMEDY_FOR_CUDA)
-    return fault is None
-
-
 def _refuse_unusable(device: str, precision: str) -> None:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise FscilError("torch finds no CUDA device. Use --device cpu or --device auto.")
+    if device == "cuda" and (obstacle := obstacle_to_cuda()):
+        raise FscilError(f"{obstacle.cause} To go on without a GPU, use --device cpu.")
     if device == "mps" and not torch.backends.mps.is_available():
         raise FscilError("torch finds no Apple GPU. Use --device cpu or --device auto.")
     if device != "cpu" and precision == "int8":
-        raise FscilError("--precision int8 is for the CPU. Use bf16 on a GPU.")
-    if device == "cuda" and (fault := _fault_of_cuda()):
-        raise FscilError(f"{fault} {_REMEDY_FOR_CUDA} Or use --device cpu.")
+        raise FscilError("--precision int8 is for the CPU. Use --precision auto on a GPU.")
 
 
 def keep_freed_memory() -> None:

@@ -23,6 +23,7 @@ from .._common.settings import Role, settings_with
 from .._plugins.selection import alias_of
 from .._results.renaming import renamed
 from .._results.result import Result
+from .executor import Executor
 from .extra_tables import check_number_of_trials
 from .grid_file import Grid, Point
 from .tuned import Tuned
@@ -115,7 +116,7 @@ def point_text(point: Point) -> str:
     return ", ".join(values) or "the only cell"
 
 
-def make_cells(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> list[Cell]:
+def make_cells(grid: Grid, shared: SharedWork, executor: Executor) -> list[Cell]:
     """Prepare every cell, so that a mistake in the last one stops the grid before the first one runs.
 
     Points that differ only in options which don't apply to them give one cell.
@@ -139,7 +140,8 @@ def make_cells(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> list[Cell
             applicable = _applicable_keys(grid, point, shared)
             settings = grid.settings_at(point)
             settings = attrs.evolve(settings, set={key: settings.set[key] for key in applicable})
-            cells.append(Cell(_applicable_axes(point, applicable), prepare(settings, shared), on_cluster))
+            job = prepare(executor.placed(settings), shared)
+            cells.append(Cell(_applicable_axes(point, applicable), job, executor.is_cluster))
     _check_options_are_used(grid, cells)
     return cells
 

@@ -12,7 +12,7 @@ from loguru import logger
 from .._benchmark.run import show_to_observers
 from .._benchmark.shared_work import SharedWork
 from .._common.environment import shows_tracebacks
-from .._common.errors import FscilError, WriteError
+from .._common.errors import WriteError
 from .._common.outputs import Outputs
 from .._common.progress import progress
 from .._plugins.selection import GivenClasses
@@ -21,6 +21,7 @@ from .._results.folders import MANIFEST, outputs_in
 from .._results.report import summary_text, write_report
 from .._results.result import Result
 from .cells import Cell, make_tasks, point_text
+from .executor import Executor
 from .folder import (
     changes_since,
     check_folder,
@@ -36,7 +37,7 @@ from .folder import (
     write_cell,
 )
 from .grid_file import Grid
-from .on_ray import check_ray_is_installed, run_on_ray
+from .on_ray import run_on_ray
 from .outcomes import write_outcomes
 from .plan import Plan, make_plan
 from .tasks import Failure, run_locally
@@ -66,21 +67,19 @@ class GridSummary:
 def run_grid(
     grid: Grid,
     folder: Path,
-    executor: str,
-    address: str | None,
+    executor: Executor,
     given_classes: GivenClasses | None = None,
     *,
     force: bool = False,
 ) -> GridSummary:
-    """Run a grid into a folder. `executor` is "local" or "ray", and `address` is that of an existing Ray cluster."""
-    _check_executor(executor, address)
+    """Run a grid into a folder."""
     outputs = outputs_in(folder, force)
     check_folder(outputs, grid)
     with SharedWork(given_classes=given_classes) as shared:
-        plan = make_plan(grid, shared, on_cluster=address is not None)
+        plan = make_plan(grid, shared, executor)
         with holding(folder):
             check_is_same_grid(outputs, grid, [*plan.cells, *plan.trials])
-            grid_run = _GridRun(plan, outputs, executor, address, shared)
+            grid_run = _GridRun(plan, outputs, executor, shared)
             try:
                 return grid_run.run_and_report()
             except WriteError as error:
@@ -91,7 +90,7 @@ def run_grid(
 class _GridRun:
     """One execution of a plan in a folder that it holds: first the trials, then the cells, and then the report."""
 
-    def __init__(self, plan: Plan, outputs: Outputs, executor: str, address: str | None, shared: SharedWork) -> None:
+    def __init__(self, plan: Plan, outputs: Outputs, executor: Executor, shared: SharedWork) -> None:
         folder = outputs.folder
         self._plan = plan
         self._outputs = outputs
@@ -99,7 +98,6 @@ class _GridRun:
         self._manifest = manifest_of(plan.grid, plan.cells, plan.trials, plan.baseline)
         self._results: dict[str, Result] = {}  # By their files, whether or not these could be written.
         self._executor = executor
-        self._address = address
         self._given_classes = shared.given_classes
         self._earlier_files = files_of_earlier_grid(folder)
         self._is_fresh = any(cell.job.settings.fresh for cell in plan.cells)
@@ -172,8 +170,11 @@ class _GridRun:
             return {}
         to_run = [cell.made_fresh(self._resumed_token) for cell in cells] if self._resumed_token else cells
         tasks = make_tasks(to_run)
-        if self._executor == "ray":
-            ended = run_on_ray(tasks, self._address, self._fresh_token, self._given_classes)
+        if not self._executor.is_cluster:
+            for hardware in dict.fromkeys(cell.job.hardware for cell in cells):
+                hardware.announce()
+        if self._executor.is_ray:
+            ended = run_on_ray(tasks, self._executor.address, self._fresh_token, self._given_classes)
         else:
             ended = run_locally(tasks)
         outcomes = {}
@@ -197,10 +198,3 @@ class _GridRun:
             show_to_observers(cell.job, outcome)
         if changes := changes_since(outcome, cell):  # A cell reads the code and the data later than its preparation.
             logger.warning("Since the grid started, {}. So {} will run again next time.", " and ".join(changes), name)
-
-
-def _check_executor(executor: str, address: str | None) -> None:
-    if executor not in ("local", "ray") or (address and executor != "ray"):
-        raise FscilError("--executor is local or ray, and --address goes with ray.")
-    if executor == "ray":
-        check_ray_is_installed()

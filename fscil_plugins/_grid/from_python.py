@@ -14,6 +14,7 @@ from .._common.settings import setting_name
 from .._plugins.discovery import PluginClass, find_plugin
 from .._plugins.plugin import Plugin
 from .execute import run_grid
+from .executor import Executor
 from .grid_file import grid_of, read_grid
 
 
@@ -60,7 +61,7 @@ def grid(
     else:
         checked_grid = read_grid(os.fspath(file), flags, translator.plain(baseline))
 
-    summary = run_grid(checked_grid, Path(out), executor, address, translator.classes, force=force)
+    summary = run_grid(checked_grid, Path(out), Executor(executor, address), translator.classes, force=force)
     if summary.causes:
         raise FscilError(
             f"{summary.failures} cells failed, and {len(summary.rows)} are finished and kept. The causes are in "

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import os
 import secrets
 import site
@@ -10,7 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import joblib
 import torch
+from loguru import logger
 
 from .._benchmark.job import prepare
 from .._benchmark.shared_work import SharedWork
@@ -18,6 +19,7 @@ from .._common.environment import cache_folder, environment
 from .._common.errors import FscilError
 from .._common.scratch import scratch_folder
 from .._common.settings import Settings
+from .._engine.cards import obstacle_to_cuda
 from .._plugins.selection import GivenClasses
 from .._results.result import Result
 from .cells import Task
@@ -30,25 +32,27 @@ _RETRIES = 3
 _TOKEN = secrets.token_hex()
 
 
-def check_ray_is_installed() -> None:
-    if not importlib.util.find_spec("ray"):
-        raise FscilError("--executor ray needs the extra `ray`: pip install ray")
-
-
 def run_on_ray(tasks: Sequence[Task], address: str | None, fresh_token: str, given_classes: GivenClasses) -> EndedCells:
     """Run tasks on the cluster at `address`, or on a Ray of their own on this machine."""
     variables = _variables_for_workers(on_this_machine=not address)
     with _connected(address) if address else private_ray() as ray:
         threads = _threads_per_task(ray)
-        # Ray counts a Mac's GPU too, for which tasks on the CPU would then queue.
-        has_gpus = bool(ray.cluster_resources().get("GPU")) and (bool(address) or torch.cuda.is_available())
+        resources = ray.cluster_resources()
+        # Ray counts a Mac's GPU too, and a card that torch can't use. Tasks on the CPU would then queue for it.
+        gpus = resources.get("GPU", 0) if address or not obstacle_to_cuda() else 0
+        needs_gpu = [bool(gpus) and _can_use_gpu(task) for task in tasks]
+        cores = resources.get("CPU", 0)
+        logger.info(
+            "Ray has {:g} cores and {:g} GPUs. {} of {} tasks get a GPU", cores, gpus, sum(needs_gpu), len(tasks)
+        )
         on_cpu = ray.remote(num_cpus=threads, max_retries=_RETRIES)(_run_in_worker)
-        # A worker that has started CUDA keeps its card and its memory, so it ends with its task.
-        on_gpu = ray.remote(num_cpus=1, num_gpus=1, max_calls=1, max_retries=_RETRIES)(_run_in_worker)
+        # A worker that has started CUDA keeps its card and its memory, so it ends with its task. It reserves no core,
+        # since a task on the CPU may reserve all of them, and the card would wait for that.
+        on_gpu = ray.remote(num_cpus=0, num_gpus=1, max_calls=1, max_retries=_RETRIES)(_run_in_worker)
         pending = {}
-        for task in tasks:
+        for task, gets_gpu in zip(tasks, needs_gpu, strict=True):
             orders = [cell.job.settings for cell in task]
-            function = on_gpu if has_gpus and _can_use_gpu(task) else on_cpu
+            function = on_gpu if gets_gpu else on_cpu
             outcomes = function.remote(orders, fresh_token, given_classes, variables, threads)
             pending[outcomes] = list(task)
         yield from _as_they_end(ray, pending)
@@ -71,7 +75,8 @@ def private_ray() -> Iterator[Any]:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps Ray on loopback on Linux too.
         }
-        with environment(**variables), _connected("local", include_dashboard=False) as ray:
+        cores = joblib.cpu_count()  # Ray's own count ignores the cores that Slurm or `taskset` allows.
+        with environment(**variables), _connected("local", num_cpus=cores, include_dashboard=False) as ray:
             yield ray
 
 

@@ -11,6 +11,7 @@ from .._results.provenance import data_of
 from .._results.published import published_rows
 from .._results.row_names import axes_text, find_baseline, row_axes, unused_names
 from .cells import Cell, Twins, make_cells
+from .executor import Executor
 from .grid_file import Grid
 from .tuning import Search, plan_searches
 
@@ -35,8 +36,8 @@ class Plan:
         return [trial for search in self.searches.values() for trial in search.trials]
 
 
-def make_plan(grid: Grid, shared: SharedWork, *, on_cluster: bool) -> Plan:
-    cells = list(map(Twins().numbered, make_cells(grid, shared, on_cluster=on_cluster)))
+def make_plan(grid: Grid, shared: SharedWork, executor: Executor) -> Plan:
+    cells = list(map(Twins().numbered, make_cells(grid, shared, executor)))
     baseline = _checked_baseline(grid, cells)
     _warn_of_unused_entries(grid, cells)
     searches = plan_searches(grid, cells, shared)

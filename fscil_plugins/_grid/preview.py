@@ -9,15 +9,16 @@ from .._data.items import images_of
 from .._engine.encoding.feature_encoder import FeatureEncoder
 from .._engine.networks.base_session import BaseSession
 from .cells import Cell, Task, make_tasks
+from .executor import Executor
 from .folder import Progress, files_of_earlier_grid, read_progress
 from .grid_file import Grid
 from .plan import Plan, make_plan
 
 
-def preview_grid(grid: Grid, folder: Path | None, *, on_cluster: bool) -> str:
+def preview_grid(grid: Grid, folder: Path | None, executor: Executor) -> str:
     """Return a table of the cells, with the task of each and what the cache holds for it."""
     with SharedWork() as shared:
-        plan = make_plan(grid, shared, on_cluster=on_cluster)
+        plan = make_plan(grid, shared, executor)
         trial_progress = _progress_of(plan.trials, folder)
         cells = [_with_known_winner(plan, cell, trial_progress) for cell in plan.cells]
     progress = _progress_of([cell for cell in cells if cell not in plan.searches], folder)

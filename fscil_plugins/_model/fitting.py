@@ -44,6 +44,7 @@ def fit_base_classes(
     check_memory(composition, len(rows), sum(branch.weights.dimensions for branch in branches))
 
     hardware = Hardware.choose(device, precision)
+    hardware.announce()
     engine = Engine(composition, branches, hardware, seed, new_fresh_token() if fresh else None)
     inputs = inputs_of(data)
     labels = [item.label for item in data.items]

@@ -214,7 +214,7 @@ def fit(
         options: the plugins' options, by `ALIAS.OPTION`.
         seed: the seed of all the model's randomness, now and in later sessions.
         device: auto, cpu, cuda or mps.
-        precision: auto, fp32, bf16 or int8.
+        precision: auto, fp32, bf16, fp16 or int8.
         skip_damaged: whether to leave out and count the images that can't be read.
         fresh: whether to train and encode again what the cache has.
         frame: "whole" shows the backbone all of an image that is wider or taller than 3:2. "centre" always crops.
@@ -256,7 +256,7 @@ def load(
         options: the new paths of files that have moved, such as `{"timm.weights": path}`, and the options that were
             Python objects, which a file can't hold.
         device: auto, cpu, cuda or mps.
-        precision: auto, fp32, bf16 or int8. The default is what the model was fitted with.
+        precision: auto, fp32, bf16, fp16 or int8. The default is what the model was fitted with.
     """
     version = model_file.version_on_disk(Path(path))  # It is taken first, so that a change during reading counts.
     model = Model(model_file.read(Path(path), plugins, options or {}, device, precision))

@@ -132,10 +132,12 @@ class Trainer(Plugin):
     Attributes:
         exports: the names of the learned fields that classifiers may count on. "head" is `[base classes, D]`.
         check_backbone: the backbone that `fscil plugins check` trains with it.
+        only_loads: whether `train_base` loads a network that was trained elsewhere, so that the log says so.
     """
 
     exports: ClassVar[Collection[str]] = ()
     check_backbone: ClassVar[str] = defaults.CHECK_BACKBONE
+    only_loads: ClassVar[bool] = False
 
     def check_base_session(
         self, base_classes: Sequence[str], all_classes: Sequence[str], preprocessing: Preprocessing

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import datetime
 import math
 import time
 import warnings
@@ -16,7 +15,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from .._common.errors import FscilError
-from .._common.progress import progress
+from .._common.progress import Pace, progress
 from .._common.randomness import seed_global_generators
 from .._data.images import Canvases
 from ..hookspecs import Training
@@ -26,6 +25,9 @@ from ._resuming import FinishedEpoch, progress_of, restore_progress
 
 # Reading the loss waits for the GPU, so the loop rarely checks that it is finite.
 _STEPS_BETWEEN_CHECKS = 100
+
+# The device waits while a checkpoint is copied and written, and on a GPU an epoch may take less time than that.
+_SECONDS_BETWEEN_CHECKPOINTS = 60
 
 # A derived seed is the run's seed plus a multiple of the stride, wrapped into the range that torch accepts.
 _SEED_STRIDE = 2**20
@@ -74,21 +76,13 @@ class Stage:
 def run_stage(training: Training, stage: Stage) -> None:
     """Train until the stage's last epoch, from its checkpoint if it has one. The modules end in evaluation mode.
 
+    A checkpoint is saved after the first and the last epoch, and after any that ends a minute past the one before.
     On the CPU, a run that is killed and resumed ends with the same weights as one that isn't.
     """
     seed = training.generator.initial_seed()
-    last_epoch = _last_epoch(stage)
     history = _resume(training, stage)
-    if len(history) < last_epoch:
-        canvases = training.images.canvases()
-        for epoch in range(len(history), last_epoch):
-            # Each epoch has its own seed, so that a resumed run draws the same numbers as an uninterrupted one.
-            _reseed(training, seed, f"{stage.name}{epoch}")
-            started = time.monotonic()
-            history.append(_run_epoch(training, canvases, stage, epoch))
-            _schedule_after_epoch(stage, history[-1])
-            training.checkpoints.save(stage.name, progress_of(stage.modules, stage.optimiser, history))
-            _log_epoch(history, last_epoch, time.monotonic() - started)
+    if len(history) < _last_epoch(stage):
+        _run_epochs(training, stage, history, seed)
 
     for number, finished in enumerate(history, start=1):
         training.record_epoch(
@@ -96,6 +90,26 @@ def run_stage(training: Training, stage: Stage) -> None:
         )
     _reseed(training, seed, f"{stage.name} ended")
     stage.modules.eval()
+
+
+def _run_epochs(training: Training, stage: Stage, history: list[FinishedEpoch], seed: int) -> None:
+    """Run the epochs that `history` lacks, and append them to it."""
+    last_epoch = _last_epoch(stage)
+    canvases = training.images.canvases()
+    pace = Pace(last_epoch - len(history))
+    saved_epochs, saved_at = len(history), -math.inf
+    while len(history) < last_epoch:
+        # Each epoch has its own seed, so that a resumed run draws the same numbers as an uninterrupted one.
+        _reseed(training, seed, f"{stage.name}{len(history)}")
+        started = time.monotonic()
+        history.append(_run_epoch(training, canvases, stage, len(history)))
+        _require_finite(history, stage.modules, saved_epochs)
+        _schedule_after_epoch(stage, history[-1])
+        if len(history) == last_epoch or time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+            training.checkpoints.save(stage.name, progress_of(stage.modules, stage.optimiser, history))
+            saved_epochs, saved_at = len(history), time.monotonic()
+        pace.advance(1)
+        _log_epoch(stage, history, time.monotonic() - started, pace)
 
 
 def _last_epoch(stage: Stage) -> int:
@@ -167,7 +181,6 @@ def _run_epoch(training: Training, canvases: Canvases, stage: Stage, epoch: int)
             advance(1)
             if step % _STEPS_BETWEEN_CHECKS == 0 and not total_loss.isfinite():
                 break
-    _require_finite(total_loss, stage.modules, epoch)
     return FinishedEpoch(len(batches), total_loss.item() / len(batches), _percent_correct(accuracies), learning_rate)
 
 
@@ -202,22 +215,23 @@ def _percent_correct(accuracies: list[tuple[Tensor, int]]) -> float:
     return 100 * torch.stack(correct).sum().item() / sum(counts)
 
 
-def _require_finite(total_loss: Tensor, modules: nn.Module, epoch: int) -> None:
+def _require_finite(history: list[FinishedEpoch], modules: nn.Module, saved_epochs: int) -> None:
     """Stop a training that has diverged, before it overwrites the last good checkpoint."""
-    tensors = [total_loss, *modules.state_dict().values()]
-    are_finite = torch.stack([tensor.isfinite().all() for tensor in tensors])
-    if are_finite.all():
+    are_finite = torch.stack([tensor.isfinite().all() for tensor in modules.state_dict().values()])
+    if math.isfinite(history[-1].loss) and are_finite.all():
         return
-    message = f"The loss turned NaN or infinite in epoch {epoch + 1}. Lower lr."
-    if epoch > 0:
-        message += f" The checkpoint of epoch {epoch} is kept."
+    message = f"The loss turned NaN or infinite in epoch {len(history)}. Lower lr."
+    if saved_epochs:
+        message += f" The checkpoint of epoch {saved_epochs} is kept."
     raise FscilError(message)
 
 
-def _log_epoch(history: list[FinishedEpoch], last_epoch: int, seconds: float) -> None:
+def _log_epoch(stage: Stage, history: list[FinishedEpoch], seconds: float, pace: Pace) -> None:
     finished = history[-1]
-    line = f"Epoch {len(history)}/{last_epoch}: loss {finished.loss:.3f}"
+    line = f"Epoch {len(history)}/{_last_epoch(stage)}: loss {finished.loss:.3f}"
     if not math.isnan(finished.accuracy):
         line += f", accuracy {finished.accuracy:.1f}"
-    time_left = datetime.timedelta(seconds=round(seconds * (last_epoch - len(history))))
-    logger.info("{}, {:.0f} s, {} left", line, seconds, time_left)
+    line += f", {seconds:.1f} s"
+    if time_left := pace.time_left():
+        line += f". The rest of the stage '{stage.name}' takes about {time_left}"
+    logger.info("{}", line)

@@ -1,5 +1,6 @@
 import time
 
+import pytest
 import torch
 
 from fscil_plugins import Images, Preprocessing
@@ -8,26 +9,28 @@ from fscil_plugins._data.python_inputs import read_images
 from helpers import digit_images
 
 
-def test_a_redirected_log_gets_the_time_left_twice_a_minute(log, monkeypatch):
+@pytest.mark.parametrize("first_step", [10, 600])
+def test_a_redirected_log_gets_a_time_left_that_a_slow_start_does_not_spoil(first_step, log, monkeypatch):
     seconds = 0
     monkeypatch.setattr(time, "monotonic", lambda: seconds)
     with progress("Encoding", 10) as advance:
-        for _ in range(10):
-            seconds += 10
+        for step in [first_step] + [10] * 9:
+            seconds += step
             advance(1)
-    assert [line.strip() for line in log] == [
-        "Encoding: 30% done, 0:01:10 left",
-        "Encoding: 60% done, 0:00:40 left",
-        "Encoding: 90% done, 0:00:10 left",
-    ]
+    expected = {
+        10: ["30% done, and the rest takes about 0:01:10", "60% done, and the rest takes about 0:00:40"],
+        600: ["10% done", "40% done, and the rest takes about 0:01:00"],
+    }
+    assert log[:2] == [f"Encoding: {line}\n" for line in expected[first_step]]
+    assert len(log) == 3
 
 
 def test_a_plugin_that_goes_through_many_images_shows_the_time_left(log, monkeypatch):
     seconds = 0
     monkeypatch.setattr(time, "monotonic", lambda: seconds)
     images = Images(
-        list(read_images(digit_images(0, 0, 4))), Preprocessing(size=8, resize=8), torch.device("cpu"), None
+        list(read_images(digit_images(0, 0, 6))), Preprocessing(size=8, resize=8), torch.device("cpu"), None
     )
     for _ in images.batches(2):
-        seconds += 40
-    assert log == ["Going through the images: 50% done, 0:00:40 left\n"]
+        seconds += 20
+    assert log == ["Going through the images: 67% done, and the rest takes about 0:00:20\n"]

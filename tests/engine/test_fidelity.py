@@ -2,10 +2,12 @@
 
 import pytest
 import torch
+from PIL import Image
 
 from fscil_plugins import fit, run
 from fscil_plugins._engine.networks.network import Network
-from helpers import Pixels, runs_of
+from helpers import Pixels, digit_images, runs_of
+from internals import raw_features
 
 
 class LostInBf16(Pixels):
@@ -52,3 +54,24 @@ def test_what_fails_on_apples_gpu_runs_on_the_cpu(folder, cache, monkeypatch):
     result = short_run(LostInBf16, folder, device="mps")
     assert "fails on mps" in result["notes"][0]
     assert runs_of(result) == runs_of(short_run(LostInBf16, folder, device="cpu"))
+
+
+class Amplifies(Pixels):
+    """Its features overflow fp16 where an image has a white corner, as few have."""
+
+    def build(self, weights, size):
+        layer = torch.nn.Linear(192, 192, bias=False)
+        layer.weight.data = torch.eye(192)
+        return torch.nn.Sequential(torch.nn.Flatten(), layer)
+
+    def encode(self, network, images):
+        return network(images * torch.where(images[:, :1, :1, :1] > 2, 1e5, 1))
+
+
+def test_fp16_encodes_and_an_image_that_overflows_it_gets_fp32(folder, cache, log):
+    half, exact = (fit(folder, [Amplifies, "np"], precision=precision) for precision in ("fp16", "fp32"))
+    images = [*digit_images(0, 0, 2), Image.new("RGB", (8, 8), "white")]
+    found, expected = (raw_features(model, images) for model in (half, exact))
+    assert torch.equal(found[:2], expected[:2].half().float())
+    assert torch.equal(found[2], expected[2])
+    assert not [line for line in log if "ran in fp32" in line]

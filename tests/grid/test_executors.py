@@ -49,32 +49,66 @@ with private_ray() as ray:
 NOTES_ITS_PROCESS = """
 import os
 from pathlib import Path
+import ray, torch
 from fscil_builtin.classifiers.proto import Prototypes
-from fscil_plugins import hookimpl, option
+from fscil_plugins import Backbone, Preprocessing, Weights, hookimpl, option
+
+class Flat(Backbone):
+    def describe(self):
+        return Weights(source="pixels", dimensions=192, preprocessing=Preprocessing(size=8, resize=8))
+
+    def build(self, weights, size):
+        return torch.nn.Flatten()
 
 class Noting(Prototypes):
     folder: Path = option(Path(), "Where to note the process.", output=True)
 
     @hookimpl
     def after_base(self, session):
-        (self.folder / f"{os.getpid()}.process").touch()
+        (self.folder / f"{os.getpid()}.process").write_text(str(len(ray.get_gpu_ids())))
         super().after_base(session)
 """
 
 
 @pytest.mark.slow
-def test_an_existing_cluster_runs_a_grid_and_a_worker_on_its_gpu_ends_with_its_task(grid, tmp_path, monkeypatch):
+def test_a_cluster_keeps_its_gpu_for_networks_and_a_worker_on_it_ends_with_its_task(
+    grid, folder, tmp_path, monkeypatch
+):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1}')
     (tmp_path / "noting.py").write_text(NOTES_ITS_PROCESS)
     monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+
+    def workers_of(name, plugins, *flags):
+        """Run two seeds, and return the number of GPUs that each worker had."""
+        (tmp_path / name).mkdir()
+        file = grid(f'[run.set]\nn.folder = "{name}"\n[axes]\nplugins = ["{plugins}"]\nseed = [0, 1]')
+        flags = ["--out", tmp_path / f"{name} out", "--executor", "ray", "--address", address, *flags]
+        done = own_process("grid", file, *flags, timeout=300)
+        assert done.code == 0, done.err
+        assert len(read_csv(tmp_path / f"{name} out/results.csv")) == 2
+        return [int(note.read_text()) for note in (tmp_path / name).iterdir()]
+
     with subprocess.Popen(
         [sys.executable, "-c", CLUSTER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as cluster:
         address = cluster.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
-        file = grid('[run.set]\nn.folder = "."\n[axes]\nplugins = ["n=noting.py:Noting"]\nseed = [0, 1]')
-        done = own_process("grid", file, "--out", tmp_path, "--executor", "ray", "--address", address, timeout=300)
-    assert done.code == 0, done.err
-    assert len(read_csv(tmp_path / "results.csv")) == 2
-    assert len(list(tmp_path.glob("*.process"))) == 2
+        assert not any(workers_of("features", "n=noting.py:Noting"))
+        on_images = ["--dataset", folder, "--base", 4]
+        assert workers_of("images", "noting.py:Flat,n=noting.py:Noting", *on_images) == [1, 1]
+
+
+ON_ONE_CORE = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from fscil_plugins._grid.on_ray import private_ray
+with private_ray() as ray:
+    print(ray.cluster_resources()["CPU"])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets an affinity")
+def test_ray_has_only_the_cores_that_the_process_may_use():
+    assert own_process(command=[sys.executable, "-c", ON_ONE_CORE], timeout=300).out.split()[-1] == "1.0"

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fscil_plugins._grid.execute import run_grid
+from fscil_plugins._grid.executor import Executor
 from fscil_plugins._grid.folder import holding
 from fscil_plugins._grid.grid_file import read_grid
 from helpers import REPOSITORY, digit_images, own_process, read_csv
@@ -81,7 +82,7 @@ def test_a_grid_waits_for_another_in_its_folder(lab, arguments, log):
     grid = read_grid(str(lab.folder / "grid.toml"), {})
     with ThreadPoolExecutor(1) as pool:
         with holding(lab.folder / "out"):
-            running = pool.submit(run_grid, grid, lab.folder / "out", "local", None)
+            running = pool.submit(run_grid, grid, lab.folder / "out", Executor("local", None))
             while not running.done() and not any("Waiting for another grid" in line for line in log):
                 time.sleep(0.01)
             assert not (lab.folder / "out/grid.json").exists()

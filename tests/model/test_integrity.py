@@ -104,6 +104,6 @@ def test_an_option_that_was_a_python_object_is_asked_for(tmp_path, log):
     options = {"Scaled.factors": {"all": 1}, "Scaled.distance": torch.dist}
     fit({"a": QUERIES[:2], "b": QUERIES[2:]}, STORED_PLUGINS, options=options).save(tmp_path / "model")
     load(tmp_path / "model", plugins=STORED_PLUGINS, options={"Scaled.distance": torch.dist})
-    assert "Scaled.distance" not in log[-1]
+    assert "Scaled.distance" not in log[-2]
     load(tmp_path / "model", plugins=STORED_PLUGINS)
-    assert "can't hold Scaled.distance" in log[-1]
+    assert "can't hold Scaled.distance" in log[-2]

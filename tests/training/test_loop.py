@@ -10,7 +10,6 @@ from fscil_plugins import FscilError
 from fscil_plugins._data import images
 from fscil_plugins._engine.encoding import fidelity
 from fscil_plugins.training import _loop
-from fscil_plugins.training._cuda_graphs import CompiledIfPossible
 from helpers import kill_when, runs_of
 
 
@@ -125,23 +124,9 @@ def test_a_nan_loss_is_named_and_loses_no_checkpoint(name, total_epochs, folder,
 def test_images_that_are_too_many_for_memory_train_the_same_from_disk(folder, cache, monkeypatch, tmp_path):
     in_memory = short_run("ce", "np", folder, device="cpu")
 
-    monkeypatch.setattr(images, "_MOST_BYTES_ON_DEVICE", 0)
+    monkeypatch.setattr(images, "_MOST_BYTES_IN_MEMORY", 0)
     switch_to_an_empty_cache(monkeypatch, tmp_path)
     assert runs_of(short_run("ce", "np", folder, device="cpu")) == runs_of(in_memory)
-
-
-def test_a_network_that_cannot_be_compiled_trains_eagerly_after_one_warning(monkeypatch, log):
-    def backend_without_triton(graph, examples):
-        raise RuntimeError("Cannot find a working triton installation.")
-
-    compile_with = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda network, **_: compile_with(network, backend=backend_without_triton))
-    layer, inputs = nn.Linear(3, 2), torch.ones(4, 3)
-    network = CompiledIfPossible(layer)
-    for _ in range(2):
-        network(inputs).sum().backward()
-    assert layer.bias.grad.tolist() == [8, 8]
-    assert len([line for line in log if "goes on without it" in line]) == 1
 
 
 def test_a_step_that_does_not_fit_says_what_to_change(folder, cache, monkeypatch):

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import time
 
 import numpy as np
 import pytest
@@ -97,7 +98,7 @@ def test_an_interrupted_stage_ends_with_the_same_weights_and_curve(recipe, tmp_p
     with pytest.raises(Killed):
         train(tmp_path / "broken", steps_until_kill=8)
     resumed_weights, resumed_curve, steps = train(tmp_path / "broken")
-    assert steps == 6
+    assert steps == 9  # It resumes from the first epoch, since no minute had passed.
     assert resumed_curve == curve
     torch.testing.assert_close(resumed_weights, weights, rtol=0, atol=0)
 
@@ -178,3 +179,45 @@ def test_a_resumed_stage_draws_from_numpy_and_python_what_an_uninterrupted_one_d
     whole = draws_of(tmp_path / "whole")
     assert draws_of(tmp_path / "resumed", killed_at=0.5) | draws_of(tmp_path / "resumed") == whole
     assert len(set(whole.values())) == 4
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A list of the seconds that have passed, for a test to append to."""
+    passed = []
+    monkeypatch.setattr(time, "monotonic", lambda: sum(passed))
+    return passed
+
+
+def test_checkpoints_come_by_the_minute_and_a_divergence_names_the_last(tmp_path, clock, monkeypatch):
+    saved = []
+    monkeypatch.setattr(Checkpoints, "save", lambda self, name, tensors: saved.append(len(tensors["history"])))
+
+    def train(poisoned_epoch=None):
+        training, _ = new_training(tmp_path)
+
+        def before_epoch():
+            clock.append(25)
+            if len(clock) == poisoned_epoch:
+                training.network[0].bias.data.fill_(torch.nan)
+
+        optimiser = torch.optim.SGD(training.network.parameters(), 0.1)
+        run_stage(training, stage_of(training, optimiser, epochs=9, before_epoch=before_epoch))
+
+    train()
+    assert saved == [1, 4, 7, 9]
+    clock.clear()
+    with pytest.raises(FscilError, match=r"in epoch 6. Lower lr. The checkpoint of epoch 4 is kept"):
+        train(poisoned_epoch=6)
+
+
+def test_the_time_left_names_its_stage_and_leaves_out_the_first_epoch(tmp_path, clock, log):
+    training, _ = new_training(tmp_path)
+    optimiser = torch.optim.SGD(training.network.parameters(), 0.1)
+    run_stage(training, stage_of(training, optimiser, before_epoch=lambda: clock.append(10 if clock else 500)))
+    assert [line.strip().partition(", ")[2] for line in log if "loss" in line] == [
+        "500.0 s",
+        "10.0 s. The rest of the stage 'own' takes about 0:00:20",
+        "10.0 s. The rest of the stage 'own' takes about 0:00:10",
+        "10.0 s",
+    ]

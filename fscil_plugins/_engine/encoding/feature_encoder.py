@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from loguru import logger
@@ -132,18 +132,13 @@ class FeatureEncoder:
         # The order of the digests says nothing about the classes, so no image's neighbours in a batch do.
         images = [by_digest[digest] for digest in sorted(by_digest)]
         vectors: Vectors = {}
-        with progress(f"Encoding with {self.network.branch.alias}", len(images)) as advance, self._encoding():
+        with progress(f"Encoding with {self.network.branch.alias}", len(images)) as advance, self.network.encoding():
             for chunk in chunks(images, _IMAGES_PER_COMMIT[self.network.hardware.device.type]):
                 vectors |= encode(runtime, chunk, advance)
         return vectors
 
-    @contextlib.contextmanager
-    def _encoding(self) -> Iterator[None]:
-        with self.network.encoding(), self.way.hardware.true_fp32():
-            yield
-
     def _probe(self, runtime: Runtime) -> np.ndarray:
-        with self._encoding():
+        with self.network.encoding():
             batches = list(runtime.run(probe_batch(self.network.branch.preprocessing)))
         return np.nan_to_num(batches[0].features[0])  # A network may well fail on an image that is so unlike its own.
 

@@ -7,7 +7,7 @@ from ..._data.lazy_image import LazyImage
 from ..._data.preprocessing import Preprocessing
 
 # A probe's values may differ by this share of their length. Rounding on another machine or device stays below it.
-_TOLERANCES = {"fp32": 2e-3, "bf16": 0.1, "int8": 0.1}
+_TOLERANCES = {"fp32": 2e-3, "bf16": 0.1, "fp16": 0.1, "int8": 0.1}
 
 
 def probe_batch(preprocessing: Preprocessing) -> list[LazyImage]:

@@ -81,12 +81,18 @@ class EagerRuntime(Runtime):
         for batch in self._decoded_batches(images):
             if running:
                 yield self._fetch(*running)
-            running = batch, self._encode_within_memory(batch)
+            running = batch, self._encode_within_memory(batch, self.hardware)
         if running:
             yield self._fetch(*running)
 
     def _fetch(self, batch: list[_DecodedImage], features: Tensor) -> EncodedBatch:
-        return EncodedBatch([decoded.image for decoded in batch], features.cpu().numpy())
+        vectors = features.cpu().numpy()
+        if self.hardware.precision == "fp16":  # It overflows at 65,504, which a rare image may reach.
+            for row in np.flatnonzero(~np.isfinite(vectors).all(1)):
+                in_fp32 = attrs.evolve(self.hardware, precision="fp32")
+                # The image goes in twice, since a network that squeezes its output can't take a single one.
+                vectors[row] = self._encode_within_memory([batch[row]] * 2, in_fp32)[0].cpu().numpy()
+        return EncodedBatch([decoded.image for decoded in batch], vectors)
 
     def _decoded_batches(self, images: Sequence[LazyImage]) -> Iterator[list[_DecodedImage]]:
         piece_size = min(_IMAGES_PER_THREAD, self.batch_size)
@@ -114,11 +120,11 @@ class EagerRuntime(Runtime):
             and not is_too_wide_to_crop(image, self.preprocessing)
         )
 
-    def _encode_within_memory(self, batch: list[_DecodedImage]) -> Tensor:
+    def _encode_within_memory(self, batch: list[_DecodedImage], hardware: Hardware) -> Tensor:
         """Encode a batch, and halve the batch size for as long as the device runs out of memory."""
         while True:
             try:
-                return self._encode(batch)
+                return self._encode(batch, hardware)
             except torch.OutOfMemoryError as error:
                 if self.batch_size == 1:
                     message = "One image doesn't fit the device's memory. Free some, or use --device cpu."
@@ -126,10 +132,9 @@ class EagerRuntime(Runtime):
                 self.batch_size //= 2
                 logger.warning("The device ran out of memory, so batches now have {} images", self.batch_size)
 
-    def _encode(self, batch: list[_DecodedImage]) -> Tensor:
+    def _encode(self, batch: list[_DecodedImage], hardware: Hardware) -> Tensor:
         crops = torch.stack([self._crop_on_device(decoded) for decoded in batch]).permute(0, 3, 1, 2)
-        use_bf16 = self.hardware.precision == "bf16"
-        with torch.no_grad(), torch.autocast(self.hardware.name, torch.bfloat16, enabled=use_bf16):
+        with torch.no_grad(), hardware.autocast():
             features = [self.module([normalise(part, self.preprocessing)]) for part in crops.split(self.batch_size)]
             return torch.cat(features).float()
 

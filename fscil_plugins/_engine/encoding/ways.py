@@ -41,7 +41,7 @@ class Way:
 
     @property
     def takes_graphs(self) -> bool:
-        return self.hardware.name == "cpu" and self.hardware.precision != "bf16"
+        return self.hardware.name == "cpu" and self.hardware.precision in ("fp32", "int8")
 
     @functools.cached_property
     def eager(self) -> EagerRuntime:
@@ -107,7 +107,7 @@ def _find_fault(asked: Way, plain: Way, sample: Sequence[LazyImage]) -> str:
     )
     try:
         fast, exact = asked.runtime_for(len(sample)), plain.eager
-        with asked.network.encoding(), plain.hardware.true_fp32():
+        with asked.network.encoding():
             cosine = fidelity.least_cosine(fast, exact, sample)
     except (FscilError, RuntimeError, TypeError) as error:
         # Apple's GPU lacks some operations, and not all code takes bf16. Any other failure comes in fp32 too.

@@ -17,9 +17,11 @@ from ..._common.digests import digest_of
 from ..._common.errors import FscilError
 from ..._common.tensors import add_prefix, as_stored, checksum, select_prefix
 from ..._data.images import Images
+from ..._data.kept_crops import KeptCrops
 from ..._data.lazy_image import LazyImage
 from ...hookspecs import Checkpoints, Training
 from ..hardware import Hardware, keep_freed_memory
+from ..true_fp32 import true_fp32
 from .base_session import BaseSession
 from .branch import Branch
 from .trained_file import TrainingResult
@@ -50,6 +52,7 @@ class Network:
         self._curve: list[dict[str, Any]] = []
         self._trained_digest = ""
         self._trained_entry: CacheEntry | None = None
+        self._crops = KeptCrops(branch.preprocessing)  # Each session asks for the earlier ones' test images again.
 
     @functools.cached_property
     def module(self) -> nn.Module:
@@ -80,7 +83,7 @@ class Network:
     @contextlib.contextmanager
     def encoding(self) -> Iterator[None]:
         """Wrap the encoding of images, so that a layer which is drawn on first use is the same in every process."""
-        with self.hardware.seeded(*self.branch.frozen_seed, "encode"), self.hardware.true_fp32():
+        with self.hardware.seeded(*self.branch.frozen_seed, "encode"), true_fp32():
             yield
 
     def exports(self) -> dict[str, Tensor]:
@@ -98,7 +101,8 @@ class Network:
 
     def with_images(self, images: Sequence[LazyImage]) -> Images:
         """Return the record through which a classifier reaches some images, and its own copy of this network."""
-        return Images(images, self.branch.preprocessing, self.hardware.device, lambda: copy.deepcopy(self.module))
+        preprocessing, device = self.branch.preprocessing, self.hardware.device
+        return Images(images, preprocessing, device, lambda: copy.deepcopy(self.module), self._crops)
 
     def build(self, seed: int | None = None) -> nn.Module:
         """Return a new module as it is before its last trainer works on it, on the device."""
@@ -197,7 +201,10 @@ class Network:
         trainer = self.branch.trainer
         assert trainer
         device = self.hardware.device
-        logger.info("Training {} with {} on {} images", self.branch.alias, trainer.alias, len(session.images))
+        if trainer.plugin.only_loads:
+            logger.info("Loading the weights of {} with {}", self.branch.alias, trainer.alias)
+        else:
+            logger.info("Training {} with {} on {} images", self.branch.alias, trainer.alias, len(session.images))
         module = self.build()
         keep_freed_memory()
         curve: list[dict[str, Any]] = []
@@ -217,7 +224,7 @@ class Network:
                 device=device,
                 generator=generator,
             )
-            with self.hardware.true_fp32():
+            with true_fp32():
                 trainer.call("train_base", training=training)
         state = add_prefix("network", self._weights_to_keep(module)) | add_prefix("trainer", trainer.call("save_state"))
         if not all(tensor.isfinite().all() for tensor in state.values()):

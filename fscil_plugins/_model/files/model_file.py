@@ -111,6 +111,7 @@ def read(
         bundled_weights = unpacked.weights if unpacked else ()
         branches = restore_branches(composition, description["backbones"], bundled_weights)
         hardware = Hardware.choose(device, precision or description["precision"]).on_any_cpu()
+        hardware.announce()
         engine = Engine(composition, branches, hardware, description["seed"])
         state = _restore_state(engine, tensors, json.loads(metadata["classes"]), description)
         state.unpacked_bundle = unpacked

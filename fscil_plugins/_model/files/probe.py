@@ -27,7 +27,7 @@ def probe_features(network: Network) -> Tensor:
     hardware = attrs.evolve(network.hardware, precision="fp32")
     runtime = EagerRuntime(EncodeHook(network), preprocessing, hardware)
     runtime.batch_size = len(images)
-    with network.encoding(), hardware.true_fp32():
+    with network.encoding():
         (batch,) = runtime.run(images)
     return torch.from_numpy(batch.features[0])
 

@@ -59,17 +59,6 @@ def _features_without_prompts(training: Training) -> Tensor:
         return torch.cat([network(batch).float() for batch in training.images.batches(_ENCODING_BATCH_SIZE)])
 
 
-def _select(images: Images, rows: Tensor) -> Tensor:
-    """Return some of the images under the test transform, without holding all of them at once."""
-    wanted = rows.tolist()
-    found: dict[int, Tensor] = {}
-    start = 0
-    for batch in images.batches(_ENCODING_BATCH_SIZE):
-        found |= {row: batch[row - start].clone() for row in wanted if start <= row < start + len(batch)}
-        start += len(batch)
-    return torch.stack([found[row] for row in wanted])
-
-
 class AspTraining(LoopTrainer):
     """The part of `asp` that decides the network. Editing the head in asp.py trains nothing again."""
 
@@ -111,15 +100,15 @@ class AspTraining(LoopTrainer):
 
         def before_epoch() -> None:
             nonlocal anchors
-            anchors = _select(training.images, anchor_rows(refresh_average(), training.labels, training.classes))
+            rows = anchor_rows(refresh_average(), training.labels, training.classes)
+            anchors = torch.cat(list(training.images.select(rows.tolist()).batches()))
             network.train()
 
         def loss(batch: Batch) -> Tensor:
             with prompts.recording() as distributions:
                 features = network(batch.view())
-            classes, class_of_image = batch.labels.unique(return_inverse=True)
             with torch.no_grad():
-                anchor_features = network(anchors[classes])[class_of_image]
+                anchor_features = network(anchors[batch.labels])  # Finding the distinct ones would wait for the device.
             logits = scale * cosines(features, weights)
             batch.record_accuracy(logits)
             return (

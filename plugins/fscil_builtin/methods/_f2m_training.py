@@ -1,6 +1,9 @@
 """F2M's base session, which finds a flat minimum."""
 
+import contextlib
 import math
+import types
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -15,10 +18,31 @@ from ._f2m_losses import draw_noise, flat_loss, prototype_shift
 SESSION_LAYERS = 4
 
 
+def _last_layers(network: nn.Module, count: int) -> list[tuple[str, nn.Conv2d]]:
+    return [(name, module) for name, module in network.named_modules() if isinstance(module, nn.Conv2d)][-count:]
+
+
 def last_convolutions(network: nn.Module, count: int) -> dict[str, Tensor]:
     """Return the weights of a network's last convolutions, by their names in its state dict."""
-    layers = [(name, module) for name, module in network.named_modules() if isinstance(module, nn.Conv2d)]
-    return {f"{name}.weight": module.weight for name, module in layers[-count:]}
+    return {f"{name}.weight": layer.weight for name, layer in _last_layers(network, count)}
+
+
+@contextlib.contextmanager
+def _last_convolutions_in_fp32(network: nn.Module, count: int) -> Iterator[None]:
+    """Take these layers out of autocast during the block. bf16 would round most of a small noise away."""
+
+    def forward(layer: nn.Conv2d, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            return type(layer).forward(layer, inputs.float())
+
+    layers = [layer for _, layer in _last_layers(network, count)]
+    for layer in layers:
+        vars(layer)["forward"] = types.MethodType(forward, layer)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del vars(layer)["forward"]
 
 
 class F2MTraining(LoopTrainer):
@@ -67,4 +91,5 @@ class F2MTraining(LoopTrainer):
             {"params": network.parameters()},
             {"params": head.parameters(), "lr": self.head_lr or self.lr},
         ]
-        self.fit(training, head, loss, optimiser=self.new_optimiser(groups), batches=batches)
+        with _last_convolutions_in_fp32(network, self.noisy_layers):
+            self.fit(training, head, loss, optimiser=self.new_optimiser(groups), batches=batches)

@@ -28,6 +28,7 @@ class Checkpoint(Trainer):
 
     exports = ("head",)
     reads = ()
+    only_loads = True
 
     file: Path | None = option(None, "The checkpoint.")
     base: int | None = option(

@@ -6,6 +6,7 @@ from torch import tensor
 
 from builtin.colour_patches import BASE, FIRST_SESSION, SECOND_SESSION, accuracy_on_new_patches, fit_base
 from builtin.references import assert_near, cross_entropy
+from builtin.short_trainings import short_run
 from fscil_builtin.methods._f2m_losses import distance_loss, draw_noise, flat_loss, prototype_shift
 from internals import engine_of, first_classifier, logits
 
@@ -62,3 +63,17 @@ def test_tuning_stays_within_the_bound_of_the_base_weights_and_reaches_predictio
 
     base_scores = [logits(one, BASE["red"])[:, :4] for one in (model, grown(session_steps=0))]
     assert not torch.allclose(*base_scores, atol=1e-3)
+
+
+def test_the_noisy_layers_stay_in_fp32_under_bf16(cache):
+    outputs = []
+
+    def record(module, inputs, output):
+        if isinstance(module, torch.nn.Conv2d) and output.requires_grad:
+            outputs.append(output.dtype)
+
+    options = {"f2m.epochs": 1, "f2m.per_class": 2, "f2m.noisy_layers": 5}
+    with torch.nn.modules.module.register_module_forward_hook(record):
+        short_run("f2m", options=options, base_shots=2, precision="bf16")
+    clean_and_two_noisy_passes = ([torch.bfloat16] * 16 + [torch.float32] * 5) * 3
+    assert outputs[: len(clean_and_two_noisy_passes)] == clean_and_two_noisy_passes

@@ -100,6 +100,12 @@ def test_each_forks_file_gives_its_own_networks_features_and_its_head(fork, fold
     torch.testing.assert_close(network.exports(), expected)
 
 
+def test_the_log_says_that_it_loads_and_not_that_it_trains(folder, tmp_path, cache, log):
+    run_with(cec_file(tmp_path / "cec.pth"), folder)
+    assert "Loading the weights of resnet20 with checkpoint\n" in log
+    assert not [line for line in log if "Training" in line]
+
+
 def test_it_keeps_the_contract(tmp_path):
     check_plugin("checkpoint", options={"file": cec_file(tmp_path / "saved.pth", rows=100)})
 
