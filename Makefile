@@ -4,7 +4,7 @@ MARKERS ?= not slow
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup run test test-slow test-lowest lint docs benchmark gpu nonpc
+.PHONY: setup run test test-slow test-lowest lint docs benchmark gpu headline nonpc
 
 setup: $(READY)
 
@@ -40,9 +40,14 @@ docs: $(READY)
 benchmark: $(READY)
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
-gpu: $(READY)
-	$(BIN)/python -m pytest -m cuda
-	$(BIN)/python benchmarks/speed.py --device cuda $(ARGS)
+# A compute node may have no network, so these install nothing. Without `.venv`, they take fscil from $(PYTHON).
+INSTALLED_PYTHON = $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
+
+gpu:
+	$(INSTALLED_PYTHON) -m fscil_plugins doctor --device cuda $(ARGS)
+
+headline:
+	$(INSTALLED_PYTHON) benchmarks/headline.py $(ARGS)
 
 nonpc: $(READY)
 	$(BIN)/fscil run --preset nonpc --dataset cifar100 --out results/nonpc $(ARGS)

@@ -1,6 +1,5 @@
 """Measures cases whose cost could grow much faster than their data, and prints a Markdown table. It needs Linux."""
 
-import argparse
 import os
 import resource
 import tempfile
@@ -32,15 +31,6 @@ def wide_features() -> str:
     return f"| Fitting and calibrating `whitened` on 144 vectors of 2,048 dimensions | {seconds:.1f} s |"
 
 
-def fecam(features: Path) -> str:
-    def seconds(head: str) -> float:
-        command = [*RUN, "--plugins", head, "--dataset", features, "--protocol", "flowers102"]
-        return median_seconds(lambda: python(*command), repeats=3)
-
-    ours, plain = seconds("fecam"), seconds("np")
-    return f"| The whole command with `fecam` on `{features.stem}` | {ours:.1f} s: {ours / plain:.1f} times `np`'s |"
-
-
 def digits() -> str:
     epochs = 5
     result = fscil.run("resnet20,ce,np", dataset="digits", options={"ce.epochs": epochs}, device="cpu")
@@ -49,16 +39,12 @@ def digits() -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("features", type=Path, help="a features file of Flowers102")
-    arguments = parser.parse_args()
     logger.remove()
     print("| Case | Cost |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["FSCIL_CACHE"] = str(Path(scratch, "cache"))
         print(many_classes(Path(scratch)), flush=True)
         print(wide_features(), flush=True)
-        print(fecam(arguments.features), flush=True)
         print(digits(), flush=True)
 
 

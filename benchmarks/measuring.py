@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
-
 from fscil_plugins._benchmark.job import Job, prepare
 from fscil_plugins._benchmark.shared_work import SharedWork
 from fscil_plugins._common.settings import Settings
@@ -30,8 +28,6 @@ def median_seconds(work: Callable[[], object], repeats: int = 1) -> float:
     for _ in range(repeats):
         started = time.perf_counter()
         work()
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
         times.append(time.perf_counter() - started)
     return statistics.median(times)
 
@@ -42,7 +38,7 @@ def python(*arguments: object) -> str:
 
 
 def make_job(arguments: argparse.Namespace, **settings: object) -> Job:
-    return prepare(Settings(root=arguments.root, device=arguments.device, **settings), SharedWork())
+    return prepare(Settings(root=arguments.root, device="cpu", **settings), SharedWork())
 
 
 def make_engine(job: Job) -> Engine:

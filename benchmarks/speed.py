@@ -1,4 +1,4 @@
-"""Measures both sides of each speed ratio in one run, and prints a Markdown table. Give it an idle machine."""
+"""Measures both sides of each ratio on the CPU in one run, and prints a Markdown table. Give it an idle machine."""
 
 import argparse
 import json
@@ -7,19 +7,17 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 from loguru import logger
 from safetensors.torch import save_file
 
 import fscil_plugins as fscil
+import fscil_registry as registry
 import peers
 from encoding import flowers, large_transformer, prediction
 from fscil_builtin._attention import attention_logits, initial_weights
-from fscil_builtin.backbones.resnet20 import ResNet20
 from fscil_plugins._benchmark.datasets import default_root
-from fscil_plugins._data.items import images_of
-from measuring import Comparison, compare_rates, make_engine, make_job, median_seconds, python
+from measuring import Comparison, median_seconds, python
 
 DIMENSIONS = 384  # Of DINOv2's features, which the synthetic ones stand for.
 
@@ -29,33 +27,29 @@ TIMED_RUN = """
 import json, re, sys, time, torch._dynamo
 from fscil_plugins import run
 started = time.perf_counter()
-run(sys.argv[1], dataset=sys.argv[2], base=900, ways=20, device=sys.argv[3])
+run(sys.argv[1], dataset=sys.argv[2], base=900, ways=20, device="cpu")
 seconds = time.perf_counter() - started
 peak_kilobytes = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]
 print(json.dumps([seconds, int(peak_kilobytes) / 1e6]))
 """
 
 
-def training(arguments: argparse.Namespace) -> Iterator[Comparison]:
-    """Our side includes decoding, hashing, checkpoints and compiling. The peer starts from arrays in memory."""
-    images_per_class, epochs = (500, 20) if arguments.device == "cuda" else (100, 2)
-    data = {"dataset": arguments.cifar, "protocol": "cifar100", "base_shots": images_per_class, "draw": "random"}
-    job = make_job(arguments, plugins="resnet20,ce,np", set={"ce.epochs": epochs}, **data)
-    rows = job.splits[0].train[0]
-    images = images_of(job.data, rows)
-    labels = job.splits[0].labels_of(rows)
-    arrays = [np.asarray(image.load(32)) for image in images]
-    # The peer goes first, since fscil's training changes the process's allocator.
-    their_time = peers.train(ResNet20().build(None, 32), arrays, labels, epochs, job.hardware.device)
-    our_time = median_seconds(lambda: make_engine(job).train(images, labels, job.splits[0].base_classes))
-    work = f"ResNet-20 training, {epochs} epochs of {len(rows):,} images, {job.hardware.precision}"
-    yield compare_rates(work, epochs * len(rows) / our_time, epochs * len(rows) / their_time, decimals=0)
+def heads(arguments: argparse.Namespace) -> Iterator[Comparison]:
+    """Time each built-in head at its defaults, with eight later sessions and with one. Start-up isn't timed."""
+
+    def seconds(head: str, sessions: int) -> float:
+        settings = {"dataset": arguments.features, "protocol": "cub200", "sessions": sessions, "device": "cpu"}
+        return median_seconds(lambda: fscil.run(head, **settings), repeats=3)
+
+    for head in [entry.name for entry in registry.entries(["classifier"]) if entry.package == "fscil-plugins"]:
+        eight, one = seconds(head, 8), seconds(head, 1)
+        yield Comparison(f"`{head}`, eight sessions", f"{eight:.1f} s", f"{one:.1f} s for one", f"{eight / one:.2f}")
 
 
 def attention(arguments: argparse.Namespace) -> Iterator[Comparison]:
-    random = torch.Generator(arguments.device).manual_seed(0)
+    random = torch.Generator().manual_seed(0)
     weights = initial_weights(DIMENSIONS, random)
-    prototypes, queries = torch.randn(1200, DIMENSIONS, generator=random, device=arguments.device).split([200, 1000])
+    prototypes, queries = torch.randn(1200, DIMENSIONS, generator=random).split([200, 1000])
     gap = (attention_logits(weights, prototypes, queries) - peers.attention(weights, prototypes, queries)).abs().max()
     ours = median_seconds(lambda: attention_logits(weights, prototypes, queries), repeats=5)
     theirs = median_seconds(lambda: peers.attention(weights, prototypes, queries))
@@ -85,37 +79,36 @@ def scale(arguments: argparse.Namespace) -> Iterator[Comparison]:
         small_file = write_clusters(Path(folder, "small"), classes=1000, train=9, test=1, random=random)
         large_file = write_clusters(Path(folder, "large"), classes=1000, train=90, test=10, random=random)
         for head in ("np", "ncm", "ln", "gat", "whitened"):
-            small, _ = json.loads(python("-c", TIMED_RUN, head, small_file, arguments.device))
-            large, memory = json.loads(python("-c", TIMED_RUN, head, large_file, arguments.device))
+            small, _ = json.loads(python("-c", TIMED_RUN, head, small_file))
+            large, memory = json.loads(python("-c", TIMED_RUN, head, large_file))
             work = f"`{head}`, 1,000 classes and 100,000 images; peak {memory:.1f} GB"
             yield Comparison(work, f"{large:.1f} s", f"{small:.1f} s for a tenth", f"{large / small:.1f} of its time")
 
 
 def adding(arguments: argparse.Namespace) -> Iterator[Comparison]:
     for head in ("np", "whitened"):
-        seconds = seconds_per_added_class(head, arguments.device)
+        seconds = seconds_per_added_class(head)
         yield Comparison(f"Adding a five-shot class to 200, `{head}`", f"{1000 * seconds:.0f} ms")
 
 
-def seconds_per_added_class(head: str, device: str) -> float:
+def seconds_per_added_class(head: str) -> float:
     features, labels = clusters(209, 30, torch.Generator().manual_seed(1))
-    model = fscil.fit((features[labels < 200], labels[labels < 200]), head, device=device)
+    model = fscil.fit((features[labels < 200], labels[labels < 200]), head, device="cpu")
     new_classes = ({str(label): features[labels == label][:5]} for label in range(200, 209))
     return median_seconds(lambda: model.add(next(new_classes)), repeats=9)
 
 
 MEASUREMENTS = {
     function.__name__: function
-    for function in (flowers, large_transformer, prediction, training, attention, scale, adding)
+    for function in (flowers, large_transformer, prediction, heads, attention, scale, adding)
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(MEASUREMENTS)}")
-    parser.add_argument("--root", default=str(default_root()), help="the folder that holds flowers102 and cifar100")
-    parser.add_argument("--cifar", default="cifar100", help="a folder copy of CIFAR-100, in place of the official one")
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--root", default=str(default_root()), help="the folder that holds flowers102")
+    parser.add_argument("--features", default="features/cub-dinov2.safetensors", help="a features file of CUB-200")
     parser.add_argument("--cache", help="an empty folder in which to keep what is encoded")
     arguments = parser.parse_args()
     logger.remove()

@@ -20,6 +20,7 @@ from ._authoring.checks import learning, passive
 from ._authoring.checks.trial import Trial
 from ._common.errors import FscilError
 from ._common.options import option_values
+from ._engine.hardware import Hardware
 from ._plugins.discovery import find_plugin
 from ._plugins.member import Member
 from ._plugins.plugin import Plugin
@@ -138,5 +139,5 @@ def _ready_checks(member: Member[Any], root: Path | None, device: str) -> dict[s
     """Return a member's checks by name, each with its arguments."""
     if member.kind in _PASSIVE_CHECKS:
         return {name: functools.partial(check, member, root) for name, check in _PASSIVE_CHECKS[member.kind].items()}
-    trial = Trial(member, device)
+    trial = Trial(member, Hardware.choose(device, "fp32"))
     return {name: functools.partial(rule.check, trial) for name, rule in _RULES.items()}

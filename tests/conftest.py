@@ -65,6 +65,17 @@ def native_bf16(monkeypatch):
 
 
 @pytest.fixture
+def unseen_card(tmp_path, monkeypatch):
+    """A driver that reports a card, which torch doesn't find."""
+    program = tmp_path / "nvidia-smi"
+    program.write_text("#!/bin/sh\necho '470.82, Tesla T4'\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+
+@pytest.fixture
 def generator():
     return torch.Generator().manual_seed(0)
 

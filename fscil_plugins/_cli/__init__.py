@@ -11,7 +11,7 @@ from loguru import logger
 from .._common.environment import shows_tracebacks
 from .._common.errors import USER_ERRORS, ErrorWithExample
 from .._common.terminal import printable
-from . import cache, data, experiments, models, plugins
+from . import cache, data, doctor, experiments, models, plugins
 
 _EXIT_STATUS_OF_USER_ERRORS = 2
 
@@ -53,6 +53,7 @@ app.command()(models.undo)
 app.command()(models.export)
 app.command()(models.serve)
 app.command()(plugins.plugins)
+app.command()(doctor.doctor)
 app.add_typer(data.app, name="data")
 app.add_typer(cache.app, name="cache")
 

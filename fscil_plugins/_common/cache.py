@@ -12,7 +12,7 @@ import attrs
 from filelock import FileLock, Timeout
 from loguru import logger
 
-from .environment import cache_folder
+from .environment import cache_folder, environment
 from .errors import WriteError
 from .scratch import is_scratch_in_use, remove_abandoned_scratch, scratch_folder
 
@@ -96,6 +96,13 @@ def optional_write() -> Iterator[None]:
 @functools.cache
 def _warn_of_unwritable(folder: Path) -> None:
     logger.warning("The cache {} is full or read-only, so new work isn't kept. FSCIL_CACHE moves it.", folder)
+
+
+@contextlib.contextmanager
+def empty_cache() -> Iterator[Path]:
+    """Use a scratch folder as the cache during the block, so that all work is really done and nothing is left."""
+    with scratch_folder() as folder, environment(FSCIL_CACHE=str(folder)):
+        yield folder
 
 
 def new_fresh_token() -> str:

@@ -6,6 +6,9 @@ AGGREGATOR = "softmax-sum"
 RUN_PLUGINS = "ln,ncm"
 FIT_PLUGINS = "whitened"
 
-# `fscil plugins check` runs these beside a plugin that needs a backbone or a trainer.
+# `fscil plugins check` and `fscil doctor` run these beside a plugin that needs a backbone or a trainer.
 CHECK_BACKBONE = "resnet20"
 CHECK_TRAINER = "ce"
+
+# `fscil doctor` loads the weights that it has exported with this trainer.
+LOADING_TRAINER = "checkpoint"

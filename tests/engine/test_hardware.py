@@ -1,5 +1,4 @@
 import ctypes
-import os
 import platform
 import re
 
@@ -21,17 +20,6 @@ def card_unknown():
     yield
     for function in cached:
         function.cache_clear()
-
-
-@pytest.fixture
-def unseen_card(tmp_path, monkeypatch):
-    """A driver that reports a card, which torch doesn't find."""
-    program = tmp_path / "nvidia-smi"
-    program.write_text("#!/bin/sh\necho '470.82, Tesla T4'\n")
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
 
 @pytest.mark.parametrize(("build", "cause"), [(None, "built without CUDA"), ("13.0", "driver 470.82 is too old")])

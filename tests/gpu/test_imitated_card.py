@@ -1,20 +1,18 @@
 """The CUDA branches, on a machine that needs no card. `imitation.py` says what this can show."""
 
+import json
 import sys
 from pathlib import Path
 
 import pytest
 
 import fscil_registry as registry
-from fscil_plugins import load, run
 from helpers import own_process
 
 pytestmark = pytest.mark.slow
 
 IMITATION = Path(__file__).with_name("imitation.py")
 SIZES = ["--base", 4, "--ways", 2]
-TRAINERS = [entry.name for entry in registry.entries(["trainer"]) if entry.package == "fscil-plugins"]
-TRAINERS_OF_TRANSFORMERS = ["adapter", "asp"]
 
 FORGETS_THE_DEVICE = """
 import torch
@@ -51,51 +49,59 @@ def test_the_imitation_refuses_what_a_card_refuses(mistake, features, tmp_path):
     assert "arguments from two devices" in ran.err
 
 
-@pytest.mark.network
-@pytest.mark.parametrize("precision", ["auto", "fp32"])
-def test_frozen_features_and_closed_form_heads_score_as_on_the_cpu(precision, folder):
-    plugins = "resnet18,flip,proto,np,ncm,teen,fecam,whitened"
-    options = {"resnet18.size": 32}
-    result = result_on_card(plugins, folder, options, "--precision", precision)
-    on_cpu = run(plugins, dataset=folder, base=4, ways=2, options=options, device="cpu")
-    assert result["config"]["precision"] == {"auto": "bf16", "fp32": "fp32"}[precision]
-    assert result["summary"]["last"]["mean"] == pytest.approx(on_cpu["summary"]["last"]["mean"], abs=7)
+def built_in(*kinds):
+    entries = registry.entries(kinds)
+    return [entry.name for entry in entries if entry.package == "fscil-plugins" and entry.name != "checkpoint"]
 
 
-def test_heads_that_draw_random_numbers_run(features):
-    options = {"ln.steps": 2, "ln.session_steps": 2, "gat.episodes": 2, "sgd.steps": 2, "sgd.base_steps": 2}
-    result = result_on_card("ln,gat,sgd,ranpac,vote", features, options | {"ranpac.width": 50})
-    assert result["runs"][0]["sessions"][-1]["classes"] > 4
+def examined(*checks):
+    """Return the doctor's exit status, its report, and what each failed check said."""
+    ran = on_card("doctor", *checks, "--json")
+    report = json.loads(ran.out)
+    assert [check["name"] for check in report["checks"]] == ["device", *checks]
+    return ran.code, report, {check["name"]: check["detail"] for check in report["checks"] if not check["ok"]}
 
 
 @pytest.mark.parametrize(
-    "trainer",
+    "checks",
     [
-        pytest.param(name, marks=[pytest.mark.network] if name in TRAINERS_OF_TRANSFORMERS else [])
-        for name in TRAINERS
-        if name != "checkpoint"
+        built_in("trainer")[:5],
+        built_in("trainer")[5:],
+        [*built_in("classifier"), *built_in("aggregator"), *built_in("wrapper"), "encoding", "saving", "resuming"],
+    ],
+    ids=["first trainers", "other trainers", "the rest"],
+)
+def test_the_doctor_finds_no_fault_on_a_sound_card(checks):
+    code, report, failures = examined(*checks)
+    assert (code, failures) == (0, {})
+    assert (report["device"], report["precision"]) == ("cuda", "bf16")
+
+
+def test_a_card_without_bf16_encodes_in_fp16(monkeypatch):
+    monkeypatch.setenv("IMITATED_CARD", "T4")
+    _, report, failures = examined("encoding", "benchmark")
+    assert (report["precision"], failures) == ("fp16", {})
+    assert not any(check["warnings"] for check in report["checks"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "checks", "failing", "words"),
+    [
+        ("linalg_solve_triangular:wrong", ["np", "ranpac", "teen"], "ranpac", "outputs differ by"),
+        ("convolution_backward:wrong", ["np", "ce", "encoding"], "ce", "updates differ by"),
+        ("linalg_cholesky_ex:assertion", ["np", "ranpac", "teen"], "ranpac", "at _ridge.py"),
+        ("linalg_cholesky_ex:crash", ["np", "ranpac", "teen"], "ranpac", "process died"),
     ],
 )
-def test_every_trainer_runs_its_steps(trainer, folder):
-    backbone, size = ("dino", 28) if trainer in TRAINERS_OF_TRANSFORMERS else ("resnet20", 12)
-    quick_options = registry.find(trainer, ["trainer"]).load().quick_options
-    options = {
-        f"{trainer}.{name}": value[0] if isinstance(value, tuple) else value for name, value in quick_options.items()
-    }
-    result = result_on_card(f"{backbone},{trainer},np", folder, options | {f"{backbone}.size": size})
-    assert result["runs"][0]["training"][trainer][0]["loss"] > 0
+def test_the_doctor_finds_a_planted_fault_and_goes_on(fault, checks, failing, words, monkeypatch):
+    monkeypatch.setenv("IMITATED_FAULT", fault)
+    code, _, failures = examined(*checks)
+    assert (code, list(failures)) == (1, [failing])
+    assert words in failures[failing]
 
 
 @pytest.mark.network
 def test_asp_starts_its_head_from_prototypes(folder):
+    """The doctor tries only each plugin's default way."""
     result = result_on_card("dino,asp", folder, {"dino.size": 28, "asp.epochs": 1, "asp.head_start": "prototypes"})
     assert result["runs"][0]["training"]["asp"][0]["loss"] > 0
-
-
-@pytest.mark.network
-def test_a_model_from_the_card_gives_its_labels_on_the_cpu(folder, tmp_path):
-    model = tmp_path / "model.fscil"
-    fitted = on_card("fit", folder, "--plugins", "resnet18,whitened", "--set", "resnet18.size=32", "--model", model)
-    assert fitted.code == 0, fitted.err
-    answers = load(model, device="cpu").predict(folder / "train/digit 0")
-    assert {answer.label for answer in answers} == {"digit 0"}

@@ -1,7 +1,6 @@
 """Runs one plugin through the real engine, beside the fewest other plugins that it needs."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..._common import defaults
-from ..._common.environment import environment
+from ..._common.cache import empty_cache
 from ..._common.scratch import scratch_folder
 from ..._common.tensors import load_tensors, save_tensors
 from ..._data.items import Inputs
@@ -36,12 +35,13 @@ class Trial:
         sample: the ordinary sample, of images if there is a backbone and else of features.
     """
 
-    def __init__(self, member: Member[Any], device: str) -> None:
-        self.composition = Composition((*_helpers_of(member), member))
+    def __init__(self, member: Member[Any], hardware: Hardware, helpers: Sequence[Member[Any]] | None = None) -> None:
+        """`helpers` take the place of those that the plugin asks for."""
+        self.composition = Composition((*(_helpers_of(member) if helpers is None else helpers), member))
         self.branches = make_branches(self.composition)
         if not isinstance(member.plugin, Backbone):
             self.branches = [_with_small_images(branch) for branch in self.branches]
-        self.hardware = Hardware.choose(device, "fp32")
+        self.hardware = hardware
         self.sample = samples.ordinary(images=bool(self.branches))
 
     def new_engine(self) -> Engine:
@@ -49,7 +49,7 @@ class Trial:
 
     def learn_session(self, engine: Engine, inputs: Inputs, labels: list[int]) -> None:
         if engine.sessions == 0:
-            with _empty_cache():
+            with empty_cache():
                 engine.train(inputs, labels, samples.CLASS_NAMES[: max(labels) + 1])
         if engine.classifiers:
             engine.learn(engine.encode(inputs, cache=False), labels, samples.CLASS_NAMES)
@@ -62,7 +62,7 @@ class Trial:
 
     def output(self, engine: Engine, queries: Inputs) -> Tensor:
         """Return what the plugin makes of some queries: scores, logits or features, as its kind may be."""
-        with _empty_cache():
+        with empty_cache():
             features = engine.encode(queries, cache=False)
         member = checked_member(engine)
         values = features.by_branch[0]
@@ -118,10 +118,3 @@ def _with_small_images(branch: Branch) -> Branch:
     patch = min(_HELPER_IMAGE_SIZE, branch.weights.patch)
     size = _HELPER_IMAGE_SIZE // patch * patch
     return attrs.evolve(branch, preprocessing=attrs.evolve(branch.preprocessing, size=size, resize=size))
-
-
-@contextlib.contextmanager
-def _empty_cache() -> Iterator[None]:
-    """Use an empty cache during the block, so that the plugin really trains and encodes."""
-    with scratch_folder() as folder, environment(FSCIL_CACHE=str(folder)):
-        yield
