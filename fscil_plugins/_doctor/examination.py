@@ -90,7 +90,8 @@ class Examination:
         with Worker() as worker:
             chosen = worker.run(Hardware.choose, self._device, self._precision)
             hardware: Hardware | None = chosen.value
-            self.machine = worker.run(facts_of, hardware).value or {}
+            facts = worker.run(facts_of, hardware)
+            self.machine = facts.value or {"error": facts.error}
             if hardware is None:
                 yield Check.of(_DEVICE, chosen)
                 return

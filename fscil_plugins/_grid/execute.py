@@ -98,6 +98,7 @@ class _GridRun:
         self._manifest = manifest_of(plan.grid, plan.cells, plan.trials, plan.baseline)
         self._results: dict[str, Result] = {}  # By their files, whether or not these could be written.
         self._executor = executor
+        self._announced: set[str] = set()
         self._given_classes = shared.given_classes
         self._earlier_files = files_of_earlier_grid(folder)
         self._is_fresh = any(cell.job.settings.fresh for cell in plan.cells)
@@ -180,10 +181,19 @@ class _GridRun:
         outcomes = {}
         with progress(f"{noun.capitalize()}s", len(cells)) as advance:
             for cell, outcome in ended:
+                if self._executor.is_cluster and not isinstance(outcome, Failure):
+                    self._announce_node(outcome)
                 outcomes[cell] = outcome if isinstance(outcome, Failure) else cell.finished(outcome)
                 self._record(cell, outcomes[cell])
                 advance(1)
         return {cell: outcomes[ran] for cell, ran in zip(cells, to_run, strict=True)}
+
+    def _announce_node(self, result: Result) -> None:
+        """Only a cluster's nodes know their devices, so each is named when its first result arrives."""
+        place = f"{result['environment']['device']}, in {result['config']['precision']}"
+        if place not in self._announced:
+            self._announced.add(place)
+            logger.info("A node is computing on {}", place)
 
     def _record(self, cell: Cell, outcome: Result | Failure) -> None:
         name = f"The trial {point_text(cell.axes)}" if cell.is_trial else point_text(cell.axes)

@@ -86,6 +86,7 @@ def test_a_cluster_keeps_its_gpu_for_networks_and_a_worker_on_it_ends_with_its_t
         flags = ["--out", tmp_path / f"{name} out", "--executor", "ray", "--address", address, *flags]
         done = own_process("grid", file, *flags, timeout=300)
         assert done.code == 0, done.err
+        assert done.err.count("A node is computing on") == 1
         assert len(read_csv(tmp_path / f"{name} out/results.csv")) == 2
         return [int(note.read_text()) for note in (tmp_path / name).iterdir()]
 
