@@ -17,6 +17,7 @@ from .._common.environment import cache_folder
 from .._common.errors import FscilError
 from .._data.items import images_of
 from .._data.python_inputs import read_images, read_labelled
+from .._engine.encoding.compiling import compiled_runtime
 from .._engine.encoding.runtimes import Runtime
 from .._engine.encoding.ways import Way
 from .._engine.hardware import Hardware
@@ -50,14 +51,16 @@ def int8_graph(hardware: Hardware) -> str:
 def _compare_with_eager_cpu(hardware: Hardware, *, compiled: bool) -> str:
     images = list(read_images(write_photos(cache_folder(), count=24)))
 
-    def features_from(runtime: Runtime | str) -> Tensor:
-        if isinstance(runtime, str):
-            raise FscilError(f"The network {runtime}.")
+    def features_from(runtime: Runtime) -> Tensor:
         with true_fp32():
             return torch.from_numpy(np.concatenate([batch.features for batch in runtime.run(images)]))
 
     way, plain_way = (Way(engine_of([TinyTransformer], one).networks[0], one) for one in (hardware, CPU))
-    found = features_from(way.compiled if compiled else way.eager)
+    if compiled:
+        runtime: Runtime = compiled_runtime(way.network, way.cache_entry("graphs"), int8=hardware.precision == "int8")
+    else:
+        runtime = way.eager
+    found = features_from(runtime)
     with plain_kernels():
         expected = features_from(plain_way.eager)
     return require_close("features", found, expected, _TOLERANCES[hardware.precision])
