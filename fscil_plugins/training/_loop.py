@@ -217,8 +217,8 @@ def _percent_correct(accuracies: list[tuple[Tensor, int]]) -> float:
 
 def _require_finite(history: list[FinishedEpoch], modules: nn.Module, saved_epochs: int) -> None:
     """Stop a training that has diverged, before it overwrites the last good checkpoint."""
-    are_finite = torch.stack([tensor.isfinite().all() for tensor in modules.state_dict().values()])
-    if math.isfinite(history[-1].loss) and are_finite.all():
+    are_finite = [tensor.isfinite().all() for tensor in modules.state_dict().values()]
+    if math.isfinite(history[-1].loss) and (not are_finite or torch.stack(are_finite).all()):
         return
     message = f"The loss turned NaN or infinite in epoch {len(history)}. Lower lr."
     if saved_epochs:

@@ -4,6 +4,7 @@ import contextlib
 import random
 import time
 
+import attrs
 import numpy as np
 import pytest
 import torch
@@ -146,6 +147,13 @@ def test_views_are_drawn_one_by_one_and_normalised(tmp_path):
     run_stage(training, stage_of(training, torch.optim.SGD(training.network.parameters()), epochs=1, loss=loss))
     assert not torch.equal(*seen["random"])
     assert seen["white"][0, 0, 0, 0].item() == pytest.approx((1 - 0.485) / 0.229)
+
+
+def test_a_stage_whose_modules_have_no_state_still_trains(tmp_path):
+    training, curve = new_training(tmp_path)
+    stage = stage_of(training, torch.optim.SGD(training.network.parameters(), 0.1))
+    run_stage(training, attrs.evolve(stage, modules=nn.Identity()))
+    assert len(curve) == 4
 
 
 def test_a_stage_without_batches_is_refused(tmp_path):
