@@ -17,12 +17,12 @@ def test_a_redirected_log_gets_a_time_left_that_a_slow_start_does_not_spoil(firs
         for step in [first_step] + [10] * 9:
             seconds += step
             advance(1)
+    rest = "done, and the rest takes about"
     expected = {
-        10: ["30% done, and the rest takes about 0:01:10", "60% done, and the rest takes about 0:00:40"],
-        600: ["10% done", "40% done, and the rest takes about 0:01:00"],
+        10: [f"30% {rest} 0:01:10", f"60% {rest} 0:00:40", f"90% {rest} 0:00:10"],
+        600: ["10% done", f"40% {rest} 0:01:00", f"70% {rest} 0:00:30"],
     }
-    assert log[:2] == [f"Encoding: {line}\n" for line in expected[first_step]]
-    assert len(log) == 3
+    assert log == [f"Encoding: {line}\n" for line in expected[first_step]]
 
 
 def test_a_plugin_that_goes_through_many_images_shows_the_time_left(log, monkeypatch):

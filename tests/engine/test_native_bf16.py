@@ -89,7 +89,7 @@ def test_a_backbone_that_fails_in_any_precision_is_not_blamed_on_bf16(native_bf1
 
     with pytest.raises(FscilError, match="a slip"):
         short_run(Broken, folder)
-    assert not [line for line in log if "fails in bf16" in line]
+    assert not [line for line in log if "bf16" in line and not line.startswith("Computing on")]
 
 
 @pytest.mark.parametrize("has_amx", [False, True])

@@ -103,7 +103,8 @@ def test_a_stored_model_keeps_its_random_layer_and_its_options(name, tmp_path, l
 def test_an_option_that_was_a_python_object_is_asked_for(tmp_path, log):
     options = {"Scaled.factors": {"all": 1}, "Scaled.distance": torch.dist}
     fit({"a": QUERIES[:2], "b": QUERIES[2:]}, STORED_PLUGINS, options=options).save(tmp_path / "model")
+    log.clear()
     load(tmp_path / "model", plugins=STORED_PLUGINS, options={"Scaled.distance": torch.dist})
-    assert "Scaled.distance" not in log[-2]
+    assert not [line for line in log if "Scaled.distance" in line]
     load(tmp_path / "model", plugins=STORED_PLUGINS)
     assert "can't hold Scaled.distance" in log[-2]
