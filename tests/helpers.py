@@ -20,6 +20,8 @@ from fscil_plugins import Backbone, Classifier, Preprocessing, Weights, learned,
 
 REPOSITORY = Path(__file__).parent.parent
 FSCIL = [sys.executable, "-m", "fscil_plugins"]
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 DIGITS = load_digits()
 PHOTO = Image.fromarray(load_sample_image("china.jpg"))
 THUMBNAIL = PHOTO.resize((96, 64))
@@ -53,6 +55,11 @@ def own_process(*arguments, command=FSCIL, **keywords):
     """Run fscil in a process of its own."""
     done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **keywords)
     return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def build_wheel(folder):
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", folder, REPOSITORY], check=True)
+    return next(folder.glob("*.whl"))
 
 
 def kill_when(condition, *arguments):

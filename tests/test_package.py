@@ -1,18 +1,13 @@
 """What the package consists of."""
 
-import subprocess
 import sys
 import zipfile
 
-from helpers import REPOSITORY, own_process
-
-PIP = [sys.executable, "-m", "pip", "--quiet"]
-OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+from helpers import REPOSITORY, build_wheel, own_process
 
 
 def test_the_wheel_holds_three_packages_and_their_data(tmp_path):
-    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, REPOSITORY], check=True)
-    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    names = zipfile.ZipFile(build_wheel(tmp_path)).namelist()
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == {
         "fscil_plugins",
         "fscil_registry",

@@ -99,10 +99,10 @@ def _warn_of_unwritable(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def empty_cache() -> Iterator[Path]:
+def empty_cache() -> Iterator[None]:
     """Use a scratch folder as the cache during the block, so that all work is really done and nothing is left."""
     with scratch_folder() as folder, environment(FSCIL_CACHE=str(folder)):
-        yield folder
+        yield
 
 
 def new_fresh_token() -> str:

@@ -1,13 +1,16 @@
 """Makes a computation on the device comparable with the same one on the CPU."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
+from torch.utils.hooks import RemovableHandle
 
 from .._common.errors import FscilError
 from .._engine.hardware import Hardware
@@ -45,6 +48,12 @@ def watch_updates(trainer: Member[Any]) -> Callable[[], Tensor]:
     return lambda: torch.cat([(trained - first).flatten() for trained, first in pairs])
 
 
+def after_each_step(function: Callable[[int], None]) -> RemovableHandle:
+    """Return a context in which each step of any optimiser calls the function with its number, counted from 1."""
+    numbers = itertools.count(1)
+    return register_optimizer_step_post_hook(lambda *_: function(next(numbers)))
+
+
 @contextlib.contextmanager
 def plain_kernels() -> Iterator[None]:
     """Turn the CPU's tuned kernels off, so that even a CPU is compared with something other than itself."""
@@ -65,9 +74,7 @@ class SameDraws(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        # Fused attention is tagged for its dropout, which no check uses.
-        is_attention = any(argument.name == "dropout_p" for argument in operation._schema.arguments)
-        if torch.Tag.nondeterministic_seeded not in operation.tags or is_attention:
+        if not _is_a_draw(operation):
             return operation(*args, **kwargs)
 
         self._draws += 1
@@ -79,6 +86,12 @@ class SameDraws(TorchDispatchMode):
             return args[0].copy_(drawn)
         device = kwargs.get("device") or (args[0].device if isinstance(args[0], Tensor) else CPU.device)
         return tree_map_only(Tensor, lambda tensor: _copy_to(device, tensor), drawn)
+
+
+def _is_a_draw(operation: Any) -> bool:
+    """Fused attention is tagged as one too, for its dropout, which no check uses."""
+    is_tagged = torch.Tag.nondeterministic_seeded in operation.tags
+    return is_tagged and all(argument.name != "dropout_p" for argument in operation._schema.arguments)
 
 
 def _copy_to(device: torch.device, tensor: Tensor) -> Tensor:

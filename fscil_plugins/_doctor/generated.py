@@ -18,7 +18,7 @@ from .._plugins.composition import compose_backbones
 from .._plugins.kinds import Backbone, Weights
 from .._plugins.selection import Plugins, select_plugins
 
-# The usual size and quality of a benchmark's photos. With this grain, a file has about their 100 kB too.
+# The usual size and quality of a benchmark's photos. The grain gives the decoder detail to work on.
 _PHOTO_SIZE = (500, 375)
 _PHOTO_QUALITY = 90
 _GRAIN = 24

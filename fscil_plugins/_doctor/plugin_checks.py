@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 from torch import Tensor
 
 from .._authoring.checks import learning
@@ -33,7 +32,7 @@ def check_plugin(name: str, hardware: Hardware) -> str:
     if not helpers:
         learning.finite(as_it_is_used)  # A card's linear algebra has its own ways to fail on degenerate input.
 
-    found = _results_of(Trial(member, attrs.evolve(hardware, precision="fp32"), helpers))
+    found = _results_of(Trial(member, hardware.in_fp32(), helpers))
     with plain_kernels():
         expected = _results_of(Trial(member, CPU, helpers))
     tolerance = TOLERANCE_OF_TRAINING if is_trainer else _TOLERANCE_OF_HEADS

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._benchmark.run import run
 from .._common import defaults
@@ -24,7 +23,15 @@ from .._engine.hardware import Hardware
 from .._engine.true_fp32 import true_fp32
 from .._model.model import Model, fit, load
 from ..training._cuda_graphs import CompiledIfPossible
-from .comparing import CPU, GENTLE_RATE, TOLERANCE_OF_TRAINING, plain_kernels, require_close, watch_updates
+from .comparing import (
+    CPU,
+    GENTLE_RATE,
+    TOLERANCE_OF_TRAINING,
+    after_each_step,
+    plain_kernels,
+    require_close,
+    watch_updates,
+)
 from .generated import TinyTransformer, coloured_classes, engine_of, write_photos
 
 _TOLERANCES = {"fp32": 0.02, "fp16": 0.02, "bf16": 0.05, "int8": 0.1}
@@ -123,19 +130,18 @@ def resuming(hardware: Hardware) -> str:
 
     def train(steps_until_kill: int | None = None) -> tuple[Tensor, int]:
         """Return what training added to the parameters, and its number of steps."""
-        steps = 0
+        steps = []
 
-        def count_step(*arguments: object) -> None:
-            nonlocal steps
-            steps += 1
-            if steps == steps_until_kill:
+        def note_step(step: int) -> None:
+            steps.append(step)
+            if step == steps_until_kill:
                 raise _Interrupted
 
         engine = engine_of(f"{_BACKBONE},{_TRAINER}", in_fp32, options)
         updates = watch_updates(engine.branches[0].trainers[0])
-        with register_optimizer_step_post_hook(count_step):
+        with after_each_step(note_step):
             engine.train(images_of(data), [item.label for item in data.items], data.classes)
-        return updates(), steps
+        return updates(), len(steps)
 
     with empty_cache():
         expected, _ = train()

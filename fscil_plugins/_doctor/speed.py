@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._benchmark.cost import now
 from .._common import defaults
@@ -19,6 +18,7 @@ from .._data.lazy_image import LazyImage
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from . import plain_loops
+from .comparing import after_each_step
 from .generated import SmallTransformer, engine_of, write_photos
 
 # A card gets enough work to show its pace, and a training that is long enough to be captured as a graph.
@@ -116,15 +116,12 @@ def training(hardware: Hardware) -> Rates:
 def _pace_of(train: Callable[[], None], images: int, device: torch.device) -> float:
     """Return a training's images per second, from the end of its first epoch to the end of its last."""
     steps_per_epoch = math.ceil(images / plain_loops.TRAINING_BATCH)
-    steps = 0
     ends_of_epochs = []
 
-    def count_step(*arguments: object) -> None:
-        nonlocal steps
-        steps += 1
-        if steps % steps_per_epoch == 0:
+    def note_end_of_epoch(step: int) -> None:
+        if step % steps_per_epoch == 0:
             ends_of_epochs.append(now(device))
 
-    with register_optimizer_step_post_hook(count_step):
+    with after_each_step(note_end_of_epoch):
         train()
     return images * (len(ends_of_epochs) - 1) / (ends_of_epochs[-1] - ends_of_epochs[0])

@@ -85,7 +85,7 @@ def _outcome_of(function: Callable[..., object], *arguments: object) -> Outcome:
     except Exception as raised:
         error = _described(raised)
     logger.remove(sink)
-    is_spoiled = bool(error) and torch.cuda.is_available() and failure_of_a_kernel(torch.device("cuda")) is not None
+    is_spoiled = bool(error) and torch.cuda.is_available() and failure_of_a_kernel() is not None
     return Outcome(value, error, tuple(dict.fromkeys(logged)), time.monotonic() - started, is_spoiled)
 
 

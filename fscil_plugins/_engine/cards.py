@@ -47,16 +47,16 @@ def obstacle_to_cuda() -> Obstacle | None:
     if not torch.cuda.is_available():
         return _why_torch_finds_none()
     # torch finds any card, but each build of it has kernels for only some generations.
-    if failure := failure_of_a_kernel(torch.device("cuda")):
+    if failure := failure_of_a_kernel():
         remedy = "If the card is an older one, install a build of torch for an older CUDA."
         return Obstacle(f"torch can't run on this GPU ({failure}). {remedy}", wastes_a_card=True)
     return None
 
 
-def failure_of_a_kernel(device: torch.device) -> str | None:
-    """Run one small kernel, and return the first line of its error if it has one."""
+def failure_of_a_kernel() -> str | None:
+    """Run one small kernel on the card, and return the first line of its error if it has one."""
     try:
-        (torch.ones(1, device=device) + 1).item()
+        (torch.ones(1, device="cuda") + 1).item()
     except RuntimeError as error:
         return str(error).partition("\n")[0]
     return None

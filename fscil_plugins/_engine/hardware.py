@@ -92,6 +92,10 @@ class Hardware:
         half_type = _HALF_TYPES.get(self.precision)
         return torch.autocast(self.name, half_type, enabled=half_type is not None)
 
+    def in_fp32(self) -> "Hardware":
+        """Return the same devices in fp32. Unlike `plain`, it keeps Apple's GPU."""
+        return attrs.evolve(self, precision="fp32")
+
     def plain(self) -> "Hardware":
         """Return the hardware that faster ways of encoding are checked against."""
         return Hardware(self.device, "fp32", idle_card=self.idle_card)

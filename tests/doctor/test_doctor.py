@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 import torch
@@ -11,10 +10,7 @@ import torch
 import fscil_registry as registry
 from fscil_plugins import FscilError
 from fscil_plugins._doctor.comparing import SameDraws, require_close
-from helpers import REPOSITORY, own_process
-
-PIP = [sys.executable, "-m", "pip", "--quiet"]
-OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+from helpers import OFFLINE, PIP, build_wheel, own_process
 
 # Every Python process of the test starts with this. It leaves a file for each thing that mustn't happen.
 WITHOUT_NETWORK_OR_EXTRAS = """
@@ -43,8 +39,7 @@ atexit.register(check_origin)
 @pytest.mark.slow
 def test_it_passes_from_a_wheel_with_no_network_no_extra_and_an_empty_cache(tmp_path, cache):
     site = tmp_path / "site"
-    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, REPOSITORY], check=True)
-    subprocess.run([*PIP, "install", *OFFLINE, "--target", site, *tmp_path.glob("*.whl")], check=True)
+    subprocess.run([*PIP, "install", *OFFLINE, "--target", site, build_wheel(tmp_path)], check=True)
     (site / "sitecustomize.py").write_text(WITHOUT_NETWORK_OR_EXTRAS)
     variables = os.environ | {"PYTHONPATH": str(site)}
     ran = own_process("doctor", "--device", "cpu", "--json", command=[site / "bin/fscil"], env=variables, cwd=tmp_path)

@@ -89,9 +89,8 @@ class EagerRuntime(Runtime):
         vectors = features.cpu().numpy()
         if self.hardware.precision == "fp16":  # It overflows at 65,504, which a rare image may reach.
             for row in np.flatnonzero(~np.isfinite(vectors).all(1)):
-                in_fp32 = attrs.evolve(self.hardware, precision="fp32")
                 # The image goes in twice, since a network that squeezes its output can't take a single one.
-                vectors[row] = self._encode_within_memory([batch[row]] * 2, in_fp32)[0].cpu().numpy()
+                vectors[row] = self._encode_within_memory([batch[row]] * 2, self.hardware.in_fp32())[0].cpu().numpy()
         return EncodedBatch([decoded.image for decoded in batch], vectors)
 
     def _decoded_batches(self, images: Sequence[LazyImage]) -> Iterator[list[_DecodedImage]]:

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Mapping
 
-import attrs
 import torch
 from loguru import logger
 from torch import Tensor
@@ -24,8 +23,7 @@ def probe_features(network: Network) -> Tensor:
     """Return a network's features `[D]` of the probe image. They are in fp32, whatever the model's precision."""
     preprocessing = network.branch.preprocessing
     images = probe_batch(preprocessing)
-    hardware = attrs.evolve(network.hardware, precision="fp32")
-    runtime = EagerRuntime(EncodeHook(network), preprocessing, hardware)
+    runtime = EagerRuntime(EncodeHook(network), preprocessing, network.hardware.in_fp32())
     runtime.batch_size = len(images)
     with network.encoding():
         (batch,) = runtime.run(images)
