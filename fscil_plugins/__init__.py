@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ._data.folders import find_images
     from ._data.images import Canvases, Images
     from ._data.items import Benchmark, Data, Item
+    from ._data.looks import Looks, find_looks
     from ._data.preprocessing import Preprocessing
     from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
     from ._grid.from_python import grid
@@ -55,6 +56,7 @@ _NAMES_BY_MODULE = {
     "._data.folders": ["find_images"],
     "._data.images": ["Canvases", "Images"],
     "._data.items": ["Benchmark", "Data", "Item"],
+    "._data.looks": ["Looks", "find_looks"],
     "._data.preprocessing": ["Preprocessing"],
     "._data.pseudo_sessions": ["PseudoSession", "draw_pseudo_session"],
     "._grid.from_python": ["grid"],
@@ -86,10 +88,10 @@ _NAMES_BY_MODULE = {
 # Type checkers and linters read this list, so it is written out.
 __all__ = [
     "Aggregator", "Answers", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset",
-    "Evaluation", "FscilError", "Images", "Item", "Method", "Metric", "Mistake", "Model", "Observer", "Pin",
+    "Evaluation", "FscilError", "Images", "Item", "Looks", "Method", "Metric", "Mistake", "Model", "Observer", "Pin",
     "Prediction", "Preprocessing", "Preset", "PseudoSession", "Queries", "Rejection", "Result", "Review", "Session",
-    "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session", "find_images", "fit", "grid", "hookimpl",
-    "learned", "load", "option", "progress", "report", "run", "undo",
+    "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session", "find_images", "find_looks", "fit", "grid",
+    "hookimpl", "learned", "load", "option", "progress", "report", "run", "undo",
 ]  # fmt: skip
 
 

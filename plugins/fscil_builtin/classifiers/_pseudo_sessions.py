@@ -51,6 +51,10 @@ class Hyperparameters:
     shrinkage: float = 0.7
     balance: float = 0.25
 
+    def as_tensors(self) -> dict[str, Tensor]:
+        numbers = {"power": self.power, "shrinkage": self.shrinkage, "balance": self.balance}
+        return {"scales": self.scales} | {name: self.scales.new_tensor(number) for name, number in numbers.items()}
+
 
 @attrs.frozen
 class _FlatSession:

@@ -1,6 +1,8 @@
-"""The closed form behind the `whitened` head."""
+"""The closed form behind the heads `whitened` and `looks`."""
 
 import contextlib
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import attrs
 import torch
@@ -23,6 +25,11 @@ _MIN_EIGENVALUE = 1e-10
 
 # A subspace holds a whole covariance if no more than this share of the variance lies outside it.
 _VARIANCE_LOST_TO_ROUNDING = 1e-5
+
+# Solving holds about this many float64 matrices `[D, D]` at once.
+_WORKING_MATRICES = 5
+# It has about this many rows `[D]` for each class, as means, as roots of five shots, and on the way to the weights.
+_WORKING_ROWS = 10
 
 
 def embed(features: Tensor, power: Tensor | float, scales: Tensor) -> Tensor:
@@ -103,6 +110,33 @@ class Spectrum:
     def noise(self, shrinkage: float) -> Tensor:
         """Return one image's variance along each whitened direction."""
         return (self.eigenvalues + _NOISE_FLOOR * self.eigenvalues.mean()) / self.variances(shrinkage)
+
+
+class Solution(NamedTuple):
+    """A vector's logits are the products of `weights` with its unit vector in the centred and whitened space."""
+
+    centre: Tensor
+    whitener: Tensor
+    weights: Tensor
+
+
+def solve(
+    means: Tensor, counts: Tensor, scatter: Tensor, base_classes: int, settings: Mapping[str, Tensor]
+) -> Solution:
+    """Derive the head from the classes' means and their pooled scatter. The base classes give centre and prior."""
+    shrinkage = float(settings["shrinkage"])
+    spectrum = Spectrum.from_scatter(scatter, counts, torch.float64)
+    whitener = spectrum.eigenvectors * spectrum.variances(shrinkage).rsqrt()
+    centre = means[:base_classes].mean(0)
+
+    whitened_means = (means - centre).to(whitener) @ whitener
+    directions, inflation = class_directions(whitened_means, counts, spectrum.noise(shrinkage), base_classes)
+    weights = directions * inflation[:, None] ** settings["balance"]
+    return Solution(centre, whitener.float(), weights.float())
+
+
+def memory_to_solve(classes: int, dimensions: int) -> int:
+    return torch.float64.itemsize * (_WORKING_MATRICES * dimensions**2 + _WORKING_ROWS * classes * dimensions)
 
 
 def class_directions(means: Tensor, counts: Tensor, noise: Tensor, base_classes: int) -> tuple[Tensor, Tensor]:

@@ -1,19 +1,13 @@
 from typing import Self
 
-import attrs
 import torch
 from torch import Tensor
 
 from fscil_plugins import Classifier, FscilError, Queries, Session, hookimpl, learned
 
 from .._maths import append, unit, without
-from ._pseudo_sessions import Hyperparameters, choose_hyperparameters
-from ._whitening import Spectrum, class_directions, embed
-
-# Solving holds about this many float64 matrices `[D, D]` at once.
-_WORKING_MATRICES = 5
-# It has about this many rows `[D]` for each class, as means, as roots of five shots, and on the way to the weights.
-_WORKING_ROWS = 10
+from ._pseudo_sessions import choose_hyperparameters
+from ._whitening import embed, memory_to_solve, solve
 
 _SETTINGS_STAY = "The settings stay as the base session chose them."
 
@@ -47,14 +41,11 @@ class Whitened(Classifier):
     whitener: Tensor = learned()
     weights: Tensor = learned()
 
-    _taken: Hyperparameters | None = attrs.field(default=None, init=False, repr=False)
-
     def take_choices(self, fitted: Self) -> None:
-        numbers = {name: float(fitted.settings[name]) for name in ("power", "shrinkage", "balance")}
-        self._taken = Hyperparameters(fitted.settings["scales"], **numbers)
+        self.settings = fitted.settings
 
     def memory(self, classes: int, dimensions: int) -> int:
-        return torch.float64.itemsize * (_WORKING_MATRICES * dimensions**2 + _WORKING_ROWS * classes * dimensions)
+        return memory_to_solve(classes, dimensions)
 
     def _embed(self, features: Tensor) -> Tensor:
         return embed(features, self.settings["power"], self.settings["scales"])
@@ -83,31 +74,14 @@ class Whitened(Classifier):
 
     def _solve(self) -> None:
         """Derive the centre, the whitener and the class weights from the means and the scatter."""
-        shrinkage = float(self.settings["shrinkage"])
-        base_classes = int(self.base_classes)
         scatter = self.base_scatter + self.roots.T @ self.roots
-        spectrum = Spectrum.from_scatter(scatter, self.counts, torch.float64)
-        whitener = spectrum.eigenvectors * spectrum.variances(shrinkage).rsqrt()
-        centre = self.means[:base_classes].mean(0)
-
-        whitened_means = (self.means - centre).to(whitener) @ whitener
-        directions, inflation = class_directions(whitened_means, self.counts, spectrum.noise(shrinkage), base_classes)
-        weights = directions * inflation[:, None] ** self.settings["balance"]
-
-        self.centre = centre
-        self.whitener = whitener.float()
-        self.weights = weights.float()
+        solution = solve(self.means, self.counts, scatter, int(self.base_classes), self.settings)
+        self.centre, self.whitener, self.weights = solution
 
     @hookimpl
     def after_base(self, session: Session) -> None:
         features = session.features
-        chosen = self._taken or choose_hyperparameters(session)
-        self.settings = {
-            "scales": chosen.scales,
-            "power": features.new_tensor(chosen.power),
-            "shrinkage": features.new_tensor(chosen.shrinkage),
-            "balance": features.new_tensor(chosen.balance),
-        }
+        self.settings = self.settings or choose_hyperparameters(session).as_tensors()
 
         embedded = self._embed(features)
         self.means = session.class_means(embedded)
