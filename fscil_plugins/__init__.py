@@ -25,10 +25,11 @@ if TYPE_CHECKING:
     from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
     from ._grid.from_python import grid
     from ._model.edits.review import Review
-    from ._model.edits.undoing import undo
+    from ._model.edits.undoing import purge, redo, undo
     from ._model.evaluation import Evaluation, Mistake, Rejection
     from ._model.model import Model, fit, load
     from ._model.predictions import Prediction
+    from ._model.table import Photo
     from ._plugins.kinds import (
         Aggregator,
         Backbone,
@@ -63,8 +64,9 @@ _NAMES_BY_MODULE = {
     "._model.evaluation": ["Evaluation", "Mistake", "Rejection"],
     "._model.model": ["Model", "fit", "load"],
     "._model.predictions": ["Prediction"],
+    "._model.table": ["Photo"],
     "._model.edits.review": ["Review"],
-    "._model.edits.undoing": ["undo"],
+    "._model.edits.undoing": ["purge", "redo", "undo"],
     "._plugins.kinds": [
         "Aggregator",
         "Backbone",
@@ -88,10 +90,10 @@ _NAMES_BY_MODULE = {
 # Type checkers and linters read this list, so it is written out.
 __all__ = [
     "Aggregator", "Answers", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset",
-    "Evaluation", "FscilError", "Images", "Item", "Looks", "Method", "Metric", "Mistake", "Model", "Observer", "Pin",
-    "Prediction", "Preprocessing", "Preset", "PseudoSession", "Queries", "Rejection", "Result", "Review", "Session",
-    "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session", "find_images", "find_looks", "fit", "grid",
-    "hookimpl", "learned", "load", "option", "progress", "report", "run", "undo",
+    "Evaluation", "FscilError", "Images", "Item", "Looks", "Method", "Metric", "Mistake", "Model", "Observer", "Photo",
+    "Pin", "Prediction", "Preprocessing", "Preset", "PseudoSession", "Queries", "Rejection", "Result", "Review",
+    "Session", "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session", "find_images", "find_looks", "fit",
+    "grid", "hookimpl", "learned", "load", "option", "progress", "purge", "redo", "report", "run", "undo",
 ]  # fmt: skip
 
 

@@ -36,6 +36,7 @@ def shared_cache(tmp_path_factory):
         if "PYTEST_XDIST_WORKER" in os.environ:
             folder = folder.parent  # All the parallel workers share it.
         patch.setenv("FSCIL_CACHE", str(folder / "cache"))
+        patch.setenv("XDG_STATE_HOME", str(folder / "state"))
         patch.delenv("FSCIL_DEBUG", raising=False)
         yield
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from sklearn.datasets import load_digits, load_sample_image
 from torch import nn
 
@@ -129,6 +129,20 @@ class Pixels(Backbone):
 
     def build(self, weights, size):
         return nn.Flatten()
+
+
+class Pretrained(Backbone):
+    """One layer, whose weights are in a file."""
+
+    file: str = option("", "The weights.")
+
+    def describe(self):
+        return Weights(source="file", file=self.file, dimensions=12, preprocessing=Preprocessing(size=8, resize=8))
+
+    def build(self, weights, size):
+        layer = nn.Linear(192, 12)
+        layer.load_state_dict(load_file(weights.file))
+        return nn.Sequential(nn.Flatten(), layer, nn.ReLU())
 
 
 class Nearest(Classifier):

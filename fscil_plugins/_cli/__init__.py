@@ -11,7 +11,7 @@ from loguru import logger
 from .._common.environment import shows_tracebacks
 from .._common.errors import USER_ERRORS, ErrorWithExample
 from .._common.terminal import printable
-from . import cache, data, doctor, experiments, models, plugins
+from . import cache, data, doctor, experiments, model_edits, models, plugins
 
 _EXIT_STATUS_OF_USER_ERRORS = 2
 
@@ -45,11 +45,14 @@ app.command()(experiments.grid)
 app.command()(experiments.report)
 app.command()(experiments.features)
 app.command()(models.fit)
-app.command()(models.add)
+app.command()(model_edits.add)
 app.command()(models.predict)
 app.command()(models.evaluate)
-app.command()(models.classes)
-app.command()(models.undo)
+app.command()(model_edits.classes)
+app.command()(model_edits.photos)
+app.command()(model_edits.sync)
+app.command()(model_edits.undo)
+app.command()(model_edits.redo)
 app.command()(models.export)
 app.command()(models.serve)
 app.command()(plugins.plugins)

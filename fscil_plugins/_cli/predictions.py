@@ -32,12 +32,12 @@ def write_csv(predictions: Iterator["Prediction"], top: int) -> None:
     header = ["path", "label"]
     for rank in range(1, top + 1):
         header += [f"class_{rank}", f"probability_{rank}"]
-    sys.stdout.write(csv_text([header]))
+    sys.stdout.write(csv_text([[*header, "unfamiliar"]]))
     for prediction in predictions:
         row: list[object] = [printable(prediction.path), prediction.label]
         for label, probability in prediction.top:
             row += [label, round(probability, 6)]
-        sys.stdout.write(csv_text([row]))
+        sys.stdout.write(csv_text([[*row, json.dumps(prediction.unfamiliar)]]))
 
 
 def write_table(predictions: Iterator["Prediction"], classes: Sequence[str]) -> None:
@@ -49,12 +49,12 @@ def write_table(predictions: Iterator["Prediction"], classes: Sequence[str]) -> 
 
 
 def _table_row(prediction: "Prediction", label_width: int) -> str:
-    if prediction.label is None:
+    if prediction.unfamiliar:
         label = _UNKNOWN
         probability = ""
         others = prediction.top
     else:
-        label = prediction.label
+        label = prediction.top[0][0]
         probability = f"{prediction.top[0][1]:.1%}"
         others = prediction.top[1:]
     row = f"{label:{label_width}}  {probability:>11}  {prediction.path}"

@@ -4,7 +4,7 @@ DATASET = "digits"
 BACKBONE = "dino"
 AGGREGATOR = "softmax-sum"
 RUN_PLUGINS = "ln,ncm"
-FIT_PLUGINS = "whitened"
+FIT_PLUGINS = "looks"
 
 # `fscil plugins check` and `fscil doctor` run these beside a plugin that needs a backbone or a trainer.
 CHECK_BACKBONE = "resnet20"

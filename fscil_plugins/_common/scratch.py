@@ -19,6 +19,8 @@ _CANNOT_LOCK = (OSError, NotImplementedError)
 @contextlib.contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """Yield a new hidden folder in `parent`, or among the system's temporary files, and remove it afterwards."""
+    # On Windows, a file keeps its first folder's rights when it is moved. Only the temporary files are private.
+    mode = 0o777 if parent else 0o700
     parent = parent or Path(tempfile.gettempdir())
     remove_abandoned_scratch(parent)
     folder = parent / _NAME.format(token=uuid.uuid4().hex[:_TOKEN_LENGTH])
@@ -28,7 +30,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     with contextlib.suppress(*_CANNOT_LOCK):
         lock.acquire(timeout=0)  # This comes first, so that nobody ever sees the folder without its lock held.
     try:
-        folder.mkdir(mode=0o700)
+        folder.mkdir(mode=mode)
         yield folder
     finally:
         _remove(folder, lock)

@@ -97,6 +97,15 @@ def metadata_of(path: Path) -> dict[str, str]:
         return {}
 
 
+def one_tensor_of(path: Path, name: str) -> Tensor | None:
+    """Return a tensor without reading the others, or None if the file lacks it or is no safetensors file."""
+    try:
+        with torch.device("cpu"), safetensors.safe_open(path, "pt") as file:
+            return file.get_tensor(name).clone()
+    except (safetensors.SafetensorError, OSError):
+        return None
+
+
 def load_if_whole(path: Path) -> dict[str, Tensor] | None:
     """Return a cached file's tensors, or None if the file is absent or damaged."""
     try:

@@ -111,7 +111,7 @@ def inputs_of(data: Data, rows: Sequence[int] | None = None) -> Inputs:
         return images_of(data, rows)
     if rows is None:
         return data.features
-    return data.features[torch.tensor(rows, device=data.features.device)]
+    return data.features[torch.tensor(rows, dtype=torch.long, device=data.features.device)]
 
 
 def content_digest(data: Data, rows: Sequence[int]) -> str:
@@ -127,7 +127,10 @@ def content_digest(data: Data, rows: Sequence[int]) -> str:
 
 def marks_of(data: Data, rows: Sequence[int] | None = None) -> list[int]:
     """Return for some rows, or for all, a number that stands for the item's content."""
-    inputs = inputs_of(data, rows)
+    return marks_of_inputs(inputs_of(data, rows))
+
+
+def marks_of_inputs(inputs: Inputs) -> list[int]:
     if isinstance(inputs, Tensor):
         digests = [hashlib.sha256(row.tobytes()).hexdigest() for row in inputs.detach().float().cpu().numpy()]
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .._common.digests import file_digest
+from .._common.digests import digest_of, file_digest
 from .._common.errors import FscilError, listing
 from .decoding import decode, upright_rgb
 
@@ -40,7 +40,8 @@ class LazyImage:
             try:
                 return file_digest(self.source)
             except OSError:
-                return f"unreadable {self.source}"  # Decoding will name it, together with the other damaged files.
+                # Decoding will name it, together with the other damaged files.
+                return digest_of("unreadable", str(self.source))
         if isinstance(self.source, bytes):
             return hashlib.sha256(self.source).hexdigest()
         pixels = self.source if isinstance(self.source, np.ndarray) else np.asarray(self.load(short_side=0))

@@ -88,11 +88,29 @@ class Engine:
         other.load_state(self.save_state(), self.classes, self.sessions)
         return other
 
-    def with_classifiers(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> "Engine":
-        """Return an engine that shares this one's networks, and whose classifiers have a copy of `state`."""
+    def untaught(self, choices: "Engine | None" = None) -> "Engine":
+        """Return an engine that shares this one's networks, and whose classifiers have had no session yet.
+
+        They take the settings that those of `choices` have chosen.
+        """
+        other = self._with_new_classifiers()
+        other.classes = other.sessions = 0
+        for index, classifier in enumerate(other.classifiers):
+            if (branch := other.composition.backbone_trained_by(classifier)) is not None:
+                classifier.call("load_state", state=self.networks[branch].exports())
+            if choices:
+                classifier.plugin.take_choices(choices.classifiers[index].plugin)
+        return other
+
+    def _with_new_classifiers(self) -> "Engine":
         other = copy.copy(self)
         other.composition = self.composition.fresh_copy()
         other.classifiers = other.composition.classifiers
+        return other
+
+    def with_classifiers(self, state: Mapping[str, Tensor], classes: int, sessions: int) -> "Engine":
+        """Return an engine that shares this one's networks, and whose classifiers have a copy of `state`."""
+        other = self._with_new_classifiers()
         other.load_classifiers({name: tensor.detach().clone() for name, tensor in state.items()}, classes, sessions)
         return other
 

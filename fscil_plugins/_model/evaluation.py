@@ -1,6 +1,7 @@
 """Measures a model on labelled photos."""
 
 import collections
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +13,11 @@ from .._common.terminal import TextTable, render
 from .._data.items import Data, inputs_of, marks_of
 from .._data.lazy_image import LazyImage
 from .._data.names import warn_of_similar_names
-from .edits.learned_photos import names_of
+from .given_photos import names_of
 from .predictions import Prediction, stream_predictions
-from .state import ModelState
+from .state import USUAL_RATE, ModelState
+from .table import NO_MARK
 
-_USUAL_RATE = 0.05
 _CONFUSIONS_SHOWN = 10
 
 
@@ -65,7 +66,7 @@ class Evaluation:
         mistakes: the photos of these classes that it got wrong, with the most confident first.
         unknown_classes: the number of photos of each class that the model lacks.
         rejection: how it rejects, or None if it is uncalibrated.
-        trained_on: the photos that the model has learned, and which therefore flatter it.
+        trained_on: the photos that the model has learned. They would flatter it, so no figure counts them.
     """
 
     accuracy: float | None
@@ -101,7 +102,7 @@ class Evaluation:
             else:
                 lines.append(f"{lacking} It is uncalibrated, and so can't reject these {images} images.")
         if self.trained_on:
-            lines.append(f"It was trained on {len(self.trained_on)} of the images, so that the figures are too high.")
+            lines.append(f"It has learned {len(self.trained_on)} of the images, which are left out.")
         return lines
 
     def as_json(self) -> dict[str, Any]:
@@ -159,28 +160,34 @@ class _Answer:
 
 def evaluate(state: ModelState, data: Data, reject: float | None) -> Evaluation:
     if reject is None and state.calibration:
-        reject = _USUAL_RATE
-    known_names = set(state.classes)
-    warn_of_similar_names([name for name in data.classes if name not in known_names], state.classes)
+        reject = USUAL_RATE
+    known_names = set(state.table.classes)
+    warn_of_similar_names([name for name in data.classes if name not in known_names], state.table.classes)
     if reject is None and known_names.isdisjoint(data.classes):
-        raise FscilError(f"The model has none of the classes {listing(data.classes)}. It has {listing(state.classes)}.")
+        raise FscilError(
+            f"The model has none of the classes {listing(data.classes)}. It has {listing(state.table.classes)}."
+        )
 
-    inputs = inputs_of(data)
+    is_learned = _is_learned(state, data)
+    rows = [row for row in range(len(data.items)) if not is_learned[row]]
+    inputs = inputs_of(data, rows)
+    state.check_inputs(inputs)
+    names = names_of(data)
     predictions = list(stream_predictions(state, inputs, top=1, reject=reject, skip_damaged=False))
     images = inputs if isinstance(inputs, list) else [None] * len(predictions)
     answers = [
-        _Answer(prediction, data.classes[item.label], image)
-        for prediction, item, image in zip(predictions, data.items, images, strict=True)
+        _Answer(attrs.evolve(prediction, path=names[row]), data.classes[data.items[row].label], image)
+        for prediction, row, image in zip(predictions, rows, images, strict=True)
     ]
     known = [answer for answer in answers if answer.true_class in known_names]
     unknown = [answer for answer in answers if answer.true_class not in known_names]
     return Evaluation(
         accuracy=_percent([answer.is_right for answer in known]),
-        classes=_figures_by_class(known, state.classes),
+        classes=_figures_by_class(known, state.table.classes),
         mistakes=_as_mistakes([answer for answer in known if not answer.is_right]),
         unknown_classes=dict(collections.Counter(answer.true_class for answer in unknown)),
         rejection=None if reject is None else _rejection(reject, known, unknown),
-        trained_on=_trained_on(state, data),
+        trained_on=list(itertools.compress(names, is_learned)),
     )
 
 
@@ -213,11 +220,8 @@ def _rejection(rate: float, known: list[_Answer], unknown: list[_Answer]) -> Rej
     )
 
 
-def _trained_on(state: ModelState, data: Data) -> list[str]:
-    if len(state.photos) < sum(state.counts):
+def _is_learned(state: ModelState, data: Data) -> list[bool]:
+    learned = {*state.table.marks.tolist(), *state.trained_marks}
+    if NO_MARK in learned:
         logger.info("This model is from an earlier fscil, and can't tell whether it was trained on these images.")
-    learned = state.photos.labels_by_mark()
-    names = [name for name, mark in zip(names_of(data), marks_of(data), strict=True) if mark in learned]
-    if names:
-        logger.warning("The model was trained on {} of these images: {}.", len(names), listing(names, at_most=5))
-    return names
+    return [mark in learned for mark in marks_of(data)]

@@ -1,82 +1,124 @@
-"""Learns a new model's base classes."""
+"""Makes a new model: chooses its plugins, trains and encodes, and derives the rest from its table."""
+
+from collections.abc import Mapping
 
 import attrs
 from loguru import logger
 
+from .._common import defaults
 from .._common.cache import new_fresh_token
 from .._common.errors import FscilError
-from .._data.items import Data, inputs_of
+from .._common.settings import SETTINGS, check_choice_of_plugins
 from .._data.names import warn_of_similar_names
 from .._engine.engine import Engine
+from .._engine.features import Features
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
 from .._engine.networks.branch import Branch, make_branches
-from .._plugins.composition import Composition
-from .calibrating.familiarity import unit_features
-from .calibrating.folds import calibrate, obstacle_to_calibration
-from .calibrating.growth import Growth, can_recalibrate
-from .edits.learned_photos import LearnedPhotos
-from .files.probe import probe_features
-from .state import LEAST_CLASSES, ModelState, centroids_of, rows_by_class
+from .._plugins.composition import Composition, compose
+from .._plugins.selection import Plugins, select_plugins, select_preset
+from .files.probe import Probes
+from .given_photos import Given
+from .learning import LEAST_CLASSES, learn_table
+from .state import ModelState
+from .table import Table
 
-FRAMES = ("whole", "centre")
-
-# Photos of up to 3:2 are better off with the backbone's own crop, which enlarges their subject.
-_WIDEST_ORDINARY_PHOTO = 1.55
+# A photo of up to 3:2 is squeezed into the square. A wider one would be distorted too much, and gets bars too.
+_MOST_SQUEEZE = 1.55
 
 
-def fit_base_classes(
-    composition: Composition, data: Data, seed: int, device: str, precision: str, fresh: bool, frame: str
-) -> ModelState:
-    """Run one base session on all of `data`, and calibrate the result if that is possible."""
-    if composition.observers:
-        raise FscilError(f"'{composition.observers[0].alias}' observes benchmark runs, and has no place in a model.")
-    if composition.metrics:
-        raise FscilError(f"'{composition.metrics[0].alias}' measures benchmark runs, and has no place in a model.")
-    rows = rows_by_class(data)
-    if len(rows) < LEAST_CLASSES:
-        raise FscilError(f"A model needs at least two classes, and there is only '{data.classes[0]}'.")
-    warn_of_similar_names(rows)
-    branches = [_with_frame(branch, frame) for branch in make_branches(composition)]
-    for branch in branches:
-        for note in branch.checked_notes(list(rows), list(rows)):
-            logger.warning("{}", note)
-    check_memory(composition, len(rows), sum(branch.weights.dimensions for branch in branches))
+@attrs.define(kw_only=True)
+class Recipe:
+    """How a model is made. The fields are the arguments of `fit`, and are checked before any data is read."""
 
-    hardware = Hardware.choose(device, precision)
-    hardware.announce()
-    engine = Engine(composition, branches, hardware, seed, new_fresh_token() if fresh else None)
-    inputs = inputs_of(data)
-    labels = [item.label for item in data.items]
-    engine.train(inputs, labels, list(rows))
-    features = engine.encode(inputs)
+    plugins: Plugins | None = None
+    preset: str | None = None
+    options: Mapping[str, object] | None = None
+    seed: int = 0
+    device: str = "auto"
+    precision: str = "auto"
+    fresh: bool = False
+    frame: str = "whole"
+
+    def __attrs_post_init__(self) -> None:
+        self.preset = SETTINGS["preset"].parse(self.preset)
+        (self.seed,) = SETTINGS["seeds"].parse([self.seed])
+        self.device = SETTINGS["device"].parse(self.device)
+        self.precision = SETTINGS["precision"].parse(self.precision)
+        check_choice_of_plugins(self.plugins, self.preset)
+        if self.frame not in ("whole", "centre", "center"):
+            raise FscilError(f"The frame is whole or centre, not '{self.frame}'.")
+
+    def composition(self, *, on_images: bool) -> Composition:
+        if self.preset:
+            selection = select_preset(self.preset, on_images=on_images)
+        else:
+            plugins = defaults.FIT_PLUGINS if self.plugins is None else self.plugins
+            selection = select_plugins(plugins, on_images=on_images)
+        composition = compose(selection, self.options or {}, on_images=on_images)
+        if composition.observers:
+            alias = composition.observers[0].alias
+            raise FscilError(f"'{alias}' observes benchmark runs, and has no place in a model.")
+        if composition.metrics:
+            raise FscilError(f"'{composition.metrics[0].alias}' measures benchmark runs, and has no place in a model.")
+        return composition
+
+
+def fit_model(recipe: Recipe, given: Given, earlier: ModelState | None = None) -> ModelState:
+    """Learn all classes as base classes. The features of `earlier` serve where the networks are the same."""
+    engine = _engine_for(recipe, given)
+    engine.train(given.inputs, given.table.labels.tolist(), given.table.classes)
+    known = None
+    if earlier and not earlier.probes.has_changed_backbone and _identities(earlier.engine) == _identities(engine):
+        known = earlier.table
+    table = given.encoded(engine, known)
     engine.forget_doubtful_work()
-    engine.learn(features, labels, list(rows))
-
-    obstacle = obstacle_to_calibration(composition, labels)
-    if obstacle:
-        logger.warning("The probabilities use fixed defaults, and the model can't reject images: {}.", obstacle)
-    calibration = None if obstacle else calibrate(engine, features, labels, list(rows))
-    if hardware != hardware.on_any_cpu():
-        engine = engine.moved_to(hardware.on_any_cpu())
+    learned = learn_table(engine, table)
+    if learned.why_uncalibrated:
+        reason = learned.why_uncalibrated
+        logger.warning("The probabilities use fixed defaults, and the model can't reject images: {}.", reason)
+    if engine.hardware != engine.hardware.on_any_cpu():
+        learned = attrs.evolve(learned, engine=learned.engine.moved_to(engine.hardware.on_any_cpu()))
+    is_trained = any(branch.trainer for branch in engine.branches)
     return ModelState(
-        engine=engine,
-        classes=list(rows),
-        counts=[len(class_rows) for class_rows in rows.values()],
-        base_classes=len(rows),
-        centroids=centroids_of(unit_features(engine, features), rows),
-        probes=[probe_features(network) for network in engine.networks],
-        precision=precision,
-        calibration=calibration,
-        why_uncalibrated=obstacle,
-        growth=Growth(calibration) if can_recalibrate(engine) else None,
-        photos=LearnedPhotos().with_photos(data, list(rows)),
+        table=without_images(table),
+        learned=learned,
+        probes=Probes.of(learned.engine),
+        precision=recipe.precision,
+        trained_classes=len(table.classes) if is_trained else 0,
+        trained_marks=table.marks.tolist() if is_trained else [],
     )
 
 
+def without_images(table: Table) -> Table:
+    """Return the table as a model keeps it."""
+    return attrs.evolve(table, features=table.features and Features(table.features.by_branch))
+
+
+def _identities(engine: Engine) -> list[object]:
+    return [network.identity for network in engine.networks]
+
+
+def _engine_for(recipe: Recipe, given: Given) -> Engine:
+    composition = recipe.composition(on_images=given.data.features is None)
+    classes = given.table.classes
+    if len(classes) < LEAST_CLASSES:
+        raise FscilError(f"A model needs at least two classes, and there is only '{classes[0]}'.")
+    warn_of_similar_names(classes)
+    branches = [_with_frame(branch, recipe.frame) for branch in make_branches(composition)]
+    for branch in branches:
+        for note in branch.checked_notes(classes, classes):
+            logger.warning("{}", note)
+    check_memory(composition, len(classes), sum(branch.weights.dimensions for branch in branches))
+    hardware = Hardware.choose(recipe.device, recipe.precision)
+    hardware.announce()
+    return Engine(composition, branches, hardware, recipe.seed, new_fresh_token() if recipe.fresh else None)
+
+
 def _with_frame(branch: Branch, frame: str) -> Branch:
-    """Let a branch see wide frames whole, unless it squashes them anyway or the user has chosen its crop."""
+    """Let a branch see the whole of each photo, unless the user has chosen its crop."""
     preprocessing = branch.preprocessing
-    if frame == "centre" or preprocessing.squash or branch.backbone.plugin.resize is not None:
+    if frame != "whole" or branch.backbone.plugin.resize is not None:
         return branch
-    return attrs.evolve(branch, preprocessing=attrs.evolve(preprocessing, whole_if_wider=_WIDEST_ORDINARY_PHOTO))
+    whole = attrs.evolve(preprocessing, squash=True, resize=preprocessing.size, whole_if_wider=_MOST_SQUEEZE)
+    return attrs.evolve(branch, preprocessing=whole)

@@ -7,24 +7,24 @@ from typing import Any
 
 import torch
 
-from .._common import defaults
 from .._common.digests import digest_of
 from .._common.errors import FscilError
 from .._common.outputs import OutputFile, is_model_file
-from .._common.settings import SETTINGS, check_choice_of_plugins
 from .._data.features_file import checked_features
 from .._data.items import Data, without_damaged
 from .._data.python_inputs import is_features, read_images, read_labelled
 from .._engine.networks.weights_export import check_weights_export, write_weights
-from .._plugins.composition import compose
 from .._plugins.plugin import Plugin
-from .._plugins.selection import Plugins, select_plugins, select_preset
+from .._plugins.selection import Plugins
+from .edits import changes
 from .edits.review import Review
 from .evaluation import Evaluation, evaluate
 from .files import model_file
-from .fitting import FRAMES, fit_base_classes
+from .fitting import Recipe, fit_model
+from .given_photos import Given
 from .predictions import Prediction, stream_predictions
 from .state import ModelState
+from .table import Photo
 
 PathLike = str | os.PathLike[str]
 
@@ -34,7 +34,10 @@ class Model:
 
     Images are paths of files or folders, a file's bytes, open binary files, PIL images, tensors `[C, H, W]` or
     `[N, C, H, W]` (of bytes, or of numbers from 0 to 1), a torch `Dataset`, or a list of these. A model that was fitted
-    on features takes tensors `[N, D]`. A change that fails leaves the model as it was.
+    on features takes tensors `[N, D]`.
+
+    A model keeps each photo's features, and learns them again after a change. It then answers as if it had always had
+    just those photos. A change that fails leaves the model as it was.
     """
 
     def __init__(self, state: ModelState) -> None:
@@ -48,27 +51,82 @@ class Model:
     @property
     def classes(self) -> list[str]:
         """The class names, in the order in which they were learned."""
-        return list(self._state.classes)
+        return list(self._state.table.classes)
 
     @property
     def counts(self) -> dict[str, int]:
         """The number of images that each class was learned from."""
-        return dict(zip(self._state.classes, self._state.counts, strict=True))
+        return dict(zip(self._state.table.classes, self._state.table.counts, strict=True))
+
+    @property
+    def photos(self) -> list[Photo]:
+        """The photos that it has learned, class by class."""
+        return self._state.table.photos()
 
     def add(self, data: Any, *, extend: bool = False, skip_damaged: bool = False) -> list[Review]:
         """Learn the classes in `data`, which is anything that `fit` takes, as one session.
 
-        A known name is refused unless `extend` is set, which adds the images to that class.
+        A known name is refused unless `extend` is set, which adds the images to that class. A photo that the model has
+        learned already is passed over, or refused if its label is another.
         """
-        return self._state.add(_training_data(data, skip_damaged), extend=extend)
+        new, reviews = changes.new_photos(self._state, _training_data(data, skip_damaged), extend=extend)
+        if new:
+            self._state = changes.add(self._state, new)
+        return reviews
 
     def rename(self, old: str, new: str) -> None:
         """Give a class another name."""
-        self._state.rename(old, new)
+        self._state = changes.rename(self._state, old, new)
 
     def remove(self, name: str) -> None:
-        """Drop a class. A classifier that can't do so exactly logs a warning, and one that can't at all refuses."""
-        self._state.remove(name)
+        """Drop a class with its photos."""
+        self._state = changes.remove(self._state, name)
+
+    def merge(self, name: str, into: str) -> None:
+        """Move all photos of a class into another."""
+        self._state = changes.merge(self._state, name, into)
+
+    def forget(self, images: Any) -> None:
+        """Take learned photos out. A class goes with its last photo.
+
+        Give them as images, or as items of `photos`, or by the digest or the file's name that those have.
+        """
+        self._state = changes.forget(self._state, images)
+
+    def relabel(self, images: Any, name: str) -> None:
+        """Move learned photos, given as to `forget`, to the class of this name, which may be a new one."""
+        self._state = changes.relabel(self._state, images, name)
+
+    def sync(
+        self,
+        data: Any,
+        plugins: Plugins | None = None,
+        *,
+        preset: str | None = None,
+        options: Mapping[str, object] | None = None,
+        frame: str = "whole",
+        skip_damaged: bool = False,
+    ) -> None:
+        """Make the model's photos and labels those of `data`, which is anything that `fit` takes.
+
+        Only new photos are encoded. With `plugins` or `preset`, the model becomes what `fit` makes of these arguments.
+        """
+        state = self._state
+        if plugins is None and preset is None:
+            if options or frame != "whole":
+                raise FscilError("Options and the frame go with new plugins. Name those too.")
+            self._state = changes.sync(state, Given.of(_training_data(data, skip_damaged)))
+            return
+        recipe = Recipe(
+            plugins=plugins,
+            preset=preset,
+            options=options,
+            seed=state.engine.seed,
+            device=state.engine.hardware.name,
+            precision=state.precision,
+            frame=frame,
+        )
+        self._state = fit_model(recipe, Given.of(_training_data(data, skip_damaged)), state)
 
     def predict(
         self, images: Any, *, top: int = 5, reject: float | None = None, skip_damaged: bool = False
@@ -119,7 +177,7 @@ class Model:
         to_encode = list(read_images(images)) if inputs is None else inputs
         self._state.check_inputs(to_encode)
         if len(to_encode) == 0:
-            return torch.zeros(0, sum(self._state.widths), device="cpu")
+            return torch.zeros(0, self._state.dimensions, device="cpu")
         return engine.joined(engine.encode(to_encode, cache=False)).cpu()
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
@@ -168,12 +226,12 @@ class Model:
         state = self._state
         file = self._export_file(path, "weights", force)
         check_weights_export(file, state.engine.branches)
-        marks = [mark for mark, label in state.photos.labels_by_mark().items() if label < state.base_classes]
-        write_weights(file, state.engine.networks, state.classes[: state.base_classes], state.base_classes, marks)
+        base_classes = state.table.classes[: state.table.base_classes]
+        write_weights(file, state.engine.networks, base_classes, len(base_classes), state.trained_marks)
 
     def _editable_copy(self) -> "Model":
-        """Return a model that shares this one's networks, and can be edited and saved while this one predicts."""
-        copy = Model(self._state.copy())
+        """Return a model that can be edited and saved while this one predicts."""
+        copy = Model(self._state)
         copy._versions_on_disk = dict(self._versions_on_disk)
         return copy
 
@@ -209,7 +267,7 @@ def fit(
     Args:
         data: a folder of class folders, a label table, a features file, `{class: images}`, `(images, labels)`, or a
             torch `Dataset` of pairs. Tensors `[N, D]` in place of images are features, and need no backbone.
-        plugins: the plugins, as `run` takes them. The default is `dino,whitened`.
+        plugins: the plugins, as `run` takes them. The default is `dino,looks`.
         preset: a named composition, in place of `plugins`.
         options: the plugins' options, by `ALIAS.OPTION`.
         seed: the seed of all the model's randomness, now and in later sessions.
@@ -217,25 +275,19 @@ def fit(
         precision: auto, fp32, bf16, fp16 or int8.
         skip_damaged: whether to leave out and count the images that can't be read.
         fresh: whether to train and encode again what the cache has.
-        frame: "whole" shows the backbone all of an image that is wider or taller than 3:2. "centre" always crops.
+        frame: "whole" shows the backbone all of each image, and "centre" its usual crop.
     """
-    preset = SETTINGS["preset"].parse(preset)
-    (seed,) = SETTINGS["seeds"].parse([seed])
-    device = SETTINGS["device"].parse(device)
-    precision = SETTINGS["precision"].parse(precision)
-    check_choice_of_plugins(plugins, preset)
-    frame = "centre" if frame == "center" else frame
-    if frame not in FRAMES:
-        raise FscilError(f"The frame is whole or centre, not '{frame}'.")
-
-    training_data = _training_data(data, skip_damaged)
-    on_images = training_data.features is None
-    if preset:
-        selection = select_preset(preset, on_images=on_images)
-    else:
-        selection = select_plugins(defaults.FIT_PLUGINS if plugins is None else plugins, on_images=on_images)
-    composition = compose(selection, options or {}, on_images=on_images)
-    return Model(fit_base_classes(composition, training_data, seed, device, precision, fresh, frame))
+    recipe = Recipe(
+        plugins=plugins,
+        preset=preset,
+        options=options,
+        seed=seed,
+        device=device,
+        precision=precision,
+        fresh=fresh,
+        frame=frame,
+    )
+    return Model(fit_model(recipe, Given.of(_training_data(data, skip_damaged))))
 
 
 def load(
@@ -248,7 +300,8 @@ def load(
 ) -> Model:
     """Open a model file. Nothing in it is run or imported.
 
-    A damaged file is refused. A warning names a backbone or a classifier that now behaves differently.
+    A damaged file is refused. If a backbone or a classifier now behaves differently, the model refuses edits until its
+    `sync`, and also predictions if the change is large.
 
     Args:
         path: the file.

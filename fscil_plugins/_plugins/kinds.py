@@ -170,9 +170,12 @@ class Classifier(Plugin):
     Attributes:
         steady_logits: whether an image gets about the same logits from a fold of the data as from all of it, and after
             later sessions. If so, a saved model may use them to reject unknown images.
+        learns_at_once: whether a saved model gives it all its classes as base classes. Otherwise the classes of each
+            `add` come as a session of their own, as in a benchmark.
     """
 
     steady_logits: ClassVar[bool] = False
+    learns_at_once: ClassVar[bool] = False
 
     temperature: float = option(1.0, "The logits are divided by this before aggregation.", above=0, recipe=False)
 
@@ -202,7 +205,8 @@ class Classifier(Plugin):
     def take_choices(self, fitted: Self) -> None:
         """Take over the settings that `fitted` chose in its base session, and don't choose them again in `after_base`.
 
-        A saved model calls this on the classifier of each fold that calibrates it, so that their logits are alike.
+        A saved model calls this on the classifier of each fold that calibrates it, so that their logits are alike, and
+        after an edit that leaves the photos as they were on which the settings were chosen.
         """
 
     def memory(self, classes: int, dimensions: int) -> int:

@@ -17,7 +17,6 @@ from .._common.errors import USER_ERRORS, FscilError
 from .._common.terminal import printable
 from .._data.names import normal_name
 from .._model.model import Model
-from .._model.state import label_of
 from . import uploads
 from .answers import Edited, KnownClass, Limits, Predicted, Status
 from .guard import PAGE_FILES, Guard
@@ -140,7 +139,7 @@ def _editing_routes(served: ServedModel) -> APIRouter:
 
         def teach(model: Model) -> Edited:
             if extend:
-                label_of(model.classes, name)  # A mistyped name must not become a new class.
+                model._state.table.label_of(name)  # A mistyped name must not become a new class.
             elif name in model.classes:
                 raise FscilError(
                     f"The model knows '{name}' already. Add the images as more shots, or use another name."

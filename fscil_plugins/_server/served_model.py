@@ -62,7 +62,7 @@ class ServedModel:
         return self._model
 
     def edits_to_undo(self) -> int:
-        return len(history.earlier_versions(self.path)) if self.path.is_file() else 0
+        return len(history.EARLIER.versions(self.path)) if self.path.is_file() else 0
 
     def try_edit(self, change: Callable[[Model], T]) -> Outcome[T]:
         """Make an edit on a copy, and throw that away."""
@@ -75,7 +75,6 @@ class ServedModel:
         with model_file.lock(self.path):
             edited = self.current()._editable_copy()
             outcome = _with_warnings(change, edited)
-            edited._state.update_calibration()  # This takes a while, during which predictions should go on.
             with self._lock:
                 edited.save(self.path)  # It refuses a file that has changed and couldn't be read.
                 self._model = edited

@@ -9,9 +9,11 @@ from helpers import PHOTO, THUMBNAIL, Pixels, copy_of, write_digits
 def test_every_common_format_is_a_shot_and_litter_is_none(tmp_path, log):
     pillow_heif.register_heif_opener()
     write_digits(tmp_path, {"digit": 0}, 0, 2)
-    for name in ("photo/a.JPG", "photo/b.jpeg", "photo/c.webp", "photo/d.avif", "photo/deeper/e.HEIC"):
+    for angle, name in enumerate(
+        ["photo/a.JPG", "photo/b.jpeg", "photo/c.webp", "photo/d.avif", "photo/deeper/e.HEIC"]
+    ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        THUMBNAIL.save(tmp_path / name)
+        THUMBNAIL.rotate(angle).save(tmp_path / name)
     litter = (".DS_Store", "photo/._a.JPG", "__MACOSX/a.jpg", "photo/.ipynb_checkpoints/a.png", "photo/Thumbs.db")
     for name in (*litter, "photo/notes.txt"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -89,16 +89,19 @@ def test_calibration_keeps_each_name_with_its_features():
             orders.add(session.class_names)
 
     orders = set()
-    fit({str(label): torch.eye(6)[[label] * 10] for label in range(6)}, [KnowsTheNames])
+    noise = 0.5 * torch.rand(6, 10, 6, generator=torch.Generator().manual_seed(0))
+    fit({str(label): torch.eye(6)[label] + noise[label] for label in range(6)}, [KnowsTheNames])
     assert len(orders) > 2
 
 
 def test_a_head_learns_of_a_rename_and_may_refuse_it():
     class Renames(Nearest):
-        def rename_class(self, label, name):
-            self.means[label] = -1
-            if name == "bad":
+        def after_base(self, session):
+            super().after_base(session)
+            if "bad" in session.class_names:
                 raise FscilError("No.")
+            if "c" in session.class_names:
+                self.means[session.class_names.index("c")] = -1
 
     model = fit({"a": torch.eye(2)[:1], "b": torch.eye(2)[1:]}, [Renames])
     query = torch.tensor([[0.1, 1]])

@@ -54,13 +54,21 @@ def test_the_page_has_a_thumbnail_of_each_mistake_and_names_as_text(model, photo
 
 
 @pytest.mark.network
-def test_the_command_takes_the_test_part_and_warns_of_training_photos(fscil, folder, tmp_path):
+def test_the_command_takes_the_test_part_and_leaves_out_training_photos(fscil, folder, tmp_path):
     fit(folder, "resnet18,np", options={"resnet18.size": 32}).save(file := tmp_path / "model")
     held_out = fscil("evaluate", file, folder, "--json")
     assert [figures["images"] for figures in held_out.json["classes"].values()] == [6] * 6
-    assert "trained on" not in held_out.err
-    learned = fscil("evaluate", file, folder / "train")
-    assert "trained on 72 of these images" in learned.err and "the figures are too high" in learned.out
+    assert held_out.json["trained_on"] == []
+    assert fscil("evaluate", file, folder / "train").out == "It has learned 72 of the images, which are left out.\n"
+
+
+def test_learned_photos_count_in_no_figure(model, photos, tmp_path):
+    model.add(write_digits(tmp_path / "learned", {"zero": 0}, 50, 70), extend=True)
+    before = model.evaluate(photos).as_json()
+    write_digits(photos, {"zero": 0}, 50, 70)
+    after = model.evaluate(photos).as_json()
+    assert len(after["trained_on"]) == 20
+    assert after | {"trained_on": []} == before
 
 
 def test_an_uncalibrated_model_says_that_it_cannot_reject():

@@ -18,7 +18,7 @@ QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
 @pytest.mark.network
 @pytest.mark.slow
 def test_onnx_runtime_gives_the_same_labels_from_the_metadata_alone(fscil, folder, tmp_path):
-    model = fit(folder, "resnet18,whitened", options={"resnet18.size": 64}, device="cpu")
+    model = fit(folder, "resnet18,looks", options={"resnet18.size": 64}, device="cpu")
     model.add({"seven": digit_images(7, 0, 5)})
     model.save(tmp_path / "model")
     assert fscil("export", tmp_path / "model", "--onnx", tmp_path / "model").refused("model file itself")
@@ -43,7 +43,7 @@ def test_onnx_runtime_gives_the_same_labels_from_the_metadata_alone(fscil, folde
     assert found.max(1) == pytest.approx([answer.top[0][1] for answer in expected], abs=1e-3)
 
 
-@pytest.mark.parametrize("plugins", ["proto,np,ncm,teen,ln,gat,sgd,fecam,ranpac,whitened", "np,ncm,vote"])
+@pytest.mark.parametrize("plugins", ["proto,np,ncm,teen,ln,gat,sgd,fecam,ranpac,whitened,looks", "np,ncm,vote"])
 @pytest.mark.slow
 def test_every_built_in_head_exports(plugins, tmp_path):
     options = {"ranpac.width": 100, "ln.steps": 20, "gat.episodes": 3} if "ln" in plugins else {}

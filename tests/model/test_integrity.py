@@ -58,6 +58,28 @@ def test_a_backbone_that_behaves_differently_is_named_also_after_saving_again(la
     assert [line[:5] for line in complaints(log)] == ["'Net'"] * 2
 
 
+@pytest.mark.parametrize(("factor", "predicts"), [(1.01, True), (-1, False)])
+def test_a_changed_backbone_takes_no_edit_until_it_is_synced(lab, factor, predicts):
+    file = save(lab, "model", "net.py:Net", "np")
+    lab.write(
+        "net.py",
+        FILES["net.py"] + f"\n    def encode(self, network, images):\n        return {factor} * network(images)\n",
+    )
+    model = open_model(lab, file)
+    for edit in (lambda: model.add({"new": QUERIES}), lambda: model.rename(model.classes[0], "new")):
+        with pytest.raises(FscilError, match=r"other features.*fscil sync"):
+            edit()
+    if predicts:
+        assert len(model.predict(QUERIES)) == 4
+    else:
+        with pytest.raises(FscilError, match="answers would be wrong"):
+            model.predict(QUERIES)
+
+    model.sync(lab.folder / "data")
+    model.save(file)
+    assert file.read_bytes() == save(lab, "fitted now", "net.py:Net", "np").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("plugins", "message"),
     [(("net.py:Net", "np"), "'Net' now gives 2 dimensions"), (("net.py:Net", "shift.py:Shift", "np"), "'Net' failed")],

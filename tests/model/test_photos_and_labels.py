@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from fscil_plugins import FscilError, fit, load
-from helpers import THUMBNAIL, Pixels, digit_features, digit_images
+from helpers import THUMBNAIL, Pixels, digit_features, digit_images, write_digits
 
 
 def small_model(**arguments):
@@ -39,8 +39,14 @@ def test_the_end_of_a_wide_frame_is_seen_unless_the_user_wants_a_crop(size, tmp_
     assert not sees_it(small_model(options={"Pixels.resize": 8}))
 
 
-def test_an_ordinary_photo_keeps_the_crop():
-    assert torch.equal(small_model().encode(THUMBNAIL), small_model(frame="centre").encode(THUMBNAIL))
+def test_the_edge_of_an_ordinary_photo_is_seen():
+    plain = Image.new("RGB", (64, 48), "grey")
+    marked = plain.copy()
+    marked.paste("red", (0, 0, 4, 48))
+    whole, centre = (
+        model.encode([plain, marked]).diff(dim=0).abs().max() for model in (small_model(), small_model(frame="centre"))
+    )
+    assert whole > 0.8 > 0.2 > centre
 
 
 def test_bytes_and_open_files_count_as_their_file_does(tmp_path):
@@ -82,13 +88,36 @@ def test_a_name_that_is_nearly_a_known_one_is_pointed_out(name, log):
     assert len([line for line in log if f"nearly the same, and count as different classes: '{name}'" in line]) == 2
 
 
-def test_one_photo_under_two_labels_is_pointed_out_also_in_a_later_session(log):
+def test_one_photo_under_two_labels_is_refused_also_in_a_later_call():
+    with pytest.raises(FscilError, match=r"two labels: image 1 \('a'\) and image 0 \('b'\)"):
+        fit({"a": digit_images(0, 0, 2), "b": digit_images(0, 1, 3)}, [Pixels, "np"])
     model = small_model()
-    model.add({"tulip": digit_images(0, 3, 5)})
-    assert "two labels: image 0 ('rose' and 'tulip')" in log[-1]
-    model.remove("rose")
-    model.add({"7": digit_images(1, 3, 5)}, extend=True)
-    assert "counts them twice: image 0." in log[-1]
+    with pytest.raises(FscilError, match=r"another label: image 0 \('rose'\).*relabel"):
+        model.add({"tulip": digit_images(0, 3, 5)})
+    assert model.counts == {"7": 4, "rose": 4}
+
+
+def test_a_photo_that_is_given_again_is_learned_once():
+    model = small_model()
+    (review,) = model.add({"7": digit_images(1, 2, 6) * 2}, extend=True)
+    assert (review.photos, model.counts["7"]) == (2, 6)
+    assert model.add({"7": digit_images(1, 0, 6)}, extend=True) == []
+
+
+def test_equal_damaged_files_are_all_named_as_damaged(tmp_path):
+    write_digits(tmp_path, {"a": 0, "b": 1}, 0, 2)
+    for name in ("a/empty.png", "b/void.png"):
+        (tmp_path / name).touch()
+    with pytest.raises(FscilError, match=r"2 of the images can't be read.*empty.png.*void.png"):
+        fit(tmp_path, [Pixels, "np"])
+
+
+def test_a_review_marks_every_doubtful_photo(real):
+    train, _ = real("flowers-dinov2")
+    model = fit({"a": train[0][:5], "b": train[1][:5]})
+    (review,) = model.add({"c": torch.cat([train[2][:2], train[3][:1], train[2][2:4], train[4][:1]])})
+    assert sorted(review.doubtful) == [(2, "row 2"), (5, "row 5")]
+    assert str(review).count("looks out of place") == 2
 
 
 @pytest.mark.parametrize("name", ["flowers-dinov2", "flowers-resnet18"])
@@ -105,7 +134,7 @@ def test_more_shots_of_another_class_are_pointed_out_and_those_of_the_same_are_n
     assert share_pointed_out(20) >= 0.7
 
 
-@pytest.mark.parametrize("plugins", ["whitened", "np", "fecam", "ncm", "teen"])
+@pytest.mark.parametrize("plugins", ["looks", "whitened", "np", "fecam", "ncm", "teen"])
 @pytest.mark.parametrize("copies", [1, 5, 20])
 def test_classes_of_equal_frames_give_a_model(plugins, copies):
     frames = digit_features(range(6), stop=1)

@@ -1,31 +1,19 @@
-"""`fscil fit` compiles a pretrained backbone, so that later commands needn't build it."""
+"""`fscil fit` and `fscil predict` compile a pretrained backbone, so that later commands needn't build it."""
 
 import sys
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import nn
 
-from fscil_plugins import Backbone, Preprocessing, Weights, fit, load, option
+from fscil_plugins import fit, load
+from fscil_plugins._cli.model_files import compile_backbones
 from fscil_plugins._engine.encoding import onnx_graphs
 from fscil_plugins._engine.networks.network import Network
-from helpers import own_process, probabilities
+from helpers import REPOSITORY, own_process, probabilities
 
-
-class Pretrained(Backbone):
-    file: str = option("", "The weights.")
-
-    def describe(self):
-        return Weights(source="file", file=self.file, dimensions=12, preprocessing=Preprocessing(size=8, resize=8))
-
-    def build(self, weights, size):
-        layer = nn.Linear(192, 12)
-        layer.load_state_dict(load_file(weights.file))
-        return nn.Sequential(nn.Flatten(), layer, nn.ReLU())
-
-
-PLUGIN = f"{__file__}:Pretrained"
+PLUGIN = f"{REPOSITORY}/tests/helpers.py:Pretrained"
 
 
 @pytest.fixture
@@ -43,7 +31,7 @@ def open_model(file):
 
 @pytest.fixture
 def compile_backbone(fscil, model_file, folder):
-    return lambda: fscil("predict", model_file, folder / "test", "--plugin", PLUGIN, "--device=cpu", "--compile")
+    return lambda: fscil("predict", model_file, folder / "test", "--plugin", PLUGIN, "--device=cpu")
 
 
 def change_the_library(monkeypatch):
@@ -57,9 +45,9 @@ def test_a_compiled_model_predicts_the_same_without_its_network(model_file, comp
     torch.testing.assert_close(probabilities(open_model(model_file), folder / "test"), expected, atol=1e-4, rtol=0)
 
 
-def test_a_graph_from_a_changed_library_is_warned_of(model_file, compile_backbone, fscil, monkeypatch):
+def test_a_graph_from_a_changed_library_is_warned_of(model_file, fscil, monkeypatch):
     change_the_library(monkeypatch)
-    compile_backbone()
+    compile_backbones(open_model(model_file))
     assert "now gives other features" in fscil("classes", model_file, "--plugin", PLUGIN).err
 
 
@@ -75,6 +63,7 @@ def test_a_backbone_that_cannot_be_compiled_still_predicts(compile_backbone, mon
     ran = compile_backbone()
     assert "can't be compiled" in ran.err
     assert "digit 5" in ran.out
+    assert "ompil" not in compile_backbone().err  # No later call tries again.
 
 
 @pytest.mark.network

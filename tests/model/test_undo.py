@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from fscil_plugins import FscilError, fit, load, undo
+from fscil_plugins import FscilError, fit, load, purge, redo, undo
 from fscil_plugins._model.edits import history
-from helpers import digit_features
+from helpers import Pixels, digit_features, digit_images
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def test_each_kind_of_edit_is_taken_back_byte_for_byte(fscil, file):
         edit()
         model.save(file)
         model.save(file)  # This is no edit.
-    for said in ("removing 0", "three to 3", "3 to three", "more shots for 3", "adding 3"):
+    for said in ("removing 0", "three to 3", "3 to three", "more photos for 3", "adding 3"):
         assert said in fscil("undo", file).out
         assert file.read_bytes() == versions.pop()
     assert fscil("undo", file).refused("no edit to undo")
@@ -81,3 +81,47 @@ def test_a_damaged_copy_never_replaces_the_model(file):
     with pytest.raises(FscilError, match="damaged"):
         undo(file)
     assert load(file).classes[0] == "zero"
+
+
+def test_undone_edits_can_be_made_again_until_the_next_edit(fscil, file):
+    versions = [file.read_bytes()]
+    for name in ("a", "0", "b"):
+        rename_first(file, name)
+        versions.append(file.read_bytes())
+    assert fscil("redo", file).refused("no undone edit")
+    for _ in range(3):
+        undo(file)
+    for version, said in zip(versions[1:], ("0 to a", "a to 0", "0 to b"), strict=True):
+        assert said in fscil("redo", file).out
+        assert file.read_bytes() == version
+    undo(file)
+    undo(file)
+    assert file.read_bytes() == versions[1]
+    rename_first(file, "0")
+    with pytest.raises(FscilError, match="no undone edit"):
+        redo(file)
+
+
+@pytest.mark.parametrize("later_edits", [0, 11])
+def test_after_a_purge_a_forgotten_photo_has_left_the_disk(cache, tmp_path, later_edits):
+    def files_with(image):
+        vector = model.encode(image)[0].numpy().tobytes()
+        return [path.name for path in tmp_path.rglob("*") if path.is_file() and vector in path.read_bytes()]
+
+    secret, other = digit_images(0, 0, 2)
+    model = fit({"a": digit_images(0, 0, 3), "b": digit_images(1, 0, 3)}, [Pixels, "looks"])
+    model.save(file := tmp_path / "model")
+    model.forget(secret)
+    model.save(file)
+    for number in range(later_edits):
+        model.rename(model.classes[0], f"name {number}")
+        model.save(file)
+    before = file.read_bytes()
+    assert files_with(secret)
+
+    assert "1 forgotten photos" in purge(file)
+    assert files_with(secret) == []
+    assert len(files_with(other)) == 2  # The model and the cache.
+    assert file.read_bytes() == before
+    with pytest.raises(FscilError, match="no edit to undo"):
+        undo(file)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from loguru import logger
 
+from ..._common.cache import optional_write
 from ..._common.errors import FscilError, listing
+from ..._common.files import check_writable, write_text
 from ..._common.progress import progress
 from ..._common.streams import chunks
 from ..._data.lazy_image import LazyImage
@@ -29,6 +31,8 @@ _IMAGES_PER_COMMIT = {"cpu": 128, "cuda": 4096}
 
 # A store has the probe image's features under this key, so that it never mixes the features of two networks.
 _PROBE = "probe"
+
+_CANNOT_BE_COMPILED = ".failed"
 
 
 class FeatureEncoder:
@@ -108,8 +112,17 @@ class FeatureEncoder:
 
         Importing the library that builds it takes longer than a prediction does.
         """
-        if self._is_fp32_on_cpu and self.network.branch.weights.file and isinstance(self.way.compiled, str):
+        entry = self.way.cache_entry("graphs")
+        if not (self._is_fp32_on_cpu and self.network.branch.weights.file) or entry.has(_CANNOT_BE_COMPILED):
+            return
+        try:
+            check_writable(entry.path(_CANNOT_BE_COMPILED))
+        except FscilError:
+            return  # The graph would be lost, and made again in every process.
+        if isinstance(self.way.compiled, str):
             logger.info("'{}' {}, so each process will build it.", self.network.branch.alias, self.way.compiled)
+            with entry.locked(), optional_write():
+                write_text(entry.path(_CANNOT_BE_COMPILED), self.way.compiled)
 
     def has_graph_that_gives(self, probe: np.ndarray) -> bool:
         """Say whether images will go through a cached graph in fp32 that gives these features of the probe image."""

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from ..._common.cache import CacheEntry, optional_write
+from ..._common.environment import cache_folder
+from ..._common.files import naming_write_errors
 
 _VECTOR_TYPE = "<f4"  # Little-endian float32.
 _TABLE = "CREATE TABLE IF NOT EXISTS features (image TEXT PRIMARY KEY, checksum INTEGER, vector BLOB)"
@@ -54,6 +56,21 @@ class FeatureStore:
         rows = [(digest, zlib.crc32(vector), vector) for digest, vector in as_bytes.items()]
         self._execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
 
+    def erase(self, digest_starts: Iterable[str]) -> None:
+        """Remove the images whose digests start so, and overwrite their bytes. Unlike a write, this must succeed."""
+        ranges = [(start, f"{start}g") for start in digest_starts]  # "g" follows every hexadecimal digit.
+        condition = "FROM features WHERE image >= ? AND image < ?"
+        if self._execute(f"SELECT image {condition}", ranges):
+            with self._entry.locked(), naming_write_errors(self._path):
+                try:
+                    with contextlib.closing(sqlite3.connect(self._path, isolation_level=None)) as connection:
+                        connection.execute("BEGIN")
+                        connection.executemany(f"DELETE {condition}", ranges)
+                        connection.execute("COMMIT")
+                        connection.execute("VACUUM")
+                except sqlite3.DatabaseError as error:
+                    raise OSError from error
+
     def clear(self) -> None:
         self._execute("DELETE FROM features", [()])
 
@@ -82,3 +99,9 @@ class FeatureStore:
             for row in parameters:
                 found += connection.execute(statement, row).fetchall()
         return found
+
+
+def erase_everywhere(digest_starts: Sequence[str]) -> None:
+    """Erase some images' features from the stores of all networks."""
+    for file in cache_folder("features").glob("*.sqlite"):
+        FeatureStore(CacheEntry("features", file.stem)).erase(digest_starts)

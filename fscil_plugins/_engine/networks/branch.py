@@ -120,7 +120,11 @@ def make_branch(
 
 def _weights_digest(backbone: Member[Backbone], weights: Weights) -> str | None:
     files = [as_path(file) for file in (weights.file, *weights.more_files) if file]
-    digests = [backbone.plugin_class.content_of(file) for file in files]
+    return digest_of_weights([backbone.plugin_class.content_of(file) for file in files])
+
+
+def digest_of_weights(digests: list[str]) -> str | None:
+    """Return the one digest that stands for those of a backbone's files."""
     if len(digests) > 1:
         return digest_of(digests)
     return digests[0] if digests else None

@@ -1,1 +1,1 @@
-"""Finds a model's probabilities and its thresholds for rejection, and keeps them as it grows."""
+"""Finds a model's probabilities and its thresholds for rejection."""

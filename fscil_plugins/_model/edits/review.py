@@ -5,12 +5,19 @@ from collections.abc import Sequence
 import attrs
 import torch
 import torch.nn.functional as F
+from loguru import logger
 from torch import Tensor
+
+from ..._common.errors import listing
+from ..calibrating.familiarity import unit_features
+from ..given_photos import Given
+from ..state import ModelState
+from ..table import Table
 
 _NEAREST_SHOWN = 3
 _LEAST_PHOTOS_FOR_AN_ODD_ONE = 3
 
-# A photo is out of place if its similarity to the others is under this share of their similarity to each other.
+# A photo is out of place if its similarity to the typical ones is under this share of their similarity to each other.
 _OUT_OF_PLACE_SHARE = 0.5
 
 # On a scale from 0 for the other classes' photos to 1 for a class's own, more shots for it should lie above this.
@@ -30,6 +37,7 @@ class Review:
         out_of_place: whether that photo differs enough to deserve a look.
         nearest: pairs of a known class and its similarity, with the nearest first.
         unlike_the_class: whether the photos are more shots for a known class, and seem to show something else.
+        doubtful: every photo that looks out of place, as a pair of its position in the call's data and its name.
     """
 
     name: str
@@ -40,6 +48,7 @@ class Review:
     out_of_place: bool
     nearest: tuple[tuple[str, float], ...]
     unlike_the_class: bool = False
+    doubtful: tuple[tuple[int, str], ...] = ()
 
     def __str__(self) -> str:
         noun = "photo" if self.photos == 1 else "photos"
@@ -47,9 +56,9 @@ class Review:
         if self.agreement is not None:
             typical = "" if self.typical_agreement is None else f" (known classes: {self.typical_agreement:.2f})"
             lines.append(f"  agreement with each other: {self.agreement:.2f}{typical}")
-        if self.odd_one:
-            verdict = "looks out of place" if self.out_of_place else "least typical"
-            lines.append(f"  {verdict}: {self.odd_one}")
+        lines += [f"  looks out of place: {name}" for _, name in self.doubtful]
+        if self.odd_one and not self.doubtful:
+            lines.append(f"  least typical: {self.odd_one}")
         if self.unlike_the_class:
             lines.append("  they look unlike the photos that the class has already")
         nearest = ", ".join(f"{name} ({similarity:.2f})" for name, similarity in self.nearest)
@@ -57,16 +66,37 @@ class Review:
         return "\n".join(lines)
 
 
-def review_class(
-    name: str, photos: Sequence[str], unit_vectors: Tensor, classes: Sequence[str], centroids: Tensor, counts: Tensor
+def review_classes(state: ModelState, given: Given, encoded: Table) -> list[Review]:
+    """Review the given photos, class by class. `encoded` is their table with its features."""
+    assert encoded.features
+    vectors, means = unit_features(state.engine, encoded.features), state.class_means()
+    counts = means.new_tensor(state.table.counts)
+    photos = list(zip(given.items.tolist(), given.names, strict=True))
+    reviews = [
+        _review(name, [photos[row] for row in rows], vectors[rows.tolist()], state.table.classes, means, counts)
+        for name, rows in zip(encoded.classes, encoded.rows_by_class(), strict=True)
+    ]
+    if unlike := [f"'{review.name}'" for review in reviews if review.unlike_the_class]:
+        logger.warning("The new photos of {} look unlike its earlier ones. Is the name right?", listing(unlike))
+    return reviews
+
+
+def _review(
+    name: str,
+    photos: Sequence[tuple[int, str]],
+    unit_vectors: Tensor,
+    classes: Sequence[str],
+    centroids: Tensor,
+    counts: Tensor,
 ) -> Review:
-    """Review the photos with these names and unit features. The other arguments describe the known classes."""
+    """Review one class's photos. The last three arguments describe the known classes."""
     centroid = unit_vectors.mean(0)
     odd_one = None
-    out_of_place = False
+    doubtful = []
     if len(photos) >= _LEAST_PHOTOS_FOR_AN_ODD_ONE:
-        index, out_of_place = _find_odd_one(unit_vectors)
-        odd_one = photos[index]
+        least_typical_first = (unit_vectors @ centroid).argsort(stable=True).tolist()
+        odd_one = photos[least_typical_first[0]][1]
+        doubtful = [photos[index] for index in _out_of_place(unit_vectors, least_typical_first)]
     known_agreements = _agreement(centroids, counts)[counts > 1]
     return Review(
         name=name,
@@ -74,7 +104,8 @@ def review_class(
         agreement=float(_agreement(centroid, len(photos))) if len(photos) > 1 else None,
         typical_agreement=float(known_agreements.median()) if len(known_agreements) else None,
         odd_one=odd_one,
-        out_of_place=out_of_place,
+        out_of_place=bool(doubtful),
+        doubtful=tuple(doubtful),
         nearest=_nearest_other_classes(name, centroid, classes, centroids),
         unlike_the_class=name in classes and _is_unlike(centroid, classes.index(name), centroids, counts),
     )
@@ -98,14 +129,13 @@ def _agreement(centroids: Tensor, counts: Tensor | int) -> Tensor:
     return (counts * centroids.square().sum(-1) - 1) / (counts - 1)
 
 
-def _find_odd_one(unit_vectors: Tensor) -> tuple[int, bool]:
-    """Return the index of the photo that is least similar to the others, and whether it is out of place."""
-    count = len(unit_vectors)
-    similarity_to_others = (count * unit_vectors @ unit_vectors.mean(0) - 1) / (count - 1)
-    index = int(similarity_to_others.argmin())
-    others = torch.cat([unit_vectors[:index], unit_vectors[index + 1 :]])
-    agreement_of_others = _agreement(others.mean(0), len(others))
-    return index, bool(similarity_to_others[index] < _OUT_OF_PLACE_SHARE * agreement_of_others)
+def _out_of_place(unit_vectors: Tensor, least_typical_first: list[int]) -> list[int]:
+    """Compare with the typical majority, so that one stray photo can't hide another."""
+    minority = (len(unit_vectors) - 1) // 2
+    typical = unit_vectors[least_typical_first[minority:]]
+    least_similarity = _OUT_OF_PLACE_SHARE * _agreement(typical.mean(0), len(typical))
+    is_far = (unit_vectors @ typical.mean(0) < least_similarity).tolist()
+    return [index for index in least_typical_first[:minority] if is_far[index]]
 
 
 def _nearest_other_classes(

@@ -1,5 +1,6 @@
 """Carries the files of pretrained weights inside a model file, so that it needs no download and no cache."""
 
+import hashlib
 import shutil
 import tempfile
 import weakref
@@ -13,8 +14,9 @@ import torch
 from torch import Tensor
 
 from ..._common.conversion import as_path
+from ..._common.errors import FscilError
 from ..._data.preprocessing import Preprocessing
-from ..._engine.networks.branch import Branch
+from ..._engine.networks.branch import Branch, digest_of_weights
 from ..._plugins.kinds import Weights
 
 
@@ -24,12 +26,17 @@ def _files_of(weights: Weights) -> list[Path]:
 
 def pack(branches: Sequence[Branch]) -> tuple[dict[str, Tensor], list[dict[str, Any]]]:
     """Return the bytes of each weights file, and for each branch what its backbone's `describe` said."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     records = []
     for index, branch in enumerate(branches):
         files = _files_of(branch.weights)
-        for number, file in enumerate(files):
-            tensors[f"{index}.{number}"] = torch.from_numpy(np.fromfile(file, np.uint8))
+        contents = [np.fromfile(file, np.uint8) for file in files]
+        if (
+            digest_of_weights([hashlib.sha256(content.data).hexdigest() for content in contents])
+            != branch.weights_digest
+        ):
+            raise FscilError(f"The weights of '{branch.alias}' have changed since they were read. Restore {files[0]}.")
+        tensors |= {f"{index}.{number}": torch.from_numpy(content) for number, content in enumerate(contents)}
         record = attrs.asdict(attrs.evolve(branch.weights, file=None, more_files=()))
         records.append(record | {"file": bool(branch.weights.file), "more_files": [file.name for file in files]})
     return tensors, records

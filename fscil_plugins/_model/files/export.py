@@ -19,7 +19,6 @@ from ..._engine.features import Features
 from ..._engine.hardware import Hardware
 from ..calibrating.familiarity import COSINE_ALONE, score
 from ..state import ModelState
-from .probe import check_probe
 
 _EXAMPLE_BATCH = 2  # The exporter would take a batch of one for a constant size.
 
@@ -55,10 +54,9 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
         if "images" in classifier.plugin.needs:
             raise FscilError(f"The head '{classifier.alias}' can't be exported, because it runs a backbone of its own.")
     engine = state.engine.moved_to(Hardware.choose("cpu", "fp32"))
-    for network, probe in zip(engine.networks, state.probes, strict=True):
-        check_probe(network, probe)  # Loading may have checked only a compiled graph.
-    temperature, calibration, centroids = state.temperature, state.calibration, state.centroids.cpu()
-    weights = calibration.weights if calibration else centroids.new_tensor(COSINE_ALONE)
+    state.probes.check_for_predicting(engine.networks)
+    temperature, calibration, centroids = state.temperature, state.calibration, state.learned.centroids.to("cpu")
+    weights = calibration.weights if calibration else centroids.vectors.new_tensor(COSINE_ALONE)
 
     def head(features: Features) -> tuple[Tensor, Tensor, Tensor]:
         scored = score(engine, features, centroids)
@@ -70,7 +68,7 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
         name: (3, transform.size, transform.size) for name, transform in image_inputs.items()
     }
     if not image_inputs:
-        shapes["features"] = state.centroids.shape[1:]
+        shapes["features"] = [state.dimensions]
     examples = [torch.ones(_EXAMPLE_BATCH, *shape, device="cpu") for shape in shapes.values()]
     # Where features are the input, their name is taken.
     outputs = [f"{name}_out" if name in shapes else name for name in _OUTPUTS]
@@ -79,7 +77,7 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
     except Exception as error:  # The exporter raises many types.
         raise FscilError(f"{_culprit(engine, module, examples)} can't be exported to ONNX. Use another.") from error
     preprocessing = {name: attrs.asdict(transform) for name, transform in image_inputs.items()}
-    graph.model.metadata_props.update(classes=json.dumps(state.classes), preprocessing=json.dumps(preprocessing))
+    graph.model.metadata_props.update(classes=json.dumps(state.table.classes), preprocessing=json.dumps(preprocessing))
     rates = [rate for rate in _RATES if calibration and calibration.supports(rate)]
     graph.model.metadata_props["rejection"] = json.dumps({str(rate): state.thresholds(rate) for rate in rates})
     _make_portable(graph, opset)

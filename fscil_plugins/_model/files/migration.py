@@ -6,19 +6,26 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..._common.errors import FscilError
 from ..._common.options import Option
-from ..calibrating.familiarity import COSINE_ALONE
-from ..edits.learned_photos import LearnedPhotos
+from ..._common.tensors import add_prefix
+from ..calibrating.familiarity import COSINE_ALONE, Centroids
+from ..table import NO_MARK, Table
 
-FIRST_FORMAT = "1"  # It has no checksum.
+FORMATS = ("1", "2", "3")
+FIRST_FORMAT = FORMATS[0]  # It has no checksum.
 
 
 def upgraded(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> tuple[dict[str, Tensor], dict[str, str]]:
     """Add what a file lacks, but for the probes: those need the networks, and are taken once these are built."""
+    tensors = dict(tensors)
+    if metadata["format"] == FORMATS[-1]:
+        return tensors, dict(metadata)
     description = json.loads(metadata["model"])
     for member in description["members"]:
         member.setdefault("contents", {})
@@ -31,16 +38,36 @@ def upgraded(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> tupl
         if (member["name"], member["options"].get("pool"), saved.get("pooling")) == ("hf", "average", "average"):
             member["options"]["pool"] = "all-tokens"
 
-    absent = {"photos": LearnedPhotos().pairs}
-    if "calibration.temperature" in tensors:
-        absent["calibration.weights"] = torch.tensor(COSINE_ALONE, device="cpu")
-        absent["calibration.information"] = torch.tensor(0.0, device="cpu")
-    tensors = {**absent, **tensors}
+    if tensors.pop("calibration.information", None) is None and "calibration.temperature" in tensors:
+        tensors.setdefault("calibration.weights", torch.tensor(COSINE_ALONE, device="cpu"))
+    table = _table_without_features(tensors, json.loads(metadata["classes"]), description)
+    tensors |= add_prefix("table", table.as_tensors())
+    tensors |= add_prefix("centroids", attrs.asdict(Centroids.of_classes(tensors["centroids"], table), recurse=False))
+    is_trained = any(member["kind"] == "trainer" for member in description["members"])
+    description |= {"trained_classes": table.base_classes if is_trained else 0, "basis": ""}
+    was_trained_on = is_trained & (table.steps == 0) & (table.marks != NO_MARK)
+    tensors["trained_marks"] = torch.from_numpy(table.marks[was_trained_on])
     heads = [one for one in description["members"] if one["kind"] == "classifier" or _is_classifying_method(one)]
     for index, head in enumerate(heads):
         if head["name"] == "ranpac":
             _factorise_gram_matrix(tensors, f"classifier{index}")
     return tensors, {**metadata, "model": json.dumps(description)}
+
+
+def _table_without_features(tensors: Mapping[str, Tensor], classes: list[str], description: Mapping[str, Any]) -> Table:
+    """These formats count each class's photos, and have the marks of those that version 0.2 learned."""
+    marks, labels = tensors["photos"].numpy().T if "photos" in tensors else np.zeros((2, 0), np.int64)
+    unmarked = np.repeat(np.arange(len(classes)), description["counts"] - np.bincount(labels, minlength=len(classes)))
+    labels = np.concatenate([unmarked, labels])
+    class_steps = (np.arange(len(classes)) >= description["base_classes"]).astype(np.int64)
+    return Table(
+        classes=tuple(classes),
+        class_steps=class_steps,
+        marks=np.concatenate([np.full(len(unmarked), NO_MARK), marks]),
+        files=np.full(len(labels), "", object),
+        labels=labels,
+        steps=class_steps[labels],
+    )
 
 
 def _is_classifying_method(member: Mapping[str, Any]) -> bool:
@@ -49,13 +76,12 @@ def _is_classifying_method(member: Mapping[str, Any]) -> bool:
 
 def _factorise_gram_matrix(tensors: dict[str, Tensor], head: str) -> None:
     """Up to version 0.2, `ranpac` kept the lower triangle of its Gram matrix, where it now keeps a factor."""
-    # A grown model has the head's base state too. What hasn't changed since then is only marked as the same.
-    for state in (head, f"growth.base.{head}"):
-        if (system := tensors.pop(f"{state}.gram", None)) is not None:
-            system.diagonal().add_(tensors.get(f"{state}.ridge", tensors[f"{head}.ridge"]))
-            tensors[f"{state}.factor"] = torch.linalg.cholesky_ex(system).L.T
-    if (mark := tensors.pop(f"growth.same.{head}.gram", None)) is not None:
-        tensors[f"growth.same.{head}.factor"] = mark
+    if (system := tensors.pop(f"{head}.gram", None)) is not None:
+        system.diagonal().add_(tensors[f"{head}.ridge"])
+        factor, failure = torch.linalg.cholesky_ex(system)
+        if failure:
+            raise ValueError("its Gram matrix has no factor")
+        tensors[f"{head}.factor"] = factor.T
 
 
 def parse_printed(stored: object, declared: Option) -> object:

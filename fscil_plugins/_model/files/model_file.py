@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import torch
 from filelock import BaseFileLock, FileLock
 from torch import Tensor
 
@@ -18,16 +19,18 @@ from ..._engine.engine import Engine
 from ..._engine.hardware import Hardware
 from ..._plugins.discovery import PluginReference, find_plugin
 from ..calibrating.calibration import Calibration
-from ..calibrating.growth import Growth
+from ..calibrating.familiarity import Centroids
 from ..edits import history
-from ..edits.learned_photos import LearnedPhotos
+from ..learning import Learned
 from ..state import ModelState
+from ..table import Table
 from . import bundle
-from .migration import FIRST_FORMAT, upgraded
-from .probe import check_probe, check_probe_logits, logits_to_save, probe_features
+from .local_files import without_local_paths
+from .migration import FIRST_FORMAT, FORMATS, upgraded
+from .probe import Probes
 from .saved_plugins import restore_branches, restore_composition
 
-MODEL_FORMAT = "2"
+MODEL_FORMAT = FORMATS[-1]
 
 
 def lock(path: Path) -> BaseFileLock:
@@ -53,28 +56,32 @@ def write(path: Path, state: ModelState, *, as_bundle: bool = False) -> None:
 
     A model that was there can be brought back. A model that came from a bundle stays one.
     """
-    engine = state.engine
-    tensors = engine.save_state() | {"centroids": state.centroids, "photos": state.photos.pairs}
-    tensors |= {f"probe{index}": probe for index, probe in enumerate(state.probes)}
-    tensors |= add_prefix("logits", logits_to_save(state))
+    engine, centroids = state.engine, state.learned.centroids
+    tensors = engine.save_state() | add_prefix("table", state.table.as_tensors())
+    tensors |= add_prefix("centroids", attrs.asdict(centroids, recurse=False))
+    tensors |= {f"probe{index}": probe for index, probe in enumerate(state.probes.features)}
+    tensors |= add_prefix("logits", state.probes.logits_to_save(engine, centroids.vectors))
+    tensors["trained_marks"] = torch.tensor(state.trained_marks, dtype=torch.long, device="cpu")
     if state.calibration:
         tensors |= add_prefix("calibration", attrs.asdict(state.calibration, recurse=False))
-    if state.growth:
-        tensors |= add_prefix("growth", state.growth.as_tensors(tensors))
     description: dict[str, object] = {
         "members": [member.as_json() for member in engine.composition.members],
         "backbones": [branch.as_json() | {"frozen_seed": branch.frozen_seed} for branch in engine.branches],
         "seed": engine.seed,
         "sessions": engine.sessions,
         "precision": state.precision,
-        "counts": state.counts,
-        "base_classes": state.base_classes,
-        "uncalibrated": state.why_uncalibrated,
+        "trained_classes": state.trained_classes,
+        "uncalibrated": state.learned.why_uncalibrated,
+        "basis": state.learned.basis,
     }
     if as_bundle or state.unpacked_bundle:
         files, description["bundle"] = bundle.pack(engine.branches)
         tensors |= add_prefix("bundle", files)
-    metadata = {"format": MODEL_FORMAT, "classes": json.dumps(state.classes), "model": json.dumps(description)}
+    metadata = {
+        "format": MODEL_FORMAT,
+        "classes": json.dumps(state.table.classes),
+        "model": json.dumps(without_local_paths(description, engine)),
+    }
     if is_model_file(path):
         save_tensors(path, tensors, metadata, functools.partial(history.keep_before_replacing, path))
     else:
@@ -93,6 +100,17 @@ def read_whole(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         return upgraded(tensors, metadata)
 
 
+def read_table(path: Path) -> Table:
+    """Return a model's table. That takes neither its plugins nor its weights."""
+    tensors, metadata = read_whole(path)
+    with _naming_damage(path):
+        return _table_in(tensors, metadata, torch.device("cpu"))
+
+
+def _table_in(tensors: Mapping[str, Tensor], metadata: Mapping[str, str], device: torch.device) -> Table:
+    return Table.from_tensors(select_prefix("table", tensors), json.loads(metadata["classes"]), device)
+
+
 def read(
     path: Path,
     plugins: Sequence[PluginReference],
@@ -105,17 +123,16 @@ def read(
     supplied = {plugin_class.name: plugin_class for plugin_class in map(find_plugin, plugins)}
     with _naming_damage(path):
         description = json.loads(metadata["model"])
-        composition = restore_composition(description["members"], supplied, options)
         records = description.get("bundle")
+        composition = restore_composition(description["members"], supplied, options, path.parent)
         unpacked = bundle.Unpacked(select_prefix("bundle", tensors), records) if records else None
         bundled_weights = unpacked.weights if unpacked else ()
-        branches = restore_branches(composition, description["backbones"], bundled_weights)
+        branches = restore_branches(composition, description, bundled_weights)
         hardware = Hardware.choose(device, precision or description["precision"]).on_any_cpu()
         hardware.announce()
         engine = Engine(composition, branches, hardware, description["seed"])
-        state = _restore_state(engine, tensors, json.loads(metadata["classes"]), description)
-        state.unpacked_bundle = unpacked
-        return state
+        state = _restore_state(engine, tensors, _table_in(tensors, metadata, hardware.device), description)
+        return attrs.evolve(state, unpacked_bundle=unpacked)
 
 
 @contextlib.contextmanager
@@ -129,48 +146,36 @@ def _naming_damage(path: Path) -> Iterator[None]:
 def _check_format(metadata: Mapping[str, str], path: Path) -> None:
     if "model" not in metadata or "format" not in metadata:
         raise FscilError(f"{path} is no model file. `fscil fit` makes one.")
-    if metadata["format"] not in (FIRST_FORMAT, MODEL_FORMAT):
+    if metadata["format"] not in FORMATS:
         raise FscilError(
             f"{path} has the model format {metadata['format']}, and this fscil reads up to {MODEL_FORMAT}. Upgrade it."
         )
 
 
 def _restore_state(
-    engine: Engine, tensors: Mapping[str, Tensor], classes: list[str], description: Mapping[str, Any]
+    engine: Engine, tensors: Mapping[str, Tensor], table: Table, description: Mapping[str, Any]
 ) -> ModelState:
-    growth_tensors = select_prefix("growth", tensors)
-    growth = Growth.from_tensors(growth_tensors, tensors, engine.hardware.device) if growth_tensors else None
-    engine.load_state(tensors, len(classes), description["sessions"])
-    if not len(classes) == len(description["counts"]) == len(tensors["centroids"]):
+    engine.load_state(tensors, len(table.classes), description["sessions"])
+    centroids = Centroids(**select_prefix("centroids", tensors)).to(engine.hardware.device)
+    if not len(table.classes) == len(table.counts) == len(centroids.is_few_shot):
         raise ValueError("its classes and its tensors differ in number")
     calibration = select_prefix("calibration", tensors)
-    state = ModelState(
-        engine=engine,
-        classes=classes,
-        counts=description["counts"],
-        base_classes=description["base_classes"],
-        centroids=tensors["centroids"].to(engine.hardware.device),
-        probes=_checked_probes(engine, tensors),
+    if engine.networks and "probe0" not in tensors:
+        probes = Probes.of(engine)  # Format 1 has none.
+    else:
+        saved = [tensors[f"probe{index}"] for index in range(len(engine.networks))]
+        probes = Probes.checked(engine, centroids.vectors, saved, select_prefix("logits", tensors))
+    return ModelState(
+        table=table,
+        learned=Learned(
+            engine=engine,
+            centroids=centroids,
+            calibration=Calibration(**calibration) if calibration else None,
+            why_uncalibrated=description["uncalibrated"],
+            basis=description["basis"],
+        ),
+        probes=probes,
         precision=description["precision"],
-        calibration=Calibration(**calibration) if calibration else None,
-        why_uncalibrated=description["uncalibrated"],
-        growth=growth,
-        photos=LearnedPhotos(tensors["photos"]),
+        trained_classes=description["trained_classes"],
+        trained_marks=tensors["trained_marks"].tolist(),
     )
-    check_probe_logits(state, select_prefix("logits", tensors))
-    return state
-
-
-def _checked_probes(engine: Engine, tensors: Mapping[str, Tensor]) -> list[Tensor]:
-    """Return the file's probes, once the networks are checked against them. A file that has none gets them now."""
-    probes = []
-    runs_networks_itself = any("images" in classifier.plugin.needs for classifier in engine.classifiers)
-    for index, encoder in enumerate(engine.encoders):
-        saved = tensors.get(f"probe{index}")
-        if saved is None:
-            probes.append(probe_features(encoder.network))
-            continue
-        if runs_networks_itself or not encoder.has_graph_that_gives(saved.numpy()):
-            check_probe(encoder.network, saved)
-        probes.append(saved)
-    return probes

@@ -1,6 +1,7 @@
 """Makes a saved model's plugins and branches again. Its names are only looked up among the installed plugins."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -15,17 +16,22 @@ from ..._plugins.composition import Composition, composition_of
 from ..._plugins.discovery import PluginClass, from_name
 from ..._plugins.kinds import Pin, Weights
 from ..._plugins.member import Member
+from .local_files import with_local_paths
 from .migration import parse_printed
 
 
 def restore_composition(
-    saved_members: Sequence[Mapping[str, Any]], supplied: Mapping[str, PluginClass], given: Mapping[str, object]
+    saved_members: Sequence[Mapping[str, Any]],
+    supplied: Mapping[str, PluginClass],
+    given: Mapping[str, object],
+    model_folder: Path,
 ) -> Composition:
     """`supplied` has the plugins that are in no package, by name, and `given` the options that the user sets."""
     unused = dict(given)
     members: list[Member[Any]] = []
     for saved in saved_members:
         plugin_class = supplied.get(saved["name"]) or _installed_class(saved["name"], saved["package"])
+        saved = {**saved, "options": with_local_paths(saved, plugin_class, model_folder)}
         member = Member[Any](saved["alias"], plugin_class, _restore_options(saved, plugin_class, unused))
         _warn_of_changed_files(member, saved)
         members.append(member)
@@ -54,11 +60,11 @@ def _restore_options(
     for name, declared in options_of(plugin_class.cls).items():
         key = f"{saved['alias']}.{name}"
         was_python_object = takes_python_objects(declared.type) and options.get(name) is not None
-        if key in given and (declared.is_path or was_python_object):
+        if key in given and (declared.is_path or was_python_object or name in saved["contents"]):
             options[name] = given.pop(key)
         elif name in options:
             try:
-                is_printed = saved["has_printed_options"]
+                is_printed = saved.get("has_printed_options")
                 options[name] = parse_printed(options[name], declared) if is_printed else declared.parse(options[name])
             except FscilError:
                 if not was_python_object:
@@ -77,13 +83,22 @@ def _warn_of_changed_files(member: Member[Any], saved: Mapping[str, Any]) -> Non
 
 
 def restore_branches(
-    composition: Composition, saved_branches: Sequence[Mapping[str, Any]], bundled: Sequence[Weights] = ()
+    composition: Composition, description: Mapping[str, Any], bundled: Sequence[Weights] = ()
 ) -> list[Branch]:
     """Find the weights again, and check them. The preprocessing is the saved one, whatever the backbone says now."""
     branches = []
-    for index, (backbone, saved) in enumerate(zip(composition.backbones, saved_branches, strict=True)):
+    named_files = {member["alias"]: member["contents"] for member in description["members"]}
+    for index, (backbone, saved) in enumerate(zip(composition.backbones, description["backbones"], strict=True)):
         backbone.plugin.saved_pin = Pin(saved["revision"], saved["sha256"] or "")
-        branch = make_branch(backbone, composition, weights=bundled[index] if bundled else None)
+        try:
+            branch = make_branch(backbone, composition, weights=bundled[index] if bundled else None)
+        except FscilError as error:
+            if not (
+                lost := [name for name in named_files[backbone.alias] if name not in backbone.fingerprint.contents]
+            ):
+                raise
+            remedy = f"Put its weights beside the model, or give them with --set {backbone.alias}.{lost[0]}=FILE."
+            raise FscilError(f"{error} {remedy}") from error
         if branch.weights_digest != saved["sha256"]:
             raise FscilError(
                 f"The weights of '{branch.alias}' ({branch.weights.source}) differ from those that the model was "

@@ -25,6 +25,8 @@ class SeveralLooks(Classifier):
 
     paper = "This project's own; see docs/methods.md"
     steady_logits = True
+    learns_at_once = True
+    reads = ()
 
     temperature: float = 0.05
 

@@ -24,6 +24,8 @@ class Whitened(Classifier):
 
     paper = "This project's own; see docs/methods.md"
     steady_logits = True
+    learns_at_once = True
+    reads = ()
 
     temperature: float = 0.05
 

@@ -70,7 +70,7 @@ class SavedNetwork:
         tensors = _tensors_of(checkpoint)
         if not tensors:
             raise FscilError(f"{path} holds no network's weights. Its entries are {list(checkpoint)}.")
-        if "centroids" in tensors:
+        if any(key.partition(".")[0] == "centroids" for key in tensors):
             raise FscilError(f"{path} is a whole model. `fscil export {path} --weights OUT.pth` writes its network.")
         return cls(
             path=path,

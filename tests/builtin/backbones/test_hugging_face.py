@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from fscil_builtin.backbones.hugging_face import HuggingFace
 from fscil_plugins import FscilError, fit, load, run
 from fscil_plugins._common.tensors import load_tensors, save_tensors
-from helpers import PHOTO
+from helpers import PHOTO, probabilities
 from internals import raw_features
 
 PHOTOS = [PHOTO, PHOTO.rotate(90, expand=True)]
@@ -82,7 +82,8 @@ def save_model(family, folder, **arguments):
 
 def features_of(model_name, **options):
     options = {f"hf.{name}": value for name, value in ({"model": str(model_name)} | options).items()}
-    return raw_features(fit({"a": PHOTOS[:1], "b": PHOTOS[1:]}, "hf,np", options=options, device="cpu"), PHOTOS)
+    model = fit({"a": PHOTOS[:1], "b": PHOTOS[1:]}, "hf,np", options=options, device="cpu", frame="centre")
+    return raw_features(model, PHOTOS)
 
 
 @pytest.fixture
@@ -193,7 +194,7 @@ def test_the_missing_extra_is_named(fscil, monkeypatch):
 @pytest.mark.slow
 def test_a_published_model_gives_its_recorded_features(dinov2_probe):
     files, expected = dinov2_probe
-    model = fit({"a": files[:4], "b": files[4:]}, "hf,np", device="cpu")
+    model = fit({"a": files[:4], "b": files[4:]}, "hf,np", device="cpu", frame="centre")
     assert torch.cosine_similarity(raw_features(model, files), expected).min() > 0.9999
 
 
@@ -208,12 +209,15 @@ def test_the_average_is_of_the_patches_alone(tmp_path):
 
 
 def test_a_model_that_was_fitted_on_the_average_of_all_tokens_keeps_it(vit, folder, tmp_path, log):
-    model = fit(folder, "hf,np", options={"hf.model": vit, "hf.pool": "all-tokens"})
+    model = fit({"a": PHOTOS[:1], "b": PHOTOS[1:]}, "hf,np", options={"hf.model": vit, "hf.pool": "all-tokens"})
     model.save(file := tmp_path / "model.safetensors")
     tensors, metadata = load_tensors(file)
-    save_tensors(file, tensors, metadata | {"model": metadata["model"].replace("all-tokens", "average")})
+    description = json.loads(metadata["model"].replace("all-tokens", "average")) | {"counts": [1, 1], "base_classes": 2}
+    tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith(("table.", "centroids."))}
+    old_metadata = metadata | {"format": "2", "model": json.dumps(description)}
+    save_tensors(file, tensors | {"centroids": model._state.learned.centroids.vectors}, old_metadata)
     log.clear()
-    assert load(file).predict(folder / "test") == model.predict(folder / "test")
+    assert probabilities(load(file), folder / "test") == probabilities(model, folder / "test")
     assert not [line for line in log if "other features" in line]
 
 

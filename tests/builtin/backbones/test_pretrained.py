@@ -50,7 +50,7 @@ def test_resnet18_gives_the_same_features_as_timm():
 @pytest.mark.network
 def test_dino_gives_the_same_features_as_transformers(dinov2_probe):
     files, expected = dinov2_probe
-    model = fit({"a": files[:4], "b": files[4:]}, "dino,np", device="cpu")
+    model = fit({"a": files[:4], "b": files[4:]}, "dino,np", device="cpu", frame="centre")
     assert torch.cosine_similarity(raw_features(model, files), expected).min() > 0.998
 
 

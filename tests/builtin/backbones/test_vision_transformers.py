@@ -30,7 +30,7 @@ def test_vit_b16_has_the_weights_of_the_prompt_methods():
 @pytest.mark.parametrize("name", ["dinov2-b", "vit-b16-21k"])
 def test_a_port_to_timm_gives_the_features_of_transformers_and_sees_a_small_image_whole(name):
     small = PHOTO.resize((32, 32))
-    model = fit({"large": [PHOTO], "small": [small]}, f"{name},np", device="cpu")
+    model = fit({"large": [PHOTO], "small": [small]}, f"{name},np", device="cpu", frame="centre")
 
     location = registry.find(name, ["backbone"]).load().location
     processor = transformers.AutoImageProcessor.from_pretrained(location)

@@ -1,0 +1,173 @@
+"""The edits of a model. Each makes a new table, and returns the state that follows from it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+from loguru import logger
+
+from ..._common.errors import FscilError, listing
+from ..._data.items import Data
+from ..._data.names import normal_name, warn_of_similar_names
+from ..._plugins.kinds import Method
+from ..files.probe import Probes
+from ..fitting import without_images
+from ..given_photos import Given, find_rows
+from ..learning import LEAST_CLASSES, learn_table, learns_at_once
+from ..state import ModelState
+from ..table import Table
+from .in_place import InPlace
+from .review import Review, review_classes
+
+
+def new_photos(state: ModelState, data: Data, *, extend: bool) -> tuple[Table | None, list[Review]]:
+    """Encode and review those photos of `data` that the model hasn't learned, if there are any."""
+    state.probes.check_for_editing()
+    given = Given.of(data)
+    known_names = set(state.table.classes)
+    if (known := [name for name in given.table.classes if name in known_names]) and not extend:
+        raise FscilError(
+            f"The model knows {listing(known)} already. Add the images to them with --extend, or use other names."
+        )
+    state.check_inputs(given.inputs)
+    rows = _rows_not_learned(state.table, given)
+    if not len(rows):
+        return None, []
+    given = given.select(rows)
+    new = given.encoded(state.engine)
+    warn_of_similar_names([name for name in new.classes if name not in known_names], state.table.classes)
+    return new, review_classes(state, given, new)
+
+
+def _rows_not_learned(table: Table, given: Given) -> np.ndarray:
+    learned_rows, names = table.rows_of(given.table.marks), given.names
+    labels = {row: table.photo(learned_rows[row]).label for row in np.flatnonzero(learned_rows >= 0).tolist()}
+    moved = [f"{names[row]} ('{label}')" for row, label in labels.items() if label != given.table.photo(row).label]
+    if moved:
+        raise FscilError(
+            f"The model has learned these photos under another label: {listing(moved)}. Leave them out, or move them "
+            "with `fscil photos MODEL relabel`."
+        )
+    if labels:
+        logger.info("The model has learned these photos already: {}.", listing(names[row] for row in labels))
+    return np.flatnonzero(learned_rows < 0)
+
+
+def add(state: ModelState, new: Table) -> ModelState:
+    """Learn the new classes as one session, and add the other photos to the known classes of their names."""
+    # The classifiers would arrive at their present state again, and go on from there.
+    goes_on = not learns_at_once(state.engine) and set(new.classes).isdisjoint(state.table.classes)
+    return _derived(state, state.table.joined(new), lambda model: model.add(new), goes_on=goes_on)
+
+
+def rename(state: ModelState, old: str, new: str) -> ModelState:
+    label, new = state.table.label_of(old), _checked_name(new)
+    classes = state.table.classes
+    if new in classes:
+        raise FscilError(f"A class needs a name of its own, and '{new}' is taken. To join the two, merge them.")
+    warn_of_similar_names([new], classes[:label] + classes[label + 1 :])
+    reads_names = any("class_names" in classifier.plugin.reads for classifier in state.engine.classifiers)
+    table = state.table.renamed(label, new)
+    return _derived(state, table, lambda model: model.rename(label, new), goes_on=not reads_names)
+
+
+def remove(state: ModelState, name: str) -> ModelState:
+    label = state.table.label_of(name)
+    table = state.table.without(np.flatnonzero(state.table.labels == label))
+    return _derived(state, table, lambda model: model.remove(label))
+
+
+def forget(state: ModelState, photos: Any) -> ModelState:
+    _check_relearning(state, state.table)
+    return _derived(state, state.table.without(find_rows(state.table, photos)))
+
+
+def relabel(state: ModelState, photos: Any, name: str) -> ModelState:
+    _check_relearning(state, state.table)
+    name = _checked_name(name)
+    if name not in state.table.classes:
+        warn_of_similar_names([name], state.table.classes)
+    return _derived(state, state.table.relabelled(find_rows(state.table, photos), name))
+
+
+def merge(state: ModelState, name: str, into: str) -> ModelState:
+    table = state.table
+    label, target = table.label_of(name), table.label_of(into)
+    if label == target:
+        raise FscilError(f"'{name}' can't be merged into itself. Name another class.")
+    return _derived(state, table.relabelled(np.flatnonzero(table.labels == label), table.classes[target]))
+
+
+def sync(state: ModelState, given: Given) -> ModelState:
+    """Make the table that of these photos. It has their images, so it serves every classifier."""
+    state.check_inputs(given.inputs)
+    probes = state.probes
+    encoded = given.encoded(state.engine, None if probes.has_changed_backbone else state.table)
+    table = state.table.replaced_by(encoded)
+    _check_classes(table)
+    if obstacle := _lost_training(state, table):
+        raise FscilError(obstacle)
+    learned = learn_table(state.engine, table, None if probes.changes else state.learned)
+    probes = Probes.of(state.engine) if probes.has_changed_backbone else Probes(probes.features)
+    return attrs.evolve(state, table=without_images(table), learned=learned, probes=probes)
+
+
+def _checked_name(name: str) -> str:
+    if not name.strip():
+        raise FscilError(f"A class needs a name of its own, and '{name}' is empty.")
+    return normal_name(name)
+
+
+def _check_classes(table: Table) -> None:
+    if len(table.classes) < LEAST_CLASSES:
+        raise FscilError("A model needs at least two classes. Add another first.")
+
+
+def _derived(
+    state: ModelState, table: Table, in_place: Callable[[InPlace], None] | None = None, *, goes_on: bool = False
+) -> ModelState:
+    """Return the state for a new table.
+
+    `in_place` makes the same edit through the classifiers' hooks, for those that can't learn the table again. `goes_on`
+    says that this gives the same state as learning it again would.
+    """
+    state.probes.check_for_editing()
+    _check_classes(table)
+    obstacle = _obstacle_to_relearning(state, table)
+    if in_place and (obstacle or goes_on):
+        model = InPlace(state)
+        in_place(model)
+        if obstacle:
+            return attrs.evolve(state, table=table, learned=model.learned(table))
+        return attrs.evolve(state, table=table, learned=learn_table(model.engine, table, state.learned, is_taught=True))
+    _check_relearning(state, table)
+    return attrs.evolve(state, table=table, learned=learn_table(state.engine, table, state.learned))
+
+
+def _check_relearning(state: ModelState, table: Table) -> None:
+    if obstacle := _obstacle_to_relearning(state, table):
+        raise FscilError(obstacle)
+
+
+def _obstacle_to_relearning(state: ModelState, table: Table) -> str | None:
+    remedy = "Give it all the photos that it should have, with `fscil sync`."
+    if table.features is None:
+        return f"This model is from an earlier fscil, and lacks its photos' features. {remedy}"
+    for classifier in state.engine.classifiers:
+        if "images" in classifier.plugin.needs:
+            return f"'{classifier.alias}' learns from images, and a model keeps only their features. {remedy}"
+    return _lost_training(state, table)
+
+
+def _lost_training(state: ModelState, table: Table) -> str | None:
+    """What a trainer leaves for a classifier may have a row for each base class, so all of those must stay."""
+    if table.base_classes >= state.trained_classes:
+        return None
+    for classifier in state.engine.classifiers:
+        if isinstance(classifier.plugin, Method) or set(classifier.plugin.needs) - {"images"}:
+            return (
+                f"'{classifier.alias}' builds on a training with a class that the model would lack. Train it again, "
+                "with `fscil sync --plugins`."
+            )
+    return None
