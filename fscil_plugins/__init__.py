@@ -1,8 +1,8 @@
 """Few-shot class-incremental learning from plugins.
 
 The public interface consists of the names in `__all__` and of the modules `fscil_plugins.hookspecs`,
-`fscil_plugins.training` and `fscil_plugins.testing`. Each name is imported when it is first used, so that importing the
-package imports no torch.
+`fscil_plugins.training`, `fscil_plugins.testing` and `fscil_plugins.sklearn`. Each name is imported when it is first
+used, so that importing the package imports no torch.
 """
 
 import importlib

@@ -18,7 +18,7 @@ def test_the_wheel_holds_three_packages_and_their_data(tmp_path):
 
 def test_no_private_module_lies_flat_in_the_core():
     modules = {file.stem for file in (REPOSITORY / "fscil_plugins").glob("*.py")}
-    assert modules == {"__init__", "__main__", "hookspecs", "testing"}
+    assert modules == {"__init__", "__main__", "hookspecs", "sklearn", "testing"}
 
 
 def test_each_package_of_the_core_has_its_folder_of_tests():

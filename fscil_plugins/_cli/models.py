@@ -186,6 +186,9 @@ def serve(
         str | None,
         typer.Option(envvar="FSCIL_TOKEN", help="The secret that clients must send, of 16 characters or more."),
     ] = None,
+    photos: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the learned photos lie, so that the page can show them.")
+    ] = None,
     plugin: Plugin = None,
     assignments: flags.Set = None,
     device: flags.Device = None,
@@ -194,4 +197,6 @@ def serve(
     """Serve a model over HTTP, with a page for photos. It needs the extra `serve`."""
     from .._server.running import serve as run_server
 
-    run_server(file, lambda: load_model(file, plugin, assignments, device, precision), host, port, allow_edits, token)
+    run_server(
+        file, lambda: load_model(file, plugin, assignments, device, precision), host, port, allow_edits, token, photos
+    )

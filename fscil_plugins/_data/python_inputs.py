@@ -40,7 +40,7 @@ def read_images(images: Any) -> Iterator[LazyImage]:
         for row in range(len(images)):
             yield LazyImage(functools.partial(_load_from_dataset, images, row), f"item {row}")
         return
-    is_single = isinstance(images, str | os.PathLike | Image.Image) or _is_in_memory_file(images)
+    is_single = isinstance(images, str | os.PathLike | Image.Image | LazyImage) or _is_in_memory_file(images)
     is_single = is_single or getattr(images, "ndim", None) == 3
     if not is_single and not isinstance(images, Iterable):
         raise FscilError(f"Give images, not a {type(images).__name__}.")

@@ -13,17 +13,23 @@ from torch import Tensor
 
 from .._common.errors import FscilError, listing
 from .._data.items import Data, Inputs, inputs_of, marks_of, marks_of_inputs
+from .._data.lazy_image import LazyImage
 from .._data.names import normal_name
 from .._data.python_inputs import is_features, read_images
 from .._engine.engine import Engine
 from .._engine.features import Features
-from .table import Photo, Table
+from .table import Photo, Table, digest_text
 
 
 def names_of(data: Data) -> list[str]:
     """Return what messages call each item."""
     inputs = inputs_of(data)
     return [f"row {item.name}" for item in data.items] if isinstance(inputs, Tensor) else [one.name for one in inputs]
+
+
+def short_digest(image: LazyImage) -> str:
+    """Return what a `Photo` of this image has as its digest."""
+    return digest_text(marks_of_inputs([image])[0])
 
 
 def _bare_name(path: str) -> str:

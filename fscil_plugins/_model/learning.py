@@ -44,6 +44,11 @@ class Learned:
     why_uncalibrated: str | None
     basis: str
 
+    @property
+    def temperature(self) -> float:
+        """What the aggregator's scores are divided by, before the softmax that gives probabilities."""
+        return float(self.calibration.temperature) if self.calibration else 1.0
+
 
 def learns_at_once(engine: Engine) -> bool:
     return all(classifier.plugin.learns_at_once for classifier in engine.classifiers)

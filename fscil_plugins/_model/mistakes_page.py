@@ -1,7 +1,6 @@
 """Writes an evaluation as a page that shows the mistakes, and as JSON."""
 
 import base64
-import io
 import json
 from importlib import resources
 from pathlib import Path
@@ -10,13 +9,12 @@ import jinja2
 
 from .._common.errors import WriteError
 from .._common.outputs import Outputs
-from .._data.lazy_image import DamagedImagesError
+from .._data.thumbnails import thumbnail_of
 from .evaluation import Evaluation, Mistake
 
 _PAGE = "mistakes.html"
 _FIGURES = "evaluation.json"
 _MOST_SHOWN = 300
-_THUMBNAIL_SIDE = 192
 
 
 def checked_outputs(folder: Path, force: bool) -> Outputs:
@@ -39,13 +37,5 @@ def write_evaluation(evaluation: Evaluation, outputs: Outputs) -> None:
 
 def _thumbnail(mistake: Mistake) -> str | None:
     """Return a small JPEG in base 64, or None if the item came as features or its file has gone."""
-    if mistake._image is None:
-        return None
-    try:
-        image = mistake._image.load(_THUMBNAIL_SIDE)
-    except DamagedImagesError:
-        return None
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=80)
-    return base64.b64encode(file.getvalue()).decode()
+    jpeg = thumbnail_of(mistake._image) if mistake._image else None
+    return base64.b64encode(jpeg).decode() if jpeg else None

@@ -115,7 +115,7 @@ def _predict(
     scored = score(state.engine, features, state.learned.centroids)
     scores = scored.scores
     ranking = scores.argsort(dim=1, descending=True, stable=True)[:, :top]
-    probabilities = (scores / state.temperature).softmax(1).gather(1, ranking).tolist()
+    probabilities = (scores / state.learned.temperature).softmax(1).gather(1, ranking).tolist()
     weights = state.calibration.weights if state.calibration else scores.new_tensor(COSINE_ALONE)
     familiarities = scored.familiarity(weights).tolist()
     nearest = _nearest_photos(state, features)

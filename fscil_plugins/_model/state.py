@@ -65,11 +65,6 @@ class ModelState:
     def dimensions(self) -> int:
         return self.learned.centroids.vectors.shape[1]
 
-    @property
-    def temperature(self) -> float:
-        """What the aggregator's scores are divided by, before the softmax that gives probabilities."""
-        return float(self.calibration.temperature) if self.calibration else 1.0
-
     def thresholds(self, rate: float) -> list[float]:
         """Return the least familiarity that each class accepts, at a rate of false rejections."""
         if not self.calibration:

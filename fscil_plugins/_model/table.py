@@ -19,6 +19,10 @@ NO_MARK = -1  # Model format 1 kept no digests.
 _NUMBERS = ("class_steps", "marks", "labels", "steps")
 
 
+def digest_text(mark: int) -> str:
+    return "" if mark == NO_MARK else f"{mark:015x}"
+
+
 @attrs.frozen
 class Photo:
     """A photo that a model has learned.
@@ -77,8 +81,9 @@ class Table:
         return self.classes.index(normal_name(name))
 
     def photo(self, row: int) -> Photo:
-        digest = "" if self.marks[row] == NO_MARK else f"{self.marks[row]:015x}"
-        return Photo(digest, self.files[row], self.classes[self.labels[row]], int(self.steps[row]))
+        return Photo(
+            digest_text(self.marks[row]), self.files[row], self.classes[self.labels[row]], int(self.steps[row])
+        )
 
     def photos(self) -> list[Photo]:
         return [self.photo(row) for row in self.labels.argsort(kind="stable")]

@@ -1,42 +1,31 @@
-"""The server's routes."""
+"""The server's application, with its page and the routes that change nothing."""
 
-import asyncio
 import json
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import attrs
-from fastapi import APIRouter, Depends, FastAPI, File, Form, HTTPException, Query, Request, UploadFile
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi import APIRouter, Depends, FastAPI, File, HTTPException, Query, Request, UploadFile
+from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 
-from .._common.errors import USER_ERRORS, FscilError
+from .._common.errors import USER_ERRORS
 from .._common.terminal import printable
-from .._data.names import normal_name
+from .._data.lazy_image import LazyImage
+from .._data.thumbnails import thumbnail_of
 from .._model.model import Model
 from . import uploads
-from .answers import Edited, KnownClass, Limits, Predicted, Status
+from .answers import KnownClass, LearnedPhoto, Limits, Predicted, Status, Unreadable, classes_of
+from .edit_routes import Images, editing_routes
 from .guard import PAGE_FILES, Guard
-from .served_model import ServedModel
+from .pictures import Pictures
+from .served_model import ServedModel, StaleVersionError
+from .uploads import Uploads
+from .worker import Worker
 
-T = TypeVar("T")
-
-Images = Annotated[list[UploadFile], File(description="Image files.")]
-Name = Annotated[str, Form(max_length=200, description="The class's name.")]
-Extend = Annotated[bool, Form(description="Add the images to a class that the model knows.")]
-
-
-class _Worker:
-    """One thread, which takes jobs in turn. So memory stays level however many clients wait."""
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(max_workers=1)
-
-    def run(self, job: Callable[[], T]) -> Awaitable[T]:
-        return asyncio.wrap_future(self._thread.submit(job))
+# Windows would take these from its registry, where any program may have changed them.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
 class _AsciiJson(JSONResponse):
@@ -46,7 +35,9 @@ class _AsciiJson(JSONResponse):
         return json.dumps(content).encode()
 
 
-def make_app(served: ServedModel, *, allow_edits: bool, token: str | None) -> FastAPI:
+def make_app(served: ServedModel, *, allow_edits: bool, token: str | None, photos: Path | None = None) -> FastAPI:
+    """`photos` is a folder in which to look for pictures of the learned photos."""
+
     def check_edits_are_allowed() -> None:
         if not allow_edits:
             raise HTTPException(403, "This server takes no edits. Start it with --allow-edits.")
@@ -65,25 +56,24 @@ def make_app(served: ServedModel, *, allow_edits: bool, token: str | None) -> Fa
         app.add_exception_handler(error_type, _refusal)
     app.include_router(_page_routes())
     app.include_router(_reading_routes(served, allow_edits))
-    app.include_router(_editing_routes(served), dependencies=[Depends(check_edits_are_allowed)])
+    app.include_router(editing_routes(served, Pictures(photos)), dependencies=[Depends(check_edits_are_allowed)])
     return app
 
 
 def _refusal(request: Request, error: Exception) -> JSONResponse:
-    message = printable(str(error)).replace(", or pass --skip-damaged", "")  # A client has no such flag.
+    message = printable(str(error))
+    if isinstance(error, StaleVersionError):
+        return JSONResponse({"detail": message}, 409)
     is_fault_of_the_disk = isinstance(error, OSError) or isinstance(error.__cause__, OSError)
     return JSONResponse({"detail": message}, 500 if is_fault_of_the_disk else 400)
-
-
-def _classes_of(model: Model) -> list[KnownClass]:
-    return [KnownClass(name=name, images=count) for name, count in model.counts.items()]
 
 
 def _page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     def page_file(request: Request) -> FileResponse:
-        return FileResponse(Path(__file__).parent / "page" / PAGE_FILES[request.scope["path"]])
+        file = Path(__file__).parent / "page" / PAGE_FILES[request.scope["path"]]
+        return FileResponse(file, media_type=_MEDIA_TYPES[file.suffix])
 
     for address in PAGE_FILES:
         router.get(address)(page_file)
@@ -92,98 +82,73 @@ def _page_routes() -> APIRouter:
 
 def _reading_routes(served: ServedModel, allow_edits: bool) -> APIRouter:
     router = APIRouter()
-    worker = _Worker()
+    worker = Worker()
+
+    @router.get("/health")
+    async def health() -> dict[str, bool]:
+        """Answer at once, whatever the server is doing. This needs no token."""
+        return {"ok": True}
 
     @router.get("/status")
-    async def status() -> Status:
+    def status() -> Status:
         """Say what this server can do."""
-        model = await worker.run(served.current)
+        model, version = served.snapshot()
+        to_undo, to_redo = served.edits_to_undo_and_redo() if allow_edits else (0, 0)
         return Status(
             name=printable(served.path.name),
+            version=version,
             allows_edits=allow_edits,
             can_reject=model._state.calibration is not None,
-            edits_to_undo=await worker.run(served.edits_to_undo) if allow_edits else 0,
+            edits_to_undo=to_undo,
+            edits_to_redo=to_redo,
             limits=Limits(bytes=uploads.MAX_REQUEST_BYTES, images=uploads.MAX_IMAGES, pixels=uploads.MAX_PIXELS),
         )
 
     @router.get("/classes")
-    async def classes() -> list[KnownClass]:
+    def classes() -> list[KnownClass]:
         """List the classes, in the order in which they were learned."""
-        return _classes_of(await worker.run(served.current))
+        return classes_of(served.current())
+
+    @router.get("/photos")
+    def photos(name: Annotated[str, Query(description="The class's name.")]) -> list[LearnedPhoto]:
+        """List the photos that a class was learned from."""
+        table = served.current()._state.table
+        return [LearnedPhoto(**attrs.asdict(table.photo(row))) for row in table.rows_by_class()[table.label_of(name)]]
 
     @router.post("/predict")
     async def predict(
         images: Images,
         top: Annotated[int, Query(ge=1, description="The number of classes per image.")] = 5,
         reject: Annotated[float | None, Query(description="The rate of false rejections, such as 0.05.")] = None,
-    ) -> list[Predicted]:
-        """Name what is in each image."""
-        photos = await uploads.read_uploads(images)
-        predictions = await worker.run(lambda: served.current().predict(photos, top=top, reject=reject))
-        return [Predicted.model_validate(prediction.as_json()) for prediction in predictions]
+    ) -> list[Predicted | Unreadable]:
+        """Name what is in each image. A file that can't be read gets an `error`, unless none can be."""
+        return await worker.run(lambda: _predictions(served.current(), Uploads.read(images), top, reject))
+
+    @router.post("/thumbnail", response_class=Response)
+    async def thumbnail(image: Annotated[UploadFile, File()]) -> Response:
+        """Give a small JPEG of an image, such as one in a format that browsers can't show."""
+        return Response(await worker.run(lambda: _thumbnail(Uploads.read([image]))), media_type="image/jpeg")
 
     return router
 
 
-def _editing_routes(served: ServedModel) -> APIRouter:
-    router = APIRouter(tags=["edits"])
-    worker = _Worker()  # Edits have their own, so that predictions go on meanwhile.
+def _predictions(model: Model, given: Uploads, top: int, reject: float | None) -> list[Predicted | Unreadable]:
+    # Files may share a name, so the model gets each under its position.
+    numbered = [LazyImage(image.source, str(position)) for position, image in given.usable().items()]
+    found = {int(one.path): one for one in model.predict(numbered, top=top, reject=reject, skip_damaged=True)}
+    for position in given.usable().keys() - found.keys():
+        given.refuse_as_damaged(position)
+    readable = given.usable()
+    return [
+        Predicted.model_validate(found[position].as_json() | {"path": image.name})
+        if position in readable
+        else Unreadable(path=image.name, error=given.refusals[position].detail)
+        for position, image in enumerate(given.images)
+    ]
 
-    async def edit(change: Callable[[Model], Edited], *, save: bool = True) -> Edited:
-        outcome = await worker.run(lambda: served.edit(change) if save else served.try_edit(change))
-        return outcome.value.model_copy(update={"warnings": outcome.warnings})
 
-    async def teaching(name: str, images: list[UploadFile], extend: bool) -> Callable[[Model], Edited]:
-        photos = await uploads.read_uploads(images)
-        name = normal_name(name.strip())
-
-        def teach(model: Model) -> Edited:
-            if extend:
-                model._state.table.label_of(name)  # A mistyped name must not become a new class.
-            elif name in model.classes:
-                raise FscilError(
-                    f"The model knows '{name}' already. Add the images as more shots, or use another name."
-                )
-            (review,) = model.add({name: photos}, extend=extend)
-            summary = f"{name} now has {model.counts[name]} photos."
-            return Edited(classes=_classes_of(model), summary=summary, review=attrs.asdict(review))
-
-        return teach
-
-    @router.post("/review")
-    async def review(name: Name, images: Images, extend: Extend = False) -> Edited:
-        """Say what `POST /classes` would do with the same fields, and change nothing."""
-        return await edit(await teaching(name, images, extend), save=False)
-
-    @router.post("/classes")
-    async def add(name: Name, images: Images, extend: Extend = False) -> Edited:
-        """Learn a class, or add shots to one. Like every edit, it is saved before it is answered."""
-        return await edit(await teaching(name, images, extend))
-
-    @router.post("/rename")
-    async def rename(name: Annotated[str, Form()], new_name: Name) -> Edited:
-        """Give a class another name."""
-
-        def change(model: Model) -> Edited:
-            model.rename(name, new_name.strip())
-            return Edited(classes=_classes_of(model), summary=f"{name} is now called {new_name.strip()}.")
-
-        return await edit(change)
-
-    @router.post("/remove")
-    async def remove(name: Annotated[str, Form()]) -> Edited:
-        """Drop a class."""
-
-        def change(model: Model) -> Edited:
-            model.remove(name)
-            return Edited(classes=_classes_of(model), summary=f"Removed {name}.")
-
-        return await edit(change)
-
-    @router.post("/undo")
-    async def undo() -> Edited:
-        """Take back the last edit, whoever made it."""
-        summary = await worker.run(served.undo)
-        return Edited(classes=_classes_of(await worker.run(served.current)), summary=summary)
-
-    return router
+def _thumbnail(given: Uploads) -> bytes:
+    if jpeg := thumbnail_of(given.usable()[0]):
+        return jpeg
+    given.refuse_as_damaged(0)
+    raise given.refusals[0]

@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 _SHORTEST_TOKEN = 16
 
 
-def serve(path: Path, load: Callable[[], "Model"], host: str, port: int, allow_edits: bool, token: str | None) -> None:
+def serve(
+    path: Path,
+    load: Callable[[], "Model"],
+    host: str,
+    port: int,
+    allow_edits: bool,
+    token: str | None,
+    photos: Path | None,
+) -> None:
     """Serve the model that `load` reads from `path`, until the process is stopped."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
         raise FscilError("Serving needs the extra `serve`: pip install fastapi uvicorn python-multipart")
@@ -30,13 +38,15 @@ def serve(path: Path, load: Callable[[], "Model"], host: str, port: int, allow_e
         raise FscilError(f"Other machines can reach '{host}', so it needs a token. Set FSCIL_TOKEN, or pass --token.")
     if token is not None and not (len(token) >= _SHORTEST_TOKEN and all("!" <= letter <= "~" for letter in token)):
         raise FscilError(f"A token needs at least {_SHORTEST_TOKEN} ASCII characters, and no spaces.")
+    if photos and not photos.is_dir():
+        raise FscilError(f"There is no folder {photos}.")
     if allow_edits and path.is_file():
         check_writable(path)
 
     served = ServedModel(path, load)
     if not served.current()._state.engine.branches:
         raise FscilError(f"{path} was fitted on features, and a server takes images.")
-    app = make_app(served, allow_edits=allow_edits, token=token)
+    app = make_app(served, allow_edits=allow_edits, token=token, photos=photos)
     gc.freeze()  # The collection after each edit then passes over the many objects of the imported libraries.
     with _listening(host, port) as listener:
         address = f"[{host}]" if ":" in host else host

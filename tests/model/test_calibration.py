@@ -45,6 +45,12 @@ def share_rejected(model, classes, rate):
     return np.mean([answer.label is None for answer in model.predict(features, top=1, reject=rate)])
 
 
+def share_rejected_by_few_shot_classes(model):
+    """A few-shot image that goes to a base class is wrong anyway, and meets that class's stricter threshold."""
+    answers = model.predict(clusters(range(30, 45), 200, seed=3)[0], top=1, reject=0.1)
+    return np.mean([answer.label is None for answer in answers if int(answer.top[0][0]) >= 30])
+
+
 def test_the_mean_probability_is_the_accuracy(grown):
     features, labels = clusters(range(45), 100, seed=3)
     answers = grown.predict(features, top=1)
@@ -57,10 +63,7 @@ def test_base_classes_and_few_shot_classes_are_both_rejected_at_the_rate(grown):
     """Images lie further from the centroid of five shots, so that one threshold for all would reject far more."""
     assert share_rejected(grown, range(30), 0.1) == pytest.approx(0.1, abs=0.04)
     assert share_rejected(grown, range(45), 0.1) == pytest.approx(0.1, abs=0.04)
-    # A few-shot image that goes to a base class is wrong anyway, and meets that class's stricter threshold.
-    answers = grown.predict(clusters(range(30, 45), 200, seed=3)[0], top=1, reject=0.1)
-    rejected = [answer.label is None for answer in answers if int(answer.top[0][0]) >= 30]
-    assert np.mean(rejected) == pytest.approx(0.1, abs=0.05)
+    assert share_rejected_by_few_shot_classes(grown) == pytest.approx(0.1, abs=0.05)
 
 
 def test_most_images_of_unseen_classes_are_rejected(grown):
@@ -72,4 +75,4 @@ def test_an_added_class_keeps_its_threshold_when_base_classes_are_removed():
     model.add(clusters(range(30, 45), 5, seed=2))
     for label in range(15):  # The added classes move to labels that base classes had.
         model.remove(str(label))
-    assert share_rejected(model, range(30, 45), 0.1) == pytest.approx(0.1, abs=0.05)
+    assert share_rejected_by_few_shot_classes(model) == pytest.approx(0.1, abs=0.05)

@@ -58,7 +58,7 @@ def test_a_grown_file_with_a_gram_matrix_and_dense_whiteners_goes_on_as_its_rele
     assert [answer.top[0][1] for answer in model.predict(features)] == pytest.approx(expected["as saved"], abs=1e-3)
     model.add({"7": digit_features([7], stop=5)["7"][:, 16:40]})
     # That release calibrated again, to this temperature. Without the photos' features, today's keeps the file's.
-    ratio = model._state.temperature / 0.63795
+    ratio = model._state.learned.temperature / 0.63795
     found = [
         float((torch.tensor(list(row.values())).log() * ratio).softmax(0)[0]) for row in probabilities(model, features)
     ]

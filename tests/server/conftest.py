@@ -41,7 +41,7 @@ def start_server():
 
 @pytest.fixture
 def model_file(folder, tmp_path):
-    fit(folder, "resnet18,whitened", options={"resnet18.size": 32}).save(tmp_path / "model.safetensors")
+    fit(folder, "resnet18,looks", options={"resnet18.size": 32}).save(tmp_path / "model.safetensors")
     return tmp_path / "model.safetensors"
 
 

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fscil_plugins import fit, load
+from serving import choose
 
 pytestmark = [pytest.mark.network, pytest.mark.slow]
 
@@ -23,13 +24,6 @@ POST_A_NAME = """async url => {
 }"""
 
 expect.set_options(timeout=60_000)
-
-
-def choose(page, button, files):
-    """Press a button by keyboard, and pick files in the dialogue that opens."""
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name=button).press("Enter")
-    chooser.value.set_files(files)
 
 
 def test_a_class_is_taught_outlives_a_restart_and_is_undone(page, start_server, data, tmp_path):
@@ -54,6 +48,7 @@ def test_a_class_is_taught_outlives_a_restart_and_is_undone(page, start_server, 
     page.get_by_label("Name", exact=True).fill(NAME)
     page.keyboard.press("Enter")
     expect(page.locator("#review")).to_contain_text(f"{NAME} gets 5 photos")
+    expect(page.locator("#review")).to_be_focused()
     assert file.read_bytes() == before
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
@@ -93,12 +88,12 @@ def test_the_token_the_camera_dropping_and_the_other_edits(page, start_server, m
     page.get_by_role("button", name="Accept").click()
     expect(page.locator("#news")).to_contain_text("digit 1 now has 13 photos")
 
-    for new_name, place, said in (("digit 2", "#error", "is taken"), ("one", "#news", "now called one")):
-        page.get_by_role("button", name="Rename digit 1").press("Enter")
+    for name, new_name, said in (("digit 1", "one", "now called one"), ("digit 5", "digit 4", "now those of digit 4")):
+        page.get_by_role("button", name=f"Rename {name}").click()
         page.keyboard.type(f"{new_name}\n")
-        expect(page.locator(place)).to_contain_text(said)
+        expect(page.locator("#news")).to_contain_text(said)
     page.get_by_role("button", name="Remove digit 0").click()
-    expect(page.locator("#classes li")).to_have_count(5)
+    expect(page.locator("#classes li")).to_have_count(4)
     assert next(iter(load(model_file).counts.items())) == ("one", 13)
 
 

@@ -1,53 +1,29 @@
 import gc
-import io
 import threading
 import weakref
 
 import pytest
-from fastapi.testclient import TestClient
 from PIL import Image
 
 from fscil_plugins import Model, load
 from fscil_plugins._server import guard, uploads
-from fscil_plugins._server.app import make_app
-from fscil_plugins._server.served_model import ServedModel
+from fscil_plugins._server.served_model import Done, ServedModel
 from helpers import REPOSITORY, digit_images
+from serving import SEVENS, as_uploads, client_of, names
 
 pytestmark = pytest.mark.network
-
-TOKEN = "a-token-of-twenty-six-long"
-
-
-def client_of(file, allow_edits=True, token=None):
-    app = make_app(ServedModel(file, lambda: load(file)), allow_edits=allow_edits, token=token)
-    return TestClient(app, base_url="http://localhost:8000")
-
-
-def as_uploads(images):
-    files = []
-    for number, image in enumerate(images):
-        image.save(file := io.BytesIO(), "PNG")
-        files.append(("images", (f"{number}.png", file.getvalue())))
-    return files
-
-
-SEVENS = as_uploads(digit_images(7, 0, 5))
-
-
-def names(client):
-    return [known["name"] for known in client.get("/classes").json()]
 
 
 def test_the_answers_are_those_of_the_commands(fscil, model_file, folder):
     client, photo = client_of(model_file, allow_edits=False), folder / "test/digit 2/012.png"
     assert client.get("/classes").json() == fscil("classes", model_file, "--json").json
-    (expected,) = fscil("predict", model_file, photo, "--json", "--top", 2, "--reject", 0.1).json
+    (expected,) = fscil("predict", model_file, photo, "--json", "--top", 2, "--reject", 0.1, "--no-compile").json
     answer = client.post("/predict?top=2&reject=0.1", files={"images": ("a.png", photo.read_bytes())})
     assert answer.json() == [expected | {"path": "a.png"}]
     assert {"/classes", "/predict", "/undo"} <= client.get("/openapi.json").json()["paths"].keys()
 
     before = model_file.read_bytes()
-    for route in ("classes", "review", "rename", "remove", "undo"):
+    for route in ("classes", "review", "correct", "rename", "merge", "remove", "forget", "relabel", "undo", "redo"):
         refusal = client.post(route, data={"name": "digit 0", "new_name": "x"}, files=SEVENS)
         assert refusal.status_code == 403 and "--allow-edits" in refusal.text
     assert model_file.read_bytes() == before
@@ -104,36 +80,6 @@ def test_predictions_go_on_during_an_edit(model_file, monkeypatch):
     assert len(answers[0]["top"]) == 6
 
 
-def test_other_sites_and_other_host_names_are_refused(model_file):
-    client = client_of(model_file)
-    for headers in (
-        {"Origin": "http://site.example"},
-        {"Origin": "http://localhost:9000"},
-        {"Origin": "null"},
-        {"Sec-Fetch-Site": "same-site"},
-        {"Host": "site.example:8000", "Origin": "http://site.example:8000"},
-    ):
-        assert client.get("/classes", headers=headers).status_code == 403
-        assert client.post("/remove", data={"name": "digit 0"}, headers=headers).status_code == 403
-    assert client.get("/classes", headers={"Origin": "http://localhost:8000"}).status_code == 200
-    followed_link = client.get("/", headers={"Sec-Fetch-Site": "cross-site"})
-    assert (
-        followed_link.status_code == 200
-        and "frame-ancestors 'none'" in followed_link.headers["content-security-policy"]
-    )
-
-
-def test_a_token_guards_all_but_the_page(fscil, model_file):
-    client = client_of(model_file, token=TOKEN)
-    for route in ("/classes", "/status", "/openapi.json"):
-        assert client.get(route).status_code == 401
-        assert client.get(route, headers={"Authorization": f"Bearer {TOKEN}x"}).status_code == 401
-        assert client.get(route, headers={"Authorization": f"Bearer {TOKEN}", "Host": "lab"}).status_code == 200
-    assert client.get("/").status_code == 200
-    assert fscil("serve", model_file, "--host", "0.0.0.0").refused("needs a token")
-    assert fscil("serve", model_file, "--token", "short").refused("at least 16")
-
-
 def test_uploads_past_a_limit_or_of_no_image_are_refused(model_file, monkeypatch):
     client = client_of(model_file)
     assert client.post("/predict", files=SEVENS * 13).status_code == 413
@@ -168,5 +114,5 @@ def test_an_edit_frees_the_classifiers_that_it_replaces(model_file):
     served = ServedModel(model_file, lambda: load(model_file))
     replaced = weakref.ref(served.current()._state.engine.classifiers[0].plugin)
     gc.collect()  # They are now among the oldest objects, which Python itself seldom looks at.
-    served.edit(lambda model: model.rename("digit 0", "zero"))
+    served.edit(lambda model: model.rename("digit 0", "zero") or Done("Renamed."))
     assert replaced() is None

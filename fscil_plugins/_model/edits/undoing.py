@@ -11,7 +11,7 @@ from ..._common.errors import FscilError, listing
 from ..._common.files import naming_write_errors
 from ..._engine.encoding.feature_store import erase_everywhere
 from ..files import model_file
-from ..table import NO_MARK, Table
+from ..table import NO_MARK, Table, digest_text
 from . import history
 
 
@@ -39,7 +39,7 @@ def purge(path: str | os.PathLike[str]) -> str:
     path = Path(path)
     with _locked(path):
         gone = np.setdiff1d(history.marks_ever_learned(path), [*model_file.read_table(path).marks, NO_MARK])
-        erase_everywhere([f"{mark:015x}" for mark in gone])
+        erase_everywhere([digest_text(mark) for mark in gone])
         history.forget(path)
     return f"Deleted the other versions of {path}, with all that was kept of {len(gone)} forgotten photos."
 

@@ -55,7 +55,8 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
             raise FscilError(f"The head '{classifier.alias}' can't be exported, because it runs a backbone of its own.")
     engine = state.engine.moved_to(Hardware.choose("cpu", "fp32"))
     state.probes.check_for_predicting(engine.networks)
-    temperature, calibration, centroids = state.temperature, state.calibration, state.learned.centroids.to("cpu")
+    temperature, calibration = state.learned.temperature, state.calibration
+    centroids = state.learned.centroids.to("cpu")
     weights = calibration.weights if calibration else centroids.vectors.new_tensor(COSINE_ALONE)
 
     def head(features: Features) -> tuple[Tensor, Tensor, Tensor]:

@@ -92,7 +92,7 @@ def restore_branches(
         backbone.plugin.saved_pin = Pin(saved["revision"], saved["sha256"] or "")
         try:
             branch = make_branch(backbone, composition, weights=bundled[index] if bundled else None)
-        except FscilError as error:
+        except (FscilError, FileNotFoundError) as error:
             if not (
                 lost := [name for name in named_files[backbone.alias] if name not in backbone.fingerprint.contents]
             ):
