@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fscil_plugins._benchmark.job import Job
 from fscil_plugins._benchmark.split import Split
+from fscil_plugins._common.cache import empty_cache
 from fscil_plugins._doctor.speed import encode_plainly, encode_with
 from fscil_plugins._engine.hardware import cpu_has_native_bf16
 from matrix_rate import operations_per_second
@@ -72,7 +73,7 @@ def operations_per_image(job: Job) -> int:
 
 
 def prediction(arguments: argparse.Namespace) -> Iterator[Comparison]:
-    """Time the whole command that names one photo, with the default model."""
+    """Time the whole command that names one photo, with the default model as another machine gets it."""
     photos = sample_files(make_job(arguments, plugins="dino,np", dataset="flowers102"), 11)
     device = ["--device", "cpu"]
     with tempfile.TemporaryDirectory() as folder:
@@ -82,10 +83,14 @@ def prediction(arguments: argparse.Namespace) -> Iterator[Comparison]:
             shutil.copy(photo, class_folder)
         model = Path(folder, "model.safetensors")
         python("-m", "fscil_plugins", "fit", Path(folder, "photos"), "--model", model, *device)
-        ours = median_seconds(lambda: python("-m", "fscil_plugins", "predict", model, photos[0], *device), repeats=7)
+        command = ["-m", "fscil_plugins", "predict", model, photos[0], *device]
+        with empty_cache():
+            first = median_seconds(lambda: python(*command))
+            ours = median_seconds(lambda: python(*command), repeats=7)
     import_time = median_seconds(lambda: python("-c", "import torch"), repeats=7)
     against = f"{import_time:.2f} s to import torch"
-    yield Comparison("`fscil predict` on one photo", f"{ours:.2f} s", against, f"{ours / import_time:.2f} of its time")
+    work = f"`fscil predict` on one photo, after a first use of {first:.0f} s"
+    yield Comparison(work, f"{ours:.2f} s", against, f"{ours / import_time:.2f} of its time")
 
 
 def sample_files(job: Job, count: int) -> list[Path]:

@@ -8,10 +8,14 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
+
 from fscil_plugins._benchmark.job import Job, prepare
 from fscil_plugins._benchmark.shared_work import SharedWork
 from fscil_plugins._common.settings import Settings
 from fscil_plugins._engine.engine import Engine
+
+DIMENSIONS = 384  # Of DINOv2's features, which the synthetic ones stand for.
 
 
 class Comparison(NamedTuple):
@@ -35,6 +39,13 @@ def median_seconds(work: Callable[[], object], repeats: int = 1) -> float:
 def python(*arguments: object) -> str:
     """Run Python in a process of its own, and return what it prints."""
     return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
+
+
+def clusters(classes: int, images_per_class: int, random: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return synthetic features and their labels, for timing alone."""
+    labels = torch.arange(classes).repeat_interleave(images_per_class)
+    centres = torch.randn(classes, DIMENSIONS, generator=torch.Generator().manual_seed(0))
+    return centres[labels] + 2 * torch.randn(len(labels), DIMENSIONS, generator=random), labels
 
 
 def make_job(arguments: argparse.Namespace, **settings: object) -> Job:

@@ -17,9 +17,8 @@ import peers
 from encoding import flowers, large_transformer, prediction
 from fscil_builtin._attention import attention_logits, initial_weights
 from fscil_plugins._benchmark.datasets import default_root
-from measuring import Comparison, median_seconds, python
-
-DIMENSIONS = 384  # Of DINOv2's features, which the synthetic ones stand for.
+from measuring import DIMENSIONS, Comparison, clusters, median_seconds, python
+from models import adding, large_models
 
 # A run in a process of its own, which prints its seconds and its peak memory in GB. Imports aren't timed.
 # The peak comes from Linux's /proc, since that of `resource` starts at the parent's.
@@ -57,13 +56,6 @@ def attention(arguments: argparse.Namespace) -> Iterator[Comparison]:
     yield Comparison(work, f"{1000 * ours:.0f} ms", f"{1000 * theirs:.0f} ms", f"{theirs / ours:.0f}x")
 
 
-def clusters(classes: int, images_per_class: int, random: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return synthetic features and their labels, for timing alone."""
-    labels = torch.arange(classes).repeat_interleave(images_per_class)
-    centres = torch.randn(classes, DIMENSIONS, generator=torch.Generator().manual_seed(0))
-    return centres[labels] + 2 * torch.randn(len(labels), DIMENSIONS, generator=random), labels
-
-
 def write_clusters(path: Path, classes: int, train: int, test: int, random: torch.Generator) -> Path:
     """Write a features file with these numbers of training and test images per class."""
     tensors = {}
@@ -78,29 +70,16 @@ def scale(arguments: argparse.Namespace) -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as folder:
         small_file = write_clusters(Path(folder, "small"), classes=1000, train=9, test=1, random=random)
         large_file = write_clusters(Path(folder, "large"), classes=1000, train=90, test=10, random=random)
-        for head in ("np", "ncm", "ln", "gat", "whitened"):
+        for head in ("np", "ncm", "ln", "gat", "whitened", "looks"):
             small, _ = json.loads(python("-c", TIMED_RUN, head, small_file))
             large, memory = json.loads(python("-c", TIMED_RUN, head, large_file))
             work = f"`{head}`, 1,000 classes and 100,000 images; peak {memory:.1f} GB"
             yield Comparison(work, f"{large:.1f} s", f"{small:.1f} s for a tenth", f"{large / small:.1f} of its time")
 
 
-def adding(arguments: argparse.Namespace) -> Iterator[Comparison]:
-    for head in ("np", "whitened"):
-        seconds = seconds_per_added_class(head)
-        yield Comparison(f"Adding a five-shot class to 200, `{head}`", f"{1000 * seconds:.0f} ms")
-
-
-def seconds_per_added_class(head: str) -> float:
-    features, labels = clusters(209, 30, torch.Generator().manual_seed(1))
-    model = fscil.fit((features[labels < 200], labels[labels < 200]), head, device="cpu")
-    new_classes = ({str(label): features[labels == label][:5]} for label in range(200, 209))
-    return median_seconds(lambda: model.add(next(new_classes)), repeats=9)
-
-
 MEASUREMENTS = {
     function.__name__: function
-    for function in (flowers, large_transformer, prediction, heads, attention, scale, adding)
+    for function in (flowers, large_transformer, prediction, heads, attention, scale, adding, large_models)
 }
 
 

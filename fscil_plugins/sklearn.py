@@ -46,7 +46,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._learn(X, y, None, is_first=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Learn more rows, of known classes and of new ones. `classes` only gives `predict_proba` columns in advance."""
+        """Learn more rows, of known classes and of new ones. `classes` only adds to `classes_` in advance."""
         return self._learn(X, y, classes, is_first=not hasattr(self, "model_"))
 
     def _learn(self, X: Any, y: Any, classes: Any, *, is_first: bool) -> Self:
@@ -70,7 +70,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return the probabilities `[N, C]`, in the order of `classes_`."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=np.float32)
-        probabilities = np.zeros((len(X), len(self.classes_)))
+        probabilities = np.zeros((len(X), len(self.classes_)), np.float32)
         probabilities[:, np.searchsorted(self.classes_, self._labels)] = self.model_.probabilities(torch.tensor(X))
         return probabilities
 

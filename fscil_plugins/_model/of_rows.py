@@ -63,4 +63,4 @@ class ModelOfRows:
         engine = learned.engine
         chunks = features.split(len(features) if engine.is_transductive else _ROWS_AT_ONCE)
         scores = torch.cat([engine.scores(engine.encode(chunk)).cpu() for chunk in chunks])
-        return (scores.double() / learned.temperature).softmax(1).numpy()
+        return (scores / learned.temperature).softmax(1).numpy()
