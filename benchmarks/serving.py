@@ -114,7 +114,10 @@ def killed_during_an_edit(model: Path, shots: list[Path], delay: float) -> str:
         time.sleep(delay)
         server.kill()
         teaching.join()
-    return {tuple(before): "old", (*before, name): "new"}[tuple(fscil.load(model).classes)]
+    left = {tuple(before): "old", (*before, name): "new"}[tuple(fscil.load(model).classes)]
+    if left == "new":
+        fscil.undo(model)  # The next edit teaches the same photos.
+    return left
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import fscil_plugins
 import fscil_registry as registry
-from fscil_plugins import hookspecs, testing, training
+from fscil_plugins import hookspecs, sklearn, testing, training
 from fscil_plugins._authoring.catalogue import describe_entry
 from fscil_plugins._common.conversion import as_typed
 from fscil_plugins._common.settings import SETTINGS
@@ -97,7 +97,8 @@ def option_table(options: list[Description]) -> str:
 
 
 def reference() -> Blocks:
-    for_users = ["run", "Result", "grid", "report", "fit", "load", "Model", "Prediction", "Review", "FscilError"]
+    for_users = ["run", "Result", "grid", "report", "fit", "load", "Model", "Prediction", "Photo", "Review"]
+    for_users += ["undo", "redo", "purge", "FscilError"]
     base_classes = [base_class.__name__ for base_class in BASE_CLASSES.values()] + ["Method"]
     others = sorted(set(fscil_plugins.__all__) - {*for_users, *base_classes, "hookimpl"})
     hooks = sorted(HOOKS, key=lambda hook: getattr(hookspecs, hook).__code__.co_firstlineno)
@@ -121,6 +122,8 @@ def reference() -> Blocks:
     yield "## `fscil_plugins.training`"
     yield prose(training)
     yield from entries(training, training.__all__)
+    yield "## `fscil_plugins.sklearn`"
+    yield from entries(sklearn, sklearn.__all__)
     yield "## `fscil_plugins.testing`"
     yield from entries(testing, ["checks_for", "check_plugin"])
     yield table(["Check", "Rule", "Remedy"], rules)

@@ -282,6 +282,8 @@ def class_weights() -> Tensor:
 def add_shots(label: int, features: Tensor) -> str | None:
     """A classifier may learn more features `[N, D]` of a known class, in a saved model.
 
+    This hook and the next two serve the models that can't learn all their photos again, such as those of version 0.2.
+
     It returns None if its state is now as if the class had come with them, or else a sentence that says how it differs.
 
     Example: `self.sums[label] += features.sum(0)`
@@ -300,7 +302,7 @@ def remove_class(label: int) -> str | None:
 
 @_hookspec
 def rename_class(label: int, name: str) -> None:
-    """A classifier that uses class names learns that a class of a saved model has got another.
+    """A classifier that uses class names may learn that a class of a saved model has got another.
 
     Example: `self.text_features[label] = embed(name)`
     """

@@ -120,5 +120,7 @@ def _with_frame(branch: Branch, frame: str) -> Branch:
     preprocessing = branch.preprocessing
     if frame != "whole" or branch.backbone.plugin.resize is not None:
         return branch
-    whole = attrs.evolve(preprocessing, squash=True, resize=preprocessing.size, whole_if_wider=_MOST_SQUEEZE)
+    whole = attrs.evolve(
+        preprocessing, squash=True, resize=preprocessing.size, whole_if_small=False, whole_if_wider=_MOST_SQUEEZE
+    )
     return attrs.evolve(branch, preprocessing=whole)

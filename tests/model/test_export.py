@@ -1,46 +1,54 @@
-import json
+import re
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
-from PIL import Image
-from torchvision import transforms
+from PIL import ExifTags, Image
 
 from builtin.short_trainings import short_options
 from fscil_plugins import FscilError, fit
-from helpers import Nearest, digit_features, digit_images
+from helpers import PHOTO, REPOSITORY, THUMBNAIL, Nearest, digit_features, digit_images
 
 QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
 
 
+def awkward_photos(folder):
+    """Photos that are on their side, partly transparent, very wide and very tall."""
+    folder.mkdir()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    THUMBNAIL.transpose(Image.Transpose.ROTATE_90).save(folder / "turned.jpg", exif=exif)
+    faded = THUMBNAIL.copy()
+    faded.putalpha(Image.linear_gradient("L").resize(faded.size))
+    faded.save(folder / "faded.png")
+    THUMBNAIL.quantize(4).save(folder / "palette.gif", transparency=0)
+    PHOTO.resize((300, 71)).save(folder / "wide.png")
+    PHOTO.resize((33, 100)).save(folder / "tall.png")
+    return folder
+
+
 @pytest.mark.network
 @pytest.mark.slow
-def test_onnx_runtime_gives_the_same_labels_from_the_metadata_alone(fscil, folder, tmp_path):
+def test_the_manuals_recipe_answers_as_the_model_does(fscil, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     model = fit(folder, "resnet18,looks", options={"resnet18.size": 64}, device="cpu")
     model.add({"seven": digit_images(7, 0, 5)})
-    model.save(tmp_path / "model")
-    assert fscil("export", tmp_path / "model", "--onnx", tmp_path / "model").refused("model file itself")
-    assert fscil("export", tmp_path / "model", "--onnx", tmp_path / "graph.onnx").code == 0
-    session = onnxruntime.InferenceSession(tmp_path / "graph.onnx")
-    metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
-    transform, expected = metadata["preprocessing"]["images"], model.predict(folder / "test")
-    resize = transforms.Resize(transform["resize"], transforms.InterpolationMode(transform["interpolation"]))
-    steps = [
-        resize,
-        transforms.CenterCrop(transform["size"]),
-        transforms.ToTensor(),
-        transforms.Normalize(transform["mean"], transform["std"]),
+    model.save("model")
+    assert fscil("export", "model", "--onnx", "model").refused("model file itself")
+    assert fscil("export", "model", "--onnx", "flowers.onnx").code == 0
+    manual = (REPOSITORY / "docs/deployment.md").read_text()
+    exec(re.search(r"```python classify.py\n(.*?)```", manual, re.DOTALL)[1], recipe := {})
+
+    expected = model.predict([folder / "test", awkward_photos(tmp_path / "awkward")])
+    paths = [answer.path for answer in expected]
+    assert [recipe["classify"](path) for path in paths] == [
+        (answer.label, pytest.approx(answer.top[0][1], abs=1e-3), answer.unfamiliar) for answer in expected
     ]
-    images = torch.stack([transforms.Compose(steps)(Image.open(answer.path).convert("RGB")) for answer in expected])
-    found, features, familiarity = session.run(None, {"images": images.numpy()})
-    np.testing.assert_allclose(features, model.encode(folder / "test"), atol=1e-3)
-    is_rejected = familiarity < np.array(metadata["rejection"]["0.2"])[found.argmax(1)]
-    assert list(is_rejected) == [answer.label is None for answer in model.predict(folder / "test", reject=0.2)]
-    assert is_rejected.any()
-    assert [metadata["classes"][label] for label in found.argmax(1)] == [answer.label for answer in expected]
-    assert found.max(1) == pytest.approx([answer.top[0][1] for answer in expected], abs=1e-3)
+    assert {answer.unfamiliar for answer in expected} == {False, True}
+    (features,) = recipe["session"].run(["features"], {"images": np.stack(list(map(recipe["prepare"], paths)))})
+    np.testing.assert_allclose(features, model.encode(paths), atol=1e-3)
 
 
 @pytest.mark.parametrize("plugins", ["proto,np,ncm,teen,ln,gat,sgd,fecam,ranpac,whitened,looks", "np,ncm,vote"])
