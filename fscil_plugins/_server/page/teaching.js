@@ -82,9 +82,9 @@ async function review() {
 }
 
 function findings(name, reviews) {
-  const { agreement, typical_agreement: typical, nearest } = reviews[0];
+  const { agreement, typical_agreement: typical, nearest, doubtful } = reviews[0];
   const lines = [`${name} gets ${photoCount(reviews.reduce((sum, one) => sum + one.photos, 0))}.`];
-  if (agreement !== null && typical !== null) {
+  if (agreement !== null && typical !== null && !doubtful.length) {
     const areAlike = agreement >= LEAST_USUAL_LIKENESS * typical;
     lines.push(areAlike ? "They look like each other." : "They differ more than a class's photos usually do.");
   }
