@@ -24,7 +24,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         plugins: the classifiers and the aggregator, as `fscil_plugins.fit` takes them. The default is `looks`.
         options: the plugins' options, by `ALIAS.OPTION`.
-        random_state: the seed of all its randomness, as a whole number.
+        random_state: the seed of all its randomness, as a whole number. None counts as 0.
         device: auto, cpu, cuda or mps.
     """
 
@@ -33,7 +33,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         plugins: Plugins | None = None,
         *,
         options: Mapping[str, object] | None = None,
-        random_state: int = 0,
+        random_state: int | None = 0,
         device: str = "auto",
     ) -> None:
         self.plugins = plugins
@@ -53,11 +53,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X, y = validate_data(self, X, y, reset=is_first, dtype=np.float32)
         check_classification_targets(y)
         known = y[:0] if is_first else self._labels
-        recipe = Recipe(plugins=self.plugins, options=self.options, seed=self.random_state, device=self.device)
+        recipe = Recipe(plugins=self.plugins, options=self.options, seed=self.random_state or 0, device=self.device)
         labels = np.concatenate([known, np.setdiff1d(y, known)])
         index_of = {label: index for index, label in enumerate(labels.tolist())}
         earlier = ModelOfRows(recipe) if is_first else self.model_
-        model = earlier.with_rows(torch.tensor(X), [index_of[label] for label in y.tolist()], list(map(str, labels)))
+        model = earlier.with_rows(
+            torch.tensor(X), [index_of[label] for label in y.tolist()], list(map(str, labels[len(known) :]))
+        )
         announced = y[:0] if is_first else self.classes_
         self.classes_: np.ndarray = np.unique(
             np.concatenate([announced, labels, y[:0] if classes is None else classes])

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import attrs
 import typer
+from loguru import logger
 
 from .._common.errors import FscilError
+from .._common.files import check_writable
 from .._common.terminal import TextTable, printable, render
 from . import flags
-from .model_files import File, Folder, Frame, Plugin, compile_backbones, editing, load_model
+from .model_files import File, Folder, Plugin, compile_backbones, editing, load_model
 
 if TYPE_CHECKING:
     from .._model.edits.review import Review
@@ -140,17 +142,40 @@ def sync(
     assignments: flags.Set = None,
     device: flags.Device = None,
     skip_damaged: flags.SkipDamaged = False,
-    frame: Frame = "whole",
+    frame: Annotated[str | None, typer.Option(metavar="whole|centre", help="With new plugins, another frame.")] = None,
 ) -> None:
     """Make a model's photos and labels those of a folder or a table. Only new photos are encoded.
 
     With --plugins or --preset it changes its plugins too, and --set is then for the new ones.
     """
+    from .._model.files.model_file import lock, read_table
+    from .._model.model import fit
+
+    if not file.is_file():
+        raise FscilError(f"There is no file {file}.")
+    check_writable(file)
     has_new_plugins = bool(plugins or preset)
-    with editing(file, plugin, None if has_new_plugins else assignments, device) as model:
-        before = {photo.digest: photo.label for photo in model.photos}
-        options = flags.parse_assignments(assignments) if has_new_plugins else None
-        model.sync(folder, plugins, preset=preset, options=options, frame=frame, skip_damaged=skip_damaged)
+    options = flags.parse_assignments(assignments) if has_new_plugins else None
+    with lock(file):
+        before = {photo.digest: photo.label for photo in read_table(file).photos()}
+        try:
+            model = load_model(file, plugin, None if has_new_plugins else assignments, device)
+        except FscilError as error:
+            if not has_new_plugins:
+                raise
+            logger.info("The old plugins can't be used, so the model is fitted anew. {}", error)
+            model = fit(
+                folder,
+                plugins,
+                preset=preset,
+                options=options,
+                device=device or "auto",
+                skip_damaged=skip_damaged,
+                frame=frame or "whole",
+            )
+        else:
+            model.sync(folder, plugins, preset=preset, options=options, frame=frame, skip_damaged=skip_damaged)
+        model.save(file)
     after = {photo.digest: photo.label for photo in model.photos}
     moved = sum(before.get(digest, label) != label for digest, label in after.items())
     print(

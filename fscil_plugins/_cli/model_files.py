@@ -22,9 +22,6 @@ Folder = Annotated[
         metavar="FOLDER|TABLE.csv", help="A folder of images for each class, or a table of paths and labels."
     ),
 ]
-Frame = Annotated[
-    str, typer.Option(metavar="whole|centre", help="What the backbone sees of an image: all of it, or its usual crop.")
-]
 Plugin = Annotated[
     list[str] | None, typer.Option(metavar="FILE.py:Class", help="One of the model's plugins that is in no package.")
 ]

@@ -11,7 +11,7 @@ from loguru import logger
 from .._common.errors import FscilError
 from .._common.files import check_writable
 from . import flags
-from .model_files import File, Folder, Frame, Plugin, compile_backbones, load_model
+from .model_files import File, Folder, Plugin, compile_backbones, load_model
 from .predictions import write_csv, write_json, write_table
 from .unwritten import showing_unwritten
 
@@ -38,7 +38,10 @@ def fit(
     force: Annotated[
         bool, typer.Option("--force", help="Replace an existing file. `fscil undo` brings a model back.")
     ] = False,
-    frame: Frame = "whole",
+    frame: Annotated[
+        str,
+        typer.Option(metavar="whole|centre", help="What the backbone sees of an image: all of it, or its usual crop."),
+    ] = "whole",
 ) -> None:
     """Learn the classes in a folder or a table, from every image (those under train/, where there is one)."""
     _refuse_existing(model, force)

@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# Photos are a burst if their distance is under both of these shares of the usual one: within and between classes.
-_BURST_WITHIN_CLASSES = 0.25
-_BURST_BETWEEN_CLASSES = 0.1
+# Photos are a burst if their distance is under this share of both a wide class's width and the usual distance between
+# classes. The usual distance within classes wouldn't do, since a long burst supplies most of the pairs.
+_BURST_SHARE = 0.1
+_WIDE_CLASS_QUANTILE = 0.9
 
 # Two groups of a class are two looks if they are less alike than this quantile of the pairs from different classes.
 _LOOK_QUANTILE = 0.8
@@ -22,7 +23,6 @@ _LEAST_SCENES_IN_A_LOOK = 2
 _PHOTOS_SEARCHED_FOR_BURSTS_AT_ONCE = 2000
 _SCENES_CLUSTERED = 300
 _ROWS_SAMPLED = 500
-_ROWS_SAMPLED_IN_A_CLASS = 30
 
 
 @attrs.frozen(eq=False)
@@ -93,16 +93,12 @@ def _distances(vectors: Tensor) -> np.ndarray:
     return (1 - vectors @ vectors.T).clamp(min=0).numpy()
 
 
-def _each_pair_once(distances: np.ndarray) -> np.ndarray:
-    positions = np.arange(len(distances))
-    return distances[positions[:, None] < positions]
-
-
 def _clusters(distances: np.ndarray, limit: float) -> np.ndarray:
     """Number the groups that remain when those are merged whose mean distance is within the limit."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    pairs = _each_pair_once(distances)
+    positions = np.arange(len(distances))
+    pairs = distances[positions[:, None] < positions]
     if (pairs > limit).all():
         return np.arange(len(distances))
     if (pairs <= limit).all():
@@ -110,14 +106,15 @@ def _clusters(distances: np.ndarray, limit: float) -> np.ndarray:
     return fcluster(linkage(pairs, "average"), limit, "distance").astype(np.int64) - 1
 
 
+def _width(vectors: Tensor) -> float:
+    """Return the distance from the least typical vector to the one furthest from it."""
+    return 1 - float((vectors @ vectors[(vectors @ vectors.mean(0)).argmin()]).min())
+
+
 def _scenes(vectors: Tensor, labels: Tensor) -> Tensor:
     rows_by_class = _rows_by_class(labels)
-    samples = [_at_most(_ROWS_SAMPLED_IN_A_CLASS, rows) for rows in rows_by_class]
-    within = np.concatenate([_each_pair_once(_distances(vectors[rows])) for rows in samples])
-    # The upper quartile is a distance between scenes even where most pairs of a class are of one burst.
-    usual_within = float(np.quantile(within, 0.75)) if len(within) else 0
-    usual_between = 1 - float(np.median(_cosines_between_classes(vectors, labels)))
-    limit = min(_BURST_WITHIN_CLASSES * usual_within, _BURST_BETWEEN_CLASSES * usual_between)
+    wide = float(np.quantile([_width(vectors[rows]) for rows in rows_by_class], _WIDE_CLASS_QUANTILE))
+    limit = _BURST_SHARE * min(wide, 1 - float(np.median(_cosines_between_classes(vectors, labels))))
     blocks = [block for rows in rows_by_class for block in rows.split(_PHOTOS_SEARCHED_FOR_BURSTS_AT_ONCE)]
     return _numbered_through(blocks, [_clusters(_distances(vectors[rows]), limit) for rows in blocks])
 

@@ -1,6 +1,6 @@
 """Makes a new model: chooses its plugins, trains and encodes, and derives the rest from its table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 from loguru import logger
@@ -14,7 +14,7 @@ from .._engine.engine import Engine
 from .._engine.features import Features
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
-from .._engine.networks.branch import Branch, make_branches
+from .._engine.networks.branch import Branch, make_branch
 from .._plugins.composition import Composition, compose
 from .._plugins.selection import Plugins, select_plugins, select_preset
 from .files.probe import Probes
@@ -66,7 +66,7 @@ class Recipe:
 
 def fit_model(recipe: Recipe, given: Given, earlier: ModelState | None = None) -> ModelState:
     """Learn all classes as base classes. The features of `earlier` serve where the networks are the same."""
-    engine = _engine_for(recipe, given)
+    engine = _engine_for(recipe, given, earlier.engine.branches if earlier else [])
     engine.train(given.inputs, given.table.labels.tolist(), given.table.classes)
     known = None
     if earlier and not earlier.probes.has_changed_backbone and _identities(earlier.engine) == _identities(engine):
@@ -87,6 +87,7 @@ def fit_model(recipe: Recipe, given: Given, earlier: ModelState | None = None) -
         precision=recipe.precision,
         trained_classes=len(table.classes) if is_trained else 0,
         trained_marks=table.marks.tolist() if is_trained else [],
+        unpacked_bundle=earlier.unpacked_bundle if earlier else None,
     )
 
 
@@ -99,13 +100,18 @@ def _identities(engine: Engine) -> list[object]:
     return [network.identity for network in engine.networks]
 
 
-def _engine_for(recipe: Recipe, given: Given) -> Engine:
+def _engine_for(recipe: Recipe, given: Given, earlier: Sequence[Branch]) -> Engine:
+    """A backbone that is among `earlier` keeps its weights, which may be pinned or lie in a bundle."""
     composition = recipe.composition(on_images=given.data.features is None)
     classes = given.table.classes
     if len(classes) < LEAST_CLASSES:
         raise FscilError(f"A model needs at least two classes, and there is only '{classes[0]}'.")
     warn_of_similar_names(classes)
-    branches = [_with_frame(branch, recipe.frame) for branch in make_branches(composition)]
+    weights = {branch.backbone.recipe: branch.weights for branch in earlier}
+    branches = [
+        _with_frame(make_branch(backbone, composition, weights=weights.get(backbone.recipe)), recipe.frame)
+        for backbone in composition.backbones
+    ]
     for branch in branches:
         for note in branch.checked_notes(classes, classes):
             logger.warning("{}", note)
@@ -113,6 +119,11 @@ def _engine_for(recipe: Recipe, given: Given) -> Engine:
     hardware = Hardware.choose(recipe.device, recipe.precision)
     hardware.announce()
     return Engine(composition, branches, hardware, recipe.seed, new_fresh_token() if recipe.fresh else None)
+
+
+def frame_of(engine: Engine) -> str:
+    is_cropped = [branch.preprocessing.whole_if_wider is None for branch in engine.branches]
+    return "centre" if is_cropped and all(is_cropped) else "whole"
 
 
 def _with_frame(branch: Branch, frame: str) -> Branch:

@@ -1,7 +1,8 @@
 """Turns the photos that a user gives into rows of a table, and finds those that a user names."""
 
+import collections
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -78,11 +79,11 @@ class Given:
     def select(self, rows: np.ndarray) -> "Given":
         return Given(self.data, self.table.select(rows), self.items[rows])
 
-    def encoded(self, engine: Engine, known: Table | None = None) -> Table:
+    def encoded(self, engine: Engine, known: Table | None = None, *, cache: bool = True) -> Table:
         """Return the table with its features. Those that `known` has aren't made again."""
         inputs = self.inputs
         if known is None or known.features is None or isinstance(inputs, Tensor):
-            return attrs.evolve(self.table, features=engine.encode(inputs))
+            return attrs.evolve(self.table, features=engine.encode(inputs, cache=cache))
         rows = known.rows_of(self.table.marks)
         features = known.features.select(rows.clip(min=0).tolist()).by_branch
         features = [tensor.to(engine.hardware.device) for tensor in features]
@@ -117,21 +118,25 @@ def find_rows(table: Table, photos: Any) -> np.ndarray:
         marks = marks_of_inputs(torch.as_tensor(photos))
         wanted = {f"row {row}": mark for row, mark in enumerate(marks)}.items()
         return _rows_of(table, list(wanted))
-    is_list = isinstance(photos, list | tuple | set)
-    pairs = [pair for photo in (photos if is_list else [photos]) for pair in _names_and_marks(table, photo)]
-    return _rows_of(table, pairs)
+    by_text = collections.defaultdict(list)
+    for learned in table.photos():
+        for text in (learned.digest, learned.file):
+            by_text[text].append(learned)
+    is_several = isinstance(photos, list | tuple | set | Iterator) and not hasattr(photos, "read")
+    return _rows_of(table, [pair for one in (photos if is_several else [photos]) for pair in _marks(one, by_text)])
 
 
-def _names_and_marks(table: Table, photo: Any) -> Iterable[tuple[str, int]]:
+def _marks(photo: Any, by_text: Mapping[str, list[Photo]]) -> Iterable[tuple[str, int]]:
+    """Return the name and the mark of each photo that this stands for."""
     if isinstance(photo, Photo):
-        photo = photo.digest
-    elif not isinstance(photo, str | os.PathLike) or Path(photo).exists():
+        return [(photo.file, int(photo.digest, 16))]
+    if not isinstance(photo, str | os.PathLike) or Path(photo).exists():
         images = list(read_images(photo))
         return zip((image.name for image in images), marks_of_inputs(images), strict=True)
 
-    text = os.fspath(photo)
-    learned = map(table.photo, range(len(table)))
-    matches = [one for one in learned if text == one.digest or _bare_name(text) == one.file]
+    # Many classes have a 001.jpg, so a folder must be the photo's class.
+    text, folder = os.fspath(photo), normal_name(PureWindowsPath(photo).parent.name)
+    matches = [one for one in by_text.get(_bare_name(text), []) if folder in ("", one.label)]
     if len(matches) > 1:
         choices = listing(f"{one.digest} ('{one.label}')" for one in matches)
         raise FscilError(f"The model has {len(matches)} photos called {text}. Give the file, or a digest: {choices}.")

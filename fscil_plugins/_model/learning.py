@@ -61,6 +61,8 @@ def learn_table(engine: Engine, table: Table, earlier: Learned | None = None, *,
     """
     if learns_at_once(engine):
         table = attrs.evolve(table.in_order_of_content(), class_steps=np.zeros_like(table.class_steps))
+    else:
+        table = table.in_order_of_names()  # A classifier that draws from its rows then does so as in a benchmark.
     part = _settled_part(engine, table)
     basis = _digest_of(engine, part)
     if earlier and earlier.basis == basis:

@@ -1,5 +1,6 @@
 """The public face of saved models: `fit`, `load` and `Model`."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,11 +17,11 @@ from .._data.python_inputs import is_features, read_images, read_labelled
 from .._engine.networks.weights_export import check_weights_export, write_weights
 from .._plugins.plugin import Plugin
 from .._plugins.selection import Plugins
-from .edits import changes
+from .edits import changes, history
 from .edits.review import Review
 from .evaluation import Evaluation, evaluate
 from .files import model_file
-from .fitting import Recipe, fit_model
+from .fitting import Recipe, fit_model, frame_of
 from .given_photos import Given
 from .predictions import Prediction, stream_predictions
 from .state import ModelState
@@ -42,6 +43,7 @@ class Model:
 
     def __init__(self, state: ModelState) -> None:
         self._state = state
+        self._marks_lost: set[int] = set()  # A purge of its file must find these photos in the cache.
         # The files that this model was loaded from or saved to, each as it was then.
         self._versions_on_disk: dict[Path, tuple[int, ...] | None] = {}
 
@@ -71,31 +73,31 @@ class Model:
         """
         new, reviews = changes.new_photos(self._state, _training_data(data, skip_damaged), extend=extend)
         if new:
-            self._state = changes.add(self._state, new)
+            self._become(changes.add(self._state, new))
         return reviews
 
     def rename(self, old: str, new: str) -> None:
         """Give a class another name."""
-        self._state = changes.rename(self._state, old, new)
+        self._become(changes.rename(self._state, old, new))
 
     def remove(self, name: str) -> None:
         """Drop a class with its photos."""
-        self._state = changes.remove(self._state, name)
+        self._become(changes.remove(self._state, name))
 
     def merge(self, name: str, into: str) -> None:
         """Move all photos of a class into another."""
-        self._state = changes.merge(self._state, name, into)
+        self._become(changes.merge(self._state, name, into))
 
     def forget(self, images: Any) -> None:
         """Take learned photos out. A class goes with its last photo.
 
         Give them as images, or as items of `photos`, or by the digest or the file's name that those have.
         """
-        self._state = changes.forget(self._state, images)
+        self._become(changes.forget(self._state, images))
 
     def relabel(self, images: Any, name: str) -> None:
         """Move learned photos, given as to `forget`, to the class of this name, which may be a new one."""
-        self._state = changes.relabel(self._state, images, name)
+        self._become(changes.relabel(self._state, images, name))
 
     def sync(
         self,
@@ -104,18 +106,19 @@ class Model:
         *,
         preset: str | None = None,
         options: Mapping[str, object] | None = None,
-        frame: str = "whole",
+        frame: str | None = None,
         skip_damaged: bool = False,
     ) -> None:
         """Make the model's photos and labels those of `data`, which is anything that `fit` takes.
 
         Only new photos are encoded. With `plugins` or `preset`, the model becomes what `fit` makes of these arguments.
+        It keeps its frame unless that is given.
         """
         state = self._state
         if plugins is None and preset is None:
-            if options or frame != "whole":
+            if options or frame:
                 raise FscilError("Options and the frame go with new plugins. Name those too.")
-            self._state = changes.sync(state, Given.of(_training_data(data, skip_damaged)))
+            self._become(changes.sync(state, Given.of(_training_data(data, skip_damaged))))
             return
         recipe = Recipe(
             plugins=plugins,
@@ -124,9 +127,9 @@ class Model:
             seed=state.engine.seed,
             device=state.engine.hardware.name,
             precision=state.precision,
-            frame=frame,
+            frame=frame or frame_of(state.engine),
         )
-        self._state = fit_model(recipe, Given.of(_training_data(data, skip_damaged)), state)
+        self._become(fit_model(recipe, Given.of(_training_data(data, skip_damaged)), state))
 
     def predict(
         self, images: Any, *, top: int = 5, reject: float | None = None, skip_damaged: bool = False
@@ -193,12 +196,14 @@ class Model:
             if real_path.exists() and not is_model_file(real_path) and not force:
                 raise FscilError(f"{path} exists, and is no model file. Choose another name, or pass force=True.")
             model_file.write(real_path, self._state)
+            with contextlib.suppress(OSError):  # The model is saved, and that mustn't be reported as a failure.
+                history.note_forgotten(real_path, self._marks_lost)
             self._versions_on_disk[real_path] = model_file.version_on_disk(real_path)
 
     def export_bundle(self, path: PathLike, *, force: bool = False) -> None:
         """Write a model file that holds the pretrained weights too, and so needs no download and no cache.
 
-        Each export replaces only this model's earlier one, unless `force` is set.
+        Each export replaces only this model's earlier one, unless `force` is set. `undo` brings a bundle back.
         """
         file = self._export_file(path, "bundle", force)
         if force and is_model_file(file.path):
@@ -206,8 +211,10 @@ class Model:
                 model_file.write(file.path, self._state, as_bundle=True)  # `undo` brings the other model back.
             return
         file.check()
-        with file.writing() as scratch:
+        with model_file.lock(file.path), file.writing() as scratch:
             model_file.write(scratch, self._state, as_bundle=True)
+            if is_model_file(file.path):  # Another model's file may have had the same name and plugins.
+                history.keep_before_replacing(file.path, scratch)
 
     def export_onnx(self, path: PathLike, *, opset: int | None = None, force: bool = False) -> None:
         """Write the backbones and the head as one ONNX graph, by default in opset 18.
@@ -228,6 +235,10 @@ class Model:
         check_weights_export(file, state.engine.branches)
         base_classes = state.table.classes[: state.table.base_classes]
         write_weights(file, state.engine.networks, base_classes, len(base_classes), state.trained_marks)
+
+    def _become(self, state: ModelState) -> None:
+        self._marks_lost |= set(self._state.table.marks.tolist()) - set(state.table.marks.tolist())
+        self._state = state
 
     def _editable_copy(self) -> "Model":
         """Return a model that can be edited and saved while this one predicts."""

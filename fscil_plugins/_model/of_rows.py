@@ -29,8 +29,9 @@ class ModelOfRows:
         """Plugins at work can't be pickled. A copy derives the same from the table when it is first used."""
         return ModelOfRows, (self.recipe, self.table)
 
-    def with_rows(self, features: Tensor, labels: list[int], classes: list[str]) -> "ModelOfRows":
-        """Return a model that has these rows too. `classes` are all names so far, by label."""
+    def with_rows(self, features: Tensor, labels: list[int], new_classes: list[str]) -> "ModelOfRows":
+        """Return a model that has these rows too. The labels of `new_classes` follow the known ones."""
+        classes = [*(self.table.classes if self.table else ()), *new_classes]
         first = len(self.table) if self.table else 0
         new = Table(
             classes=tuple(classes),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
 import attrs
 import numpy as np
@@ -76,9 +77,10 @@ class Table:
 
     def label_of(self, name: str) -> int:
         """Return the index of the class that a user names."""
-        if normal_name(name) not in self.classes:
+        name = normal_name(str(name))
+        if name not in self.classes:
             raise FscilError(f"The model has no class '{name}'. {registry.suggest(name, self.classes)}")
-        return self.classes.index(normal_name(name))
+        return self.classes.index(name)
 
     def photo(self, row: int) -> Photo:
         return Photo(
@@ -115,6 +117,11 @@ class Table:
         features = self.features.by_branch[0].cpu()
         along_some_direction = (features * torch.arange(1, features.shape[1] + 1, device="cpu").sin()).sum(1)
         return self.select(np.lexsort([self.marks, along_some_direction.numpy(), self.labels]))
+
+    def in_order_of_names(self) -> "Table":
+        """Return the rows as a folder would give them. Those that came as no file stay in the order of their coming."""
+        names = [file if PurePath(file).suffix else "" for file in self.files]
+        return self.select(np.array(sorted(range(len(self)), key=names.__getitem__), np.int64))
 
     def without(self, rows: np.ndarray) -> "Table":
         return self.select(np.setdiff1d(np.arange(len(self)), rows))

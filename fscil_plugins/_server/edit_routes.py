@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import attrs
-from fastapi import APIRouter, Depends, File, Form, Header, HTTPException, Query, UploadFile
+from fastapi import APIRouter, Depends, File, Form, Header, HTTPException, Query, Request, UploadFile
 from fastapi.responses import Response
 
 from .._data.names import normal_name
@@ -37,12 +37,13 @@ class _Conditions:
 
 
 def _conditions(
+    request: Request,
     version: Annotated[str | None, Form(description="The version that the edit is meant for.")] = None,
     idempotency_key: Annotated[
         str | None, Header(max_length=200, description="A retry with the same key gets the first answer again.")
     ] = None,
 ) -> _Conditions:
-    return _Conditions(version, idempotency_key)
+    return _Conditions(version, idempotency_key and f"{request.url.path} {idempotency_key}")
 
 
 Conditions = Annotated[_Conditions, Depends(_conditions)]

@@ -34,8 +34,9 @@ class Lesson:
         return cls(name, uploads, uploads.usable())
 
     def review(self, model: Model, extend: bool) -> Done:
+        """The photos may yet be discarded, so their features go into no cache."""
         self._check(model, extend)
-        _, reviews = changes.new_photos(model._state, read_labelled(self._data), extend=True)
+        _, reviews = changes.new_photos(model._state, read_labelled(self._data), extend=True, cache=False)
         return self._done(f"{self.name} gets {photo_count(sum(review.photos for review in reviews))}.", reviews)
 
     def teach(self, model: Model, extend: bool) -> Done:

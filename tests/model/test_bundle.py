@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from fscil_builtin.backbones._weights_files import locate
+from fscil_builtin.backbones.resnet18 import ResNet18
 from fscil_plugins import fit, load, undo
 from helpers import digit_images, own_process
 
@@ -42,3 +43,13 @@ def test_a_bundle_outlives_its_local_weights_and_stays_one_when_edited(backbone,
     assert load(bundle).classes[-1] == "seven"
     undo(bundle)
     assert load(bundle).predict(folder / "test") == expected
+
+
+def test_a_bundle_stays_one_under_another_head(folder, tmp_path, monkeypatch):
+    options = {"resnet18.size": 32}
+    fit(folder, "resnet18,np", options=options).export_bundle(bundle := tmp_path / "bundle")
+    monkeypatch.setattr(ResNet18, "describe", None)
+    model = load(bundle)
+    model.sync(folder, "resnet18,ncm", options=options)
+    model.save(bundle)
+    assert repr(load(bundle)) == "<Model resnet18,ncm: 6 classes>"

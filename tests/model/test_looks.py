@@ -72,6 +72,19 @@ def test_bursts_leave_the_rate_of_false_rejections_as_asked(real, scenes, frames
     assert unfamiliar(model, test[60:90]) > 50
 
 
+def test_classes_of_a_single_burst_do_not_make_everything_unknown(real):
+    train, test = real("flowers-dinov2")
+    model = fit(named([bursts(rows[:1], 10) for rows in train[:40]]))
+    assert unfamiliar(model, test[:40]) < 20
+    assert unfamiliar(model, test[60:90]) > 50
+
+
+def test_one_long_burst_beside_a_few_photos_leaves_that_rate_too(real):
+    train, test = real("cub-dinov2")
+    model = fit(named([torch.cat([bursts(rows[:1], 40), rows[1:5]]) for rows in train[:60:3]]))
+    assert unfamiliar(model, test[:60:3]) < 10
+
+
 @pytest.mark.parametrize(("classes", "photos"), [(25, 2), (2, 25), (13, 4)])
 def test_any_model_of_50_images_rejects(real, classes, photos):
     train, test = real("cub-dinov2")

@@ -34,4 +34,5 @@ def test_partial_fit_takes_new_classes_from_the_first_on():
         estimator.partial_fit(X[rows], names[Y[rows]])
         assert estimator.classes_.tolist() == sorted(names[: max(digits) + 1])
     assert estimator.score(QUERIES, names[DIGITS.target[300:330]]) > 0.85
+    assert Classifier().fit(X[Y < 2], Y[Y < 2]).partial_fit(X[Y == 2], Y[Y == 2] * 1.0).classes_.tolist() == [0, 1, 2]
     assert cross_val_score(Classifier("np"), X, Y, cv=2).mean() > 0.8

@@ -3,10 +3,11 @@
 import shutil
 
 import pytest
+import torch
 
 from fscil_plugins import FscilError, fit, load
 from fscil_plugins._engine.encoding.feature_encoder import FeatureEncoder
-from helpers import REPOSITORY, Pixels, digit_features, probabilities, write_digits
+from helpers import REPOSITORY, THUMBNAIL, Pixels, digit_features, probabilities, write_digits
 
 PIXELS = f"{REPOSITORY}/tests/helpers.py:Pixels"
 NAMES = {"zero": 0, "one": 1, "two": 2}
@@ -90,6 +91,27 @@ def test_the_commands_take_a_photo_by_its_file_its_name_or_its_digest(fscil, pho
     assert command("photos", "forget", "001.png").refused("3 photos called 001.png", listed[1]["digest"])
     assert command("photos", "forget", "absent.png").refused("no photo of that name")
     assert command("photos", "forget", listed[1]["digest"], photos / "one/001.png").code == 0
-    assert command("photos", "relabel", "zero", "deleted/moved.png").code == 0
+    assert command("photos", "forget", photos / "one/moved.png").refused("There is no file")
+    assert command("photos", "relabel", "zero", "deleted/two/moved.png").code == 0
     counts = command("classes", "merge", "zzz", "one", "--json").json
     assert {known["name"]: known["images"] for known in counts} == {"one": 4, "two": 3, "zero": 4}
+
+
+def test_new_plugins_need_nothing_of_the_old_and_keep_the_frame(fscil, photos, tmp_path):
+    model = fit(photos, [Pixels, "np"], frame="centre")
+    cropped = model.encode(THUMBNAIL)
+    model.sync(photos, [Pixels, "ncm"])
+    assert torch.equal(model.encode(THUMBNAIL), cropped)
+    model.save(file := tmp_path / "model")
+    assert "fitted anew" in fscil("sync", file, photos, "--plugins", f"{PIXELS},looks").err
+    assert repr(load(file, plugins=[Pixels])) == "<Model Pixels,looks: 3 classes>"
+
+
+def test_a_relabelled_file_takes_the_place_that_its_folder_would_give_it(photos, folder):
+    stray = write_digits(photos, {"zero": 1}, 9, 10) / "zero/009.png"
+    stray = stray.rename(photos / "zero/0015.png")
+    model = fit(photos, [Pixels, "ln"], options={"ln.steps": 20})
+    model.relabel(stray, "one")
+    stray.rename(photos / "one/0015.png")
+    expected = fit(photos, [Pixels, "ln"], options={"ln.steps": 20})
+    assert probabilities(model, folder / "test") == probabilities(expected, folder / "test")

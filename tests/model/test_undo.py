@@ -125,3 +125,18 @@ def test_after_a_purge_a_forgotten_photo_has_left_the_disk(cache, tmp_path, late
     assert file.read_bytes() == before
     with pytest.raises(FscilError, match="no edit to undo"):
         undo(file)
+
+
+def test_a_purge_finds_a_photo_that_was_forgotten_before_the_first_save(cache, tmp_path):
+    model = fit({"a": digit_images(0, 0, 3), "b": digit_images(1, 0, 3)}, [Pixels, "np"])
+    model.forget(photo for photo in model.photos[:2])
+    model.save(tmp_path / "model")
+    assert "2 forgotten photos" in purge(tmp_path / "model")
+
+
+def test_a_bundle_that_another_models_export_replaces_can_be_had_back(tmp_path):
+    fit(digit_features(range(2), stop=3)).export_bundle(bundle := tmp_path / "bundle")
+    before = bundle.read_bytes()
+    fit(digit_features(range(2, 4), stop=3)).export_bundle(bundle)
+    undo(bundle)
+    assert bundle.read_bytes() == before

@@ -146,8 +146,8 @@ def test_a_double_click_acts_once(page, served, is_edit_quicker):
     for digit in range(3):
         served.client.post("remove", data={"name": f"digit {digit}"})
     page.reload()
-    page.get_by_role("button", name="Undo").hover()
     for count in (1, 2):
+        page.get_by_role("button", name="Undo").hover()
         page.mouse.down(click_count=count)
         page.mouse.up(click_count=count)
         if is_edit_quicker:

@@ -5,6 +5,7 @@ classes do. So in each fold a third of the base classes come late, with five sho
 really did. Before they are added, the late classes play the unseen ones on which the familiarity's weights are chosen.
 """
 
+import math
 from collections.abc import Sequence
 
 import attrs
@@ -18,7 +19,7 @@ from ..._engine.engine import Engine
 from ..._engine.features import Features
 from ..._plugins.composition import Composition
 from ..table import Table
-from .calibration import Calibration, calibration_from
+from .calibration import Calibration, allowing_for_single_bursts, calibration_from
 from .familiarity import COSINE_ALONE, Centroids, Scored, choose_weights, score, unit_features
 
 _FOLDS = 5
@@ -68,6 +69,12 @@ class _Scenes:
         first = [np.unique(scenes[looks == look])[:_SHOTS] for look in np.unique(looks)]
         return rows[np.isin(scenes, np.concatenate(first))]
 
+    def queries_of(self, fold: int, random: np.random.Generator) -> np.ndarray:
+        """Return as many photos of one held-out scene as of another, so that a long burst doesn't outweigh the rest."""
+        per_scene = math.ceil(_LEAST_IMAGES_HELD_OUT / len(np.unique(self.scenes[self.folds >= 0])))
+        scenes = random.permutation(np.unique(self.scenes[self.folds == fold]))[:_MOST_QUERIES_PER_FOLD]
+        return np.concatenate([np.resize(np.flatnonzero(self.scenes == scene), per_scene) for scene in scenes])
+
     def share_learned(self, rows_by_class: Sequence[np.ndarray]) -> float:
         """Return the share of its class's scenes that a fold has of a held-out photo, on average."""
         counts = np.array([len(np.unique(self.scenes[rows])) for rows in rows_by_class])
@@ -84,7 +91,8 @@ def calibrate(engine: Engine, table: Table, base_classes: int) -> Calibration:
     dealt = _Scenes.deal(vectors, table.labels, random)
     if (dealt.folds >= 0).sum() < _LEAST_IMAGES_HELD_OUT:
         raise FscilError("nearly every class is a single burst, so that too few photos can be held out")
-    is_few_shot = Centroids.of(vectors, table.labels.tolist()).is_few_shot.bool().cpu().numpy()
+    whole = Centroids.of(vectors, table.labels.tolist())
+    is_few_shot = whole.is_few_shot.bool().cpu().numpy()
     rows_by_class, classes = table.rows_by_class(), len(table.classes)
     early = base_classes - base_classes // 3
     has_steady_logits = all(classifier.plugin.steady_logits for classifier in engine.classifiers)
@@ -101,7 +109,7 @@ def calibrate(engine: Engine, table: Table, base_classes: int) -> Calibration:
             names = [table.classes[label] for label in order]
             train = [rows_by_class[label][dealt.folds[rows_by_class[label]] != fold] for label in order]
             train[early:base_classes] = map(dealt.few_shots_of, train[early:base_classes])
-            held_out = random.permutation(np.flatnonzero(dealt.folds == fold))[:_MOST_QUERIES_PER_FOLD]
+            held_out = dealt.queries_of(fold, random)
             queries = features.select(held_out.tolist())
             centroids = Centroids.of(vectors[_all_rows(train)], _labels_of(train, first=0))
 
@@ -117,6 +125,7 @@ def calibrate(engine: Engine, table: Table, base_classes: int) -> Calibration:
             advance(1)
 
     calibration = calibration_from(after_adding, labels, few_shot_by_fold, _weights(before_adding, labels, early))
+    calibration = allowing_for_single_bursts(calibration, after_adding, whole)
     correction = dealt.share_learned(rows_by_class) ** _POWER_OF_MORE_SHOTS
     return attrs.evolve(calibration, temperature=calibration.temperature * correction)
 

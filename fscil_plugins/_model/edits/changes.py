@@ -21,7 +21,7 @@ from .in_place import InPlace
 from .review import Review, review_classes
 
 
-def new_photos(state: ModelState, data: Data, *, extend: bool) -> tuple[Table | None, list[Review]]:
+def new_photos(state: ModelState, data: Data, *, extend: bool, cache: bool = True) -> tuple[Table | None, list[Review]]:
     """Encode and review those photos of `data` that the model hasn't learned, if there are any."""
     state.probes.check_for_editing()
     given = Given.of(data)
@@ -35,7 +35,7 @@ def new_photos(state: ModelState, data: Data, *, extend: bool) -> tuple[Table | 
     if not len(rows):
         return None, []
     given = given.select(rows)
-    new = given.encoded(state.engine)
+    new = given.encoded(state.engine, cache=cache)
     warn_of_similar_names([name for name in new.classes if name not in known_names], state.table.classes)
     return new, review_classes(state, given, new)
 
@@ -58,7 +58,7 @@ def add(state: ModelState, new: Table) -> ModelState:
     """Learn the new classes as one session, and add the other photos to the known classes of their names."""
     # The classifiers would arrive at their present state again, and go on from there.
     goes_on = not learns_at_once(state.engine) and set(new.classes).isdisjoint(state.table.classes)
-    return _derived(state, state.table.joined(new), lambda model: model.add(new), goes_on=goes_on)
+    return _derived(state, state.table.joined(new), lambda model: model.add(new.in_order_of_names()), goes_on=goes_on)
 
 
 def rename(state: ModelState, old: str, new: str) -> ModelState:
@@ -80,7 +80,7 @@ def remove(state: ModelState, name: str) -> ModelState:
 
 def forget(state: ModelState, photos: Any) -> ModelState:
     _check_relearning(state, state.table)
-    return _derived(state, state.table.without(find_rows(state.table, photos)))
+    return _naming_lost_classes(state, _derived(state, state.table.without(find_rows(state.table, photos))))
 
 
 def relabel(state: ModelState, photos: Any, name: str) -> ModelState:
@@ -88,7 +88,13 @@ def relabel(state: ModelState, photos: Any, name: str) -> ModelState:
     name = _checked_name(name)
     if name not in state.table.classes:
         warn_of_similar_names([name], state.table.classes)
-    return _derived(state, state.table.relabelled(find_rows(state.table, photos), name))
+    return _naming_lost_classes(state, _derived(state, state.table.relabelled(find_rows(state.table, photos), name)))
+
+
+def _naming_lost_classes(before: ModelState, after: ModelState) -> ModelState:
+    if lost := sorted(set(before.table.classes) - set(after.table.classes)):
+        logger.warning("These classes have no photo left, and are gone: {}.", listing(lost))
+    return after
 
 
 def merge(state: ModelState, name: str, into: str) -> ModelState:
@@ -114,6 +120,7 @@ def sync(state: ModelState, given: Given) -> ModelState:
 
 
 def _checked_name(name: str) -> str:
+    name = str(name)
     if not name.strip():
         raise FscilError(f"A class needs a name of its own, and '{name}' is empty.")
     return normal_name(name)

@@ -6,6 +6,7 @@ to, whether a writer was killed or the file was swapped for another. Callers mus
 """
 
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 import attrs
@@ -79,12 +80,16 @@ def forget(path: Path) -> None:
         shutil.rmtree(_folder_of(path))
 
 
+def note_forgotten(path: Path, marks: Collection[int]) -> None:
+    """Note photos that no copy may have, since a purge must still find them in the cache."""
+    if marks:
+        with replacing(_folder_of(path) / "forgotten") as scratch:
+            np.union1d(_noted_marks(path), list(marks)).tofile(scratch)
+
+
 def _discard(path: Path, copies: set[Path]) -> None:
-    """Delete copies, and note the photos that only they had. A purge must still find those in the cache."""
     for copy in copies:
-        if len(lost := np.setdiff1d(_marks_in(copy), _marks_in(path))):
-            with replacing(_folder_of(path) / "forgotten") as scratch:
-                np.union1d(_noted_marks(path), lost).tofile(scratch)
+        note_forgotten(path, np.setdiff1d(_marks_in(copy), _marks_in(path)).tolist())
         copy.unlink()
 
 

@@ -100,9 +100,10 @@ def restore_branches(
             remedy = f"Put its weights beside the model, or give them with --set {backbone.alias}.{lost[0]}=FILE."
             raise FscilError(f"{error} {remedy}") from error
         if branch.weights_digest != saved["sha256"]:
+            option = next(iter(named_files[backbone.alias]), "weights")
             raise FscilError(
                 f"The weights of '{branch.alias}' ({branch.weights.source}) differ from those that the model was "
-                f"fitted with (SHA-256 {saved['sha256']}). Give that file with --set {branch.alias}.weights=FILE, or "
+                f"fitted with (SHA-256 {saved['sha256']}). Give that file with --set {branch.alias}.{option}=FILE, or "
                 "fit again."
             )
         # The same file may have come under another revision, from a mirror.
