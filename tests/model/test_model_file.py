@@ -66,6 +66,18 @@ def test_a_grown_file_with_a_gram_matrix_and_dense_whiteners_goes_on_as_its_rele
     assert not [line for line in log if "now gives other" in line]
 
 
+def test_a_format_3_file_opens_predicts_and_is_corrected():
+    """Never make this file again: every later release must open it as it is."""
+    model = load(REPOSITORY / "tests/files/format-3.safetensors", device="cpu")
+    expected = json.loads((REPOSITORY / "tests/files/format-3.json").read_text())
+    answers = model.predict(torch.tensor(DIGITS.data[1000:1020, 16:40]), reject=0.1)
+    assert [answer.label for answer in answers] == expected["labels"]
+    assert [answer.top[0][1] for answer in answers] == pytest.approx(expected["probabilities"], abs=1e-3)
+    assert [answer.nearest[0][0].digest for answer in answers] == expected["nearest"]
+    model.relabel(digit_features([5], stop=10)["5"][:, 16:40], "5")
+    assert model.counts == expected["counts"] | {"0 or 5": 10, "5": 10}
+
+
 def test_a_trained_backbone_is_in_the_file(folder, tmp_path, cache, monkeypatch):
     options = {"resnet20.size": 12, "bidist.epochs": 1, "bidist.session_steps": 2}
     model = fit(folder, "resnet20,bidist,np", options=options, device="cpu")

@@ -1,10 +1,11 @@
+import hashlib
 import shutil
 
 import pytest
 
 from fscil_plugins import FscilError, fit, load, purge, redo, undo
 from fscil_plugins._model.edits import history
-from helpers import Pixels, digit_features, digit_images
+from helpers import REPOSITORY, Pixels, digit_features, digit_images
 
 
 @pytest.fixture
@@ -140,3 +141,16 @@ def test_a_bundle_that_another_models_export_replaces_can_be_had_back(tmp_path):
     fit(digit_features(range(2, 4), stop=3)).export_bundle(bundle)
     undo(bundle)
     assert bundle.read_bytes() == before
+
+
+def test_the_history_of_an_earlier_release_goes_on(tmp_path):
+    """It named each copy by its number and by the digest of the version that replaced it."""
+    earlier, later = (REPOSITORY / f"tests/files/format-{name}.safetensors" for name in ("1-heads", "2-grown"))
+    file = shutil.copyfile(later, tmp_path / "model")
+    (tmp_path / ".model.undo").mkdir()
+    digest = hashlib.sha256(later.read_bytes()).hexdigest()[:16]
+    shutil.copyfile(earlier, tmp_path / f".model.undo/000000001-{digest}.safetensors")
+    rename_first(file, "zero")
+    for step, expected in ((undo, later), (undo, earlier), (redo, later)):
+        step(file)
+        assert file.read_bytes() == expected.read_bytes()
