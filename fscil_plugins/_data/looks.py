@@ -14,6 +14,7 @@ from torch import Tensor
 # classes. The usual distance within classes wouldn't do, since a long burst supplies most of the pairs.
 _BURST_SHARE = 0.1
 _WIDE_CLASS_QUANTILE = 0.9
+_LEAST_DIMENSIONS_FOR_BURSTS = 16  # With fewer, unrelated rows lie that close by chance.
 
 # Two groups of a class are two looks if they are less alike than this quantile of the pairs from different classes.
 _LOOK_QUANTILE = 0.8
@@ -115,6 +116,8 @@ def _scenes(vectors: Tensor, labels: Tensor) -> Tensor:
     rows_by_class = _rows_by_class(labels)
     wide = float(np.quantile([_width(vectors[rows]) for rows in rows_by_class], _WIDE_CLASS_QUANTILE))
     limit = _BURST_SHARE * min(wide, 1 - float(np.median(_cosines_between_classes(vectors, labels))))
+    if vectors.shape[1] < _LEAST_DIMENSIONS_FOR_BURSTS:
+        limit = -1
     blocks = [block for rows in rows_by_class for block in rows.split(_PHOTOS_SEARCHED_FOR_BURSTS_AT_ONCE)]
     return _numbered_through(blocks, [_clusters(_distances(vectors[rows]), limit) for rows in blocks])
 

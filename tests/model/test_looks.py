@@ -39,6 +39,11 @@ def test_scenes_and_looks_are_found(real):
     assert torch.equal(looks.class_of_scene[looks.scene_of_photo], labels[shuffled])
 
 
+def test_rows_of_few_dimensions_make_no_bursts():
+    rows = torch.randn(200, 2, generator=torch.Generator().manual_seed(0))
+    assert len(find_looks(rows, (rows[:, 0] > 0).long()).look_of_scene) == 200
+
+
 def test_classes_of_four_looks_gain_and_ordinary_ones_lose_nothing(real):
     train, test = real("cub-dinov2")
     several = named([torch.cat([rows[:5] for rows in train[name::25]]) for name in range(25)])
