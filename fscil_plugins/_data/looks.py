@@ -12,7 +12,7 @@ from torch import Tensor
 
 # Photos are a burst if their distance is under this share of both a wide class's width and the usual distance between
 # classes. The usual distance within classes wouldn't do, since a long burst supplies most of the pairs.
-_BURST_SHARE = 0.1
+BURST_SHARE = 0.1
 _WIDE_CLASS_QUANTILE = 0.9
 _LEAST_DIMENSIONS_FOR_BURSTS = 16  # With fewer, unrelated rows lie that close by chance.
 
@@ -115,7 +115,7 @@ def _width(vectors: Tensor) -> float:
 def _scenes(vectors: Tensor, labels: Tensor) -> Tensor:
     rows_by_class = _rows_by_class(labels)
     wide = float(np.quantile([_width(vectors[rows]) for rows in rows_by_class], _WIDE_CLASS_QUANTILE))
-    limit = _BURST_SHARE * min(wide, 1 - float(np.median(_cosines_between_classes(vectors, labels))))
+    limit = BURST_SHARE * min(wide, 1 - float(np.median(_cosines_between_classes(vectors, labels))))
     if vectors.shape[1] < _LEAST_DIMENSIONS_FOR_BURSTS:
         limit = -1
     blocks = [block for rows in rows_by_class for block in rows.split(_PHOTOS_SEARCHED_FOR_BURSTS_AT_ONCE)]

@@ -54,6 +54,10 @@ def learns_at_once(engine: Engine) -> bool:
     return all(classifier.plugin.learns_at_once for classifier in engine.classifiers)
 
 
+def reads_names(engine: Engine) -> bool:
+    return any("class_names" in classifier.plugin.reads for classifier in engine.classifiers)
+
+
 def learn_table(engine: Engine, table: Table, earlier: Learned | None = None, *, is_taught: bool = False) -> Learned:
     """Teach the table to new classifiers like the engine's, unless it `is_taught` already, and calibrate them.
 
@@ -109,9 +113,8 @@ def _settled_part(engine: Engine, table: Table) -> Table:
 
 
 def _digest_of(engine: Engine, part: Table) -> str:
-    reads_names = any("class_names" in classifier.plugin.reads for classifier in engine.classifiers)
     rows = hashlib.sha256(np.stack([part.marks, part.labels]).tobytes()).hexdigest()
-    return digest_of(rows, _base_session(part), part.classes if reads_names else None)
+    return digest_of(rows, _base_session(part), part.classes if reads_names(engine) else None)
 
 
 def _calibration(engine: Engine, part: Table, earlier: Learned | None) -> tuple[Calibration | None, str | None]:

@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..._common.errors import FscilError
+from ..._data.looks import BURST_SHARE
 from .familiarity import COSINE_ALONE, Centroids, Scored
 
 _LEAST_IMAGES_PER_THRESHOLD = 100
 _LOG_TEMPERATURE_BOUNDS = (-12, 12)
 _LOOKS_COMPARED = 500
-_SHARE_OF_A_BURST = 0.1  # Of the distance between classes, as in `find_looks`.
 _TOLERANCE = {"xatol": 1e-3}
 
 
@@ -82,7 +82,7 @@ def allowing_for_single_bursts(calibration: Calibration, folds: Sequence[Scored]
     unit = F.normalize(centroids.vectors[:: 1 + len(centroids.labels) // _LOOKS_COMPARED].cpu(), dim=1)
     between = float(torch.pdist(unit).square().median()) / 2
     cosines = torch.cat([fold.signals[:, 0] for fold in folds]).cpu()
-    if 1 - cosines.median() >= _SHARE_OF_A_BURST * between / 2:  # A mean lies half as far as another photo does.
+    if 1 - cosines.median() >= BURST_SHARE * between / 2:  # A mean lies half as far as another photo does.
         return calibration
     capped = cosines.clamp(max=1 - between / 2).sort().values
     return attrs.evolve(calibration, many=capped, few=capped[:0], weights=cosines.new_tensor(COSINE_ALONE))

@@ -14,7 +14,7 @@ from ..._plugins.kinds import Method
 from ..files.probe import Probes
 from ..fitting import without_images
 from ..given_photos import Given, find_rows
-from ..learning import LEAST_CLASSES, learn_table, learns_at_once
+from ..learning import LEAST_CLASSES, learn_table, learns_at_once, reads_names
 from ..state import ModelState
 from ..table import Table
 from .in_place import InPlace
@@ -67,9 +67,8 @@ def rename(state: ModelState, old: str, new: str) -> ModelState:
     if new in classes:
         raise FscilError(f"A class needs a name of its own, and '{new}' is taken. To join the two, merge them.")
     warn_of_similar_names([new], classes[:label] + classes[label + 1 :])
-    reads_names = any("class_names" in classifier.plugin.reads for classifier in state.engine.classifiers)
     table = state.table.renamed(label, new)
-    return _derived(state, table, lambda model: model.rename(label, new), goes_on=not reads_names)
+    return _derived(state, table, lambda model: model.rename(label, new), goes_on=not reads_names(state.engine))
 
 
 def remove(state: ModelState, name: str) -> ModelState:
@@ -79,12 +78,12 @@ def remove(state: ModelState, name: str) -> ModelState:
 
 
 def forget(state: ModelState, photos: Any) -> ModelState:
-    _check_relearning(state, state.table)
+    _check_relearning(state)
     return _naming_lost_classes(state, _derived(state, state.table.without(find_rows(state.table, photos))))
 
 
 def relabel(state: ModelState, photos: Any, name: str) -> ModelState:
-    _check_relearning(state, state.table)
+    _check_relearning(state)
     name = _checked_name(name)
     if name not in state.table.classes:
         warn_of_similar_names([name], state.table.classes)
@@ -148,12 +147,13 @@ def _derived(
         if obstacle:
             return attrs.evolve(state, table=table, learned=model.learned(table))
         return attrs.evolve(state, table=table, learned=learn_table(model.engine, table, state.learned, is_taught=True))
-    _check_relearning(state, table)
+    if obstacle:
+        raise FscilError(obstacle)
     return attrs.evolve(state, table=table, learned=learn_table(state.engine, table, state.learned))
 
 
-def _check_relearning(state: ModelState, table: Table) -> None:
-    if obstacle := _obstacle_to_relearning(state, table):
+def _check_relearning(state: ModelState) -> None:
+    if obstacle := _obstacle_to_relearning(state, state.table):
         raise FscilError(obstacle)
 
 

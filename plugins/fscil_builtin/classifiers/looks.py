@@ -1,21 +1,20 @@
-from typing import Self
-
 import attrs
 import torch
 from torch import Tensor
 
-from fscil_plugins import Classifier, Queries, Session, find_looks, hookimpl, learned
+from fscil_plugins import Queries, Session, find_looks, hookimpl, learned
 
 from .._maths import SMALLEST_DIVISOR, append, unit
 from ._pseudo_sessions import choose_hyperparameters
-from ._whitening import embed, memory_to_solve, solve
+from ._whitening import solve
+from ._whitening_head import WhiteningHead
 
 _SHARE_OF_BEST_LOOK = 0.5
 _SHARE_OF_WHOLE_CLASS = 0.25
 _SHARE_OF_NEAREST_PHOTO = 0.25
 
 
-class SeveralLooks(Classifier):
+class SeveralLooks(WhiteningHead):
     """Like `whitened`, for classes that may have several looks. It keeps the features of every training image.
 
     Each burst of nearly equal photos counts as one, and each class is split into its looks. A class's logit blends
@@ -23,14 +22,8 @@ class SeveralLooks(Classifier):
     mean, in the space that whitens the classes. Every session solves all this again, with all classes as equals.
     """
 
-    paper = "This project's own; see docs/methods.md"
-    steady_logits = True
-    learns_at_once = True
     reads = ()
 
-    temperature: float = 0.05
-
-    settings: dict[str, Tensor] = learned()
     photos: Tensor = learned()
     class_of_photo: Tensor = learned()
 
@@ -43,15 +36,6 @@ class SeveralLooks(Classifier):
     @property
     def caveats(self) -> list[str]:
         return ["It keeps the features of every training image."]
-
-    def take_choices(self, fitted: Self) -> None:
-        self.settings = fitted.settings
-
-    def memory(self, classes: int, dimensions: int) -> int:
-        return memory_to_solve(classes, dimensions)
-
-    def _embed(self, features: Tensor) -> Tensor:
-        return embed(features, self.settings["power"], self.settings["scales"])
 
     def _solve(self) -> None:
         looks = find_looks(self.photos, self.class_of_photo)

@@ -1,18 +1,17 @@
-from typing import Self
-
 import torch
 from torch import Tensor
 
-from fscil_plugins import Classifier, FscilError, Queries, Session, hookimpl, learned
+from fscil_plugins import FscilError, Queries, Session, hookimpl, learned
 
 from .._maths import append, unit, without
 from ._pseudo_sessions import choose_hyperparameters
-from ._whitening import embed, memory_to_solve, solve
+from ._whitening import solve
+from ._whitening_head import WhiteningHead
 
 _SETTINGS_STAY = "The settings stay as the base session chose them."
 
 
-class Whitened(Classifier):
+class Whitened(WhiteningHead):
     """Cosines with whitened class means, corrected for how few shots a class has. It chooses its own settings.
 
     Unit features are centred on the mean of the base classes' means. They are then whitened by the pooled within-class
@@ -22,14 +21,8 @@ class Whitened(Classifier):
     shrinkage, a power transform of the features, and each backbone's weight if there are several.
     """
 
-    paper = "This project's own; see docs/methods.md"
-    steady_logits = True
-    learns_at_once = True
     reads = ()
 
-    temperature: float = 0.05
-
-    settings: dict[str, Tensor] = learned()
     means: Tensor = learned()
     counts: Tensor = learned()
     base_classes: Tensor = learned()
@@ -42,15 +35,6 @@ class Whitened(Classifier):
     centre: Tensor = learned()
     whitener: Tensor = learned()
     weights: Tensor = learned()
-
-    def take_choices(self, fitted: Self) -> None:
-        self.settings = fitted.settings
-
-    def memory(self, classes: int, dimensions: int) -> int:
-        return memory_to_solve(classes, dimensions)
-
-    def _embed(self, features: Tensor) -> Tensor:
-        return embed(features, self.settings["power"], self.settings["scales"])
 
     def _add_scatter(self, label: int, deviations: Tensor) -> None:
         """Add the outer products of these rows to a class's scatter."""
