@@ -1,5 +1,7 @@
+import json
 import re
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,7 +11,7 @@ from PIL import ExifTags, Image
 
 from builtin.short_trainings import short_options
 from fscil_plugins import FscilError, fit
-from helpers import PHOTO, REPOSITORY, THUMBNAIL, Nearest, digit_features, digit_images
+from helpers import PHOTO, REPOSITORY, THUMBNAIL, Nearest, Pixels, digit_features, digit_images
 
 QUERIES = torch.cat(list(digit_features(start=100, stop=103).values()))
 
@@ -95,3 +97,36 @@ def test_a_wrapped_network_and_a_head_that_keeps_a_module_are_exported(method, f
     probabilities, _, _ = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, inputs)
     expected = dict(model.predict([image], top=6)[0].top)
     np.testing.assert_allclose(probabilities[0], [expected[name] for name in model.classes], atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("plugins", "options"),
+    [
+        pytest.param("dino,looks", {"dino.size": 28}, marks=pytest.mark.network),
+        pytest.param("resnet18,whitened", {"resnet18.size": 32}, marks=pytest.mark.network),
+        (
+            [Pixels, "proto", "np", "ncm", "teen", "ln", "gat", "sgd", "fecam", "ranpac"],
+            {"ranpac.width": 100, "ln.steps": 20, "gat.episodes": 3},
+        ),
+        ([Pixels, "np", "looks", "vote"], {}),
+        ([Pixels, "np", "logit-sum"], {}),
+    ],
+)
+def test_opencv_4_gives_what_onnxruntime_and_the_model_give(plugins, options, tmp_path):
+    two_classes = {str(digit): digit_images(digit, 0, 8) for digit in range(2)}
+    model = fit(two_classes, plugins, options=options, device="cpu")
+    model.export_onnx(path := tmp_path / "graph.onnx")
+    session, network = onnxruntime.InferenceSession(path), cv2.dnn.readNetFromONNX(str(path))
+    rule = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])["images"]
+    photos = [digit_images(digit, 50, 51)[0].convert("RGB").resize((rule["size"],) * 2) for digit in range(3)]
+    images = ((np.stack(photos) / 255 - rule["mean"]) / rule["std"]).transpose(0, 3, 1, 2).astype(np.float32)
+
+    outputs = ["probabilities", "features", "familiarity"]
+    for batch in (images[:1], images):
+        network.setInput(batch, "images")
+        for found, expected in zip(network.forward(outputs), session.run(outputs, {"images": batch}), strict=True):
+            np.testing.assert_allclose(found.reshape(expected.shape), expected, atol=1e-3)
+    assert network.forward("probabilities").max(1) == pytest.approx(
+        [answer.top[0][1] for answer in model.predict(photos)], abs=1e-3
+    )

@@ -99,16 +99,17 @@ def unit_features(engine: Engine, features: Features) -> Tensor:
 def score(engine: Engine, features: Features, centroids: Centroids) -> Scored:
     logits = engine.logits(features)
     scores = aggregate(engine.composition, logits)
-    chosen = scores.argmax(1)
+    # Each signal is a column `[N, 1]`, since OpenCV mixes up the rows of a graph's tensors of one dimension.
+    chosen = scores.argmax(1, keepdim=True)
     cosines = unit_features(engine, features) @ F.normalize(centroids.vectors, dim=1).T * centroids.gains
-    cosine = cosines.masked_fill(centroids.labels != chosen[:, None], -1).amax(1)
+    cosine = cosines.masked_fill(centroids.labels[None] != chosen, -1).amax(1, keepdim=True)
 
     tempered = [values / member.plugin.temperature for member, values in zip(engine.classifiers, logits, strict=True)]
-    mean_logits = torch.stack(tempered).mean(0)
-    level = mean_logits.gather(1, chosen[:, None])[:, 0]
+    mean_logits = torch.stack(tempered, 1).mean(1)
+    level = mean_logits.gather(1, chosen)
     rivals = max(1, round(engine.classes / _CLASSES_PER_RIVAL))
-    rival_level = mean_logits.topk(rivals + 1).values[:, 1:].mean(1)
-    return Scored(scores, torch.stack([cosine, level, level - rival_level], dim=1))
+    rival_level = mean_logits.topk(rivals + 1).values[:, 1:].mean(1, keepdim=True)
+    return Scored(scores, torch.cat([cosine, level, level - rival_level], dim=1))
 
 
 def choose_weights(known: Tensor, unseen: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import attrs
 import onnx
+import onnx_ir
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +20,7 @@ from ..._engine.features import Features
 from ..._engine.hardware import Hardware
 from ..calibrating.familiarity import COSINE_ALONE, score
 from ..state import ModelState
+from .plain_operations import PlainOperations
 
 _EXAMPLE_BATCH = 2  # The exporter would take a batch of one for a constant size.
 
@@ -42,7 +44,8 @@ class _BackbonesAndHead(nn.Module):
         return [backbone([images]) for backbone, images in zip(self.backbones, inputs, strict=True)]
 
     def forward(self, inputs: list[Tensor]) -> object:
-        return self.head(Features(self.encode(inputs)))
+        with PlainOperations(inputs[0]):
+            return self.head(Features(self.encode(inputs)))
 
 
 def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
@@ -82,6 +85,7 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
     rates = [rate for rate in _RATES if calibration and calibration.supports(rate)]
     graph.model.metadata_props["rejection"] = json.dumps({str(rate): state.thresholds(rate) for rate in rates})
     _make_portable(graph, opset)
+    _give_each_product_its_own_weights(graph.model.graph)
     onnx_graphs.save(graph, path)
 
 
@@ -98,6 +102,17 @@ def _make_portable(graph: "torch.onnx.ONNXProgram", opset: int) -> None:
         node.metadata_props.clear()
         for value in node.outputs:
             value.metadata_props.clear()
+
+
+def _give_each_product_its_own_weights(graph: onnx_ir.Graph) -> None:
+    """The exporter merges equal small constants, and OpenCV 4 refuses one that two matrix products share."""
+    for name, weights in list(graph.initializers.items()):
+        products = [use for use in weights.uses() if use.node.op_type == "MatMul"]
+        for number, use in enumerate(products[1:], start=2):
+            alias = onnx_ir.node("Identity", [weights], name=f"{name}_use_{number}")
+            alias.outputs[0].name = f"{name}_copy_{number}"
+            graph.insert_before(use.node, alias)
+            use.node.replace_input_with(use.idx, alias.outputs[0])
 
 
 def _image_inputs(engine: Engine) -> dict[str, Preprocessing]:

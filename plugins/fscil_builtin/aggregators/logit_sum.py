@@ -13,4 +13,4 @@ class LogitSum(Aggregator):
 
     @hookimpl
     def aggregate(self, logits: Mapping[str, Tensor]) -> Tensor:
-        return torch.stack(list(logits.values())).sum(0)
+        return torch.stack(list(logits.values()), 1).sum(1)

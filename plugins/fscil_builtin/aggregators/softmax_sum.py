@@ -20,4 +20,4 @@ class SoftmaxSum(Aggregator):
         log_probabilities = [values.log_softmax(1) for values in logits.values()]
         if len(log_probabilities) == 1:
             return log_probabilities[0]
-        return torch.stack(log_probabilities).logsumexp(0)
+        return torch.stack(log_probabilities, 1).logsumexp(1)

@@ -16,15 +16,19 @@ class Vote(Aggregator):
 
     @hookimpl
     def aggregate(self, logits: Mapping[str, Tensor]) -> Tensor:
-        stacked = torch.stack(list(logits.values()))
-        first_choices = stacked.argmax(2, keepdim=True)
-        votes = torch.zeros_like(stacked).scatter(2, first_choices, 1.0).sum(0)
-        return votes + _TIE_BREAKER_WEIGHT * _mean_softmax(stacked)
+        votes = torch.stack([_first_choice(values) for values in logits.values()], 1).sum(1)
+        return votes + _TIE_BREAKER_WEIGHT * _mean_softmax(logits)
 
     def probabilities(self, logits: Mapping[str, Tensor], scores: Tensor) -> Tensor:
         """Counts of votes are no logits, so this is the classifiers' mean softmax output."""
-        return _mean_softmax(torch.stack(list(logits.values())))
+        return _mean_softmax(logits)
 
 
-def _mean_softmax(stacked_logits: Tensor) -> Tensor:
-    return stacked_logits.softmax(2).mean(0)
+def _first_choice(logits: Tensor) -> Tensor:
+    """Return `[N, C]`, with 1 for each image's best class and 0 for the others."""
+    classes = torch.arange(logits.shape[1], device=logits.device)
+    return (logits.argmax(1, keepdim=True) == classes[None]).to(logits.dtype)
+
+
+def _mean_softmax(logits: Mapping[str, Tensor]) -> Tensor:
+    return torch.stack([values.softmax(1) for values in logits.values()], 1).mean(1)

@@ -138,7 +138,7 @@ class RanPac(Classifier):
     def predict(self, queries: Queries) -> Tensor:
         if self.calibrated:
             return cosines(self._hidden(queries.features), self.weights)
-        logits = queries.features.new_zeros(())
+        logits = torch.tensor(0.0, device=queries.features.device)
         for start in range(0, self.width, _COLUMNS_PER_PREDICTION):
             columns = slice(start, start + _COLUMNS_PER_PREDICTION)
             logits = logits + (queries.features @ self.projection[:, columns]).relu_() @ self.weights[:, columns].T
