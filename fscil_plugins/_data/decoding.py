@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from .bit_depth import deep_colour_to_8_bits, has_16_bit_colour, to_8_bits
 
@@ -38,11 +38,13 @@ _TURNS = {
 def _formats() -> list[str]:
     """Set Pillow up on first use, and return the formats that it may try, JPEG first.
 
-    Formats that Pillow would hand to other programs, such as EPS, stay out. Pillow's own limit on pixels is raised to
-    ours, for the whole process.
+    Formats that Pillow would hand to other programs, such as EPS, stay out. Two of Pillow's limits are raised, for the
+    whole process: that on pixels to ours, and that on one text in a PNG to the one on all its texts together.
     """
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    # Photo editors write their whole history into a text.
+    PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
     warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")  # It reports odd EXIF tags.
     if importlib.util.find_spec("pillow_heif"):
         import pillow_heif

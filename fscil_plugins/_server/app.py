@@ -18,6 +18,7 @@ from .._model.model import Model
 from . import uploads
 from .answers import KnownClass, LearnedPhoto, Limits, Predicted, Status, Unreadable, classes_of
 from .edit_routes import Images, editing_routes
+from .fields import router_with_fields
 from .guard import PAGE_FILES, Guard
 from .pictures import Pictures
 from .served_model import ServedModel, StaleVersionError
@@ -81,7 +82,7 @@ def _page_routes() -> APIRouter:
 
 
 def _reading_routes(served: ServedModel, allow_edits: bool) -> APIRouter:
-    router = APIRouter()
+    router = router_with_fields()
     worker = Worker()
 
     @router.get("/health")

@@ -13,6 +13,7 @@ from .._model.edits import undoing
 from .._model.model import Model
 from .._model.table import Photo
 from .answers import Edited, classes_of
+from .fields import router_with_fields
 from .pictures import Pictures
 from .served_model import Done, Outcome, ServedModel
 from .teaching import Lesson, photo_count
@@ -83,7 +84,7 @@ class _Editor:
 
 
 def editing_routes(served: ServedModel, pictures: Pictures) -> APIRouter:
-    router = APIRouter(tags=["edits"])
+    router = router_with_fields(tags=["edits"])
     editor = _Editor(served)
     _add_teaching_routes(router, editor, pictures)
     _add_class_routes(router, editor)

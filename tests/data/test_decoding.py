@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from fscil_plugins import Preprocessing
 from fscil_plugins._data import decoding
@@ -73,3 +73,10 @@ def test_heic_without_its_extra_names_it(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "_formats", lambda: ["JPEG"])
     with pytest.raises(ValueError, match="extra `heic`"):
         decode(tmp_path / "photo.HEIC", 256)
+
+
+def test_a_png_with_an_editors_long_history_is_read(tmp_path):
+    texts = PngImagePlugin.PngInfo()
+    texts.add_text("Comment", "cropped; " * 400_000, zip=True)
+    THUMBNAIL.save(tmp_path / "edited.png", pnginfo=texts)
+    assert decode(tmp_path / "edited.png", 8).tobytes() == THUMBNAIL.tobytes()

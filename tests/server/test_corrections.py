@@ -30,8 +30,8 @@ def test_a_stale_edit_is_refused_also_after_an_undo(model_file):
     second = client.post("/remove", data={"name": "digit 0", "version": first}).json()["version"]
     assert client.get("/status").json()["version"] == second != first
     before = model_file.read_bytes()
-    for route in ("remove", "undo", "redo", "classes"):
-        assert client.post(route, data={"name": "digit 1", "version": first}, files=SEVENS).status_code == 409
+    for route, files in [("remove?name=digit+1", None), ("undo", None), ("redo", None), ("classes?name=7", SEVENS)]:
+        assert client.post(route, data={"version": first}, files=files).status_code == 409
     assert model_file.read_bytes() == before
 
     assert [client.post("/undo", data={"version": second}).status_code for _ in range(2)] == [200, 409]
