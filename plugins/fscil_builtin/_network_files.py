@@ -1,4 +1,4 @@
-"""Reads checkpoints without running any code in them, and loads their weights strictly."""
+"""Reads checkpoints without running any code in them."""
 
 import argparse
 import collections
@@ -8,7 +8,6 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from torch import Tensor
 
 from fscil_plugins import FscilError
 
@@ -37,8 +36,6 @@ _IGNORED_CLASSES = (
 _SETTINGS_CLASSES: list[Any] = [argparse.Namespace, (collections.OrderedDict, "yacs.config.CfgNode")]
 _SETTINGS_CLASSES += [(_Ignored, name) for name in _IGNORED_CLASSES]
 
-_KEYS_NAMED = 3
-
 
 def read_checkpoint(path: Path) -> Mapping[str, Any]:
     try:
@@ -55,28 +52,3 @@ def read_checkpoint(path: Path) -> Mapping[str, Any]:
     if not isinstance(checkpoint, Mapping):
         raise FscilError(f"{path} holds no state dict.")
     return checkpoint
-
-
-def require_exact_fit(expected: Mapping[str, Tensor], state: Mapping[str, Any], path: Path) -> None:
-    """Require every key to match by name and shape, because a partly random network gives plausible, wrong results."""
-    # Older checkpoints lack batch norm's step counters, which affect no output.
-    required_keys = [key for key in expected if not key.endswith("num_batches_tracked")]
-    shapes = {key: list(getattr(value, "shape", ["no tensor"])) for key, value in state.items() if key in expected}
-    keys_by_problem = {
-        "missing": [key for key in required_keys if key not in state],
-        "unexpected": [key for key in state if key not in expected],
-        "misshapen": [
-            f"{key} ({shape} in place of {list(expected[key].shape)})"
-            for key, shape in shapes.items()
-            if shape != list(expected[key].shape)
-        ],
-    }
-
-    problems = []
-    for problem, keys in keys_by_problem.items():
-        if keys:
-            problems.append(f"{len(keys)} {problem} keys, such as {', '.join(keys[:_KEYS_NAMED])}")
-    if problems:
-        raise FscilError(
-            f"{path} doesn't fit this architecture: {'; '.join(problems)}. Check that it is the right file."
-        )

@@ -1,14 +1,13 @@
-"""How the makers' checkpoints hold a backbone, and how their keys are renamed to timm's."""
+"""How the keys of the makers' checkpoints are renamed to timm's."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
 import torch
-from torch import Tensor
 
-StateDict = dict[str, Tensor]
+from .._saved_weights import StateDict
 
 # The names that transformers gives the parts of a ViT or a DINOv2, with timm's. A longer name comes before its start.
 _TRANSFORMERS_NAMES = {
@@ -30,41 +29,15 @@ _TRANSFORMERS_NAMES = {
 
 @attrs.frozen
 class CheckpointLayout:
-    """A description of where a checkpoint holds the backbone's weights.
+    """How a maker's checkpoints differ from timm's.
 
     Attributes:
-        wrappers: the keys under which the weights may be nested.
-        prefix: if any key starts with this prefix, only those keys are kept, and the prefix is removed.
-        drop: the prefixes of keys that are not part of the backbone.
-        convert: a function that renames the remaining keys to timm's.
+        convert: a function that renames their keys to timm's.
         filter_arguments: arguments for the filter through which timm passes a checkpoint of the network's family.
     """
 
-    wrappers: Sequence[str] = ("state_dict", "model")
-    prefix: str = ""
-    drop: tuple[str, ...] = ()
     convert: Callable[[StateDict], StateDict] = dict
     filter_arguments: Mapping[str, Any] = attrs.field(factory=dict)
-
-    def extract(self, checkpoint: Mapping[str, Any]) -> StateDict:
-        """Return the backbone's weights under timm's names."""
-        # Data-parallel training puts "module." before every key.
-        state = {key.removeprefix("module."): value for key, value in self._unwrap(checkpoint).items()}
-        prefixed_keys = [key for key in state if key.startswith(self.prefix)]
-        if prefixed_keys:
-            state = {key.removeprefix(self.prefix): state[key] for key in prefixed_keys}
-        return self.convert(without_prefixes(state, self.drop))
-
-    def _unwrap(self, checkpoint: Mapping[str, Any]) -> Mapping[str, Any]:
-        for wrapper in self.wrappers:
-            if isinstance(checkpoint.get(wrapper), Mapping):
-                return checkpoint[wrapper]
-        return checkpoint
-
-
-def without_prefixes(state: StateDict, prefixes: tuple[str, ...]) -> StateDict:
-    """Return the entries whose keys start with none of the prefixes."""
-    return {key: value for key, value in state.items() if not key.startswith(prefixes)}
 
 
 def _from_transformers(state: StateDict) -> StateDict:
@@ -82,6 +55,11 @@ def _from_transformers(state: StateDict) -> StateDict:
     return renamed
 
 
+def _from_dinov2(state: StateDict) -> StateDict:
+    """DINOv2's training code groups the blocks into chunks, and writes the chunk's number before the block's."""
+    return _from_transformers({re.sub(r"^blocks\.\d+(\.\d+\.)", r"blocks\1", key): one for key, one in state.items()})
+
+
 def _from_microsoft_swin(state: StateDict) -> StateDict:
     """Move each downsampling layer from the end of its stage to the start of the next, where timm has it."""
 
@@ -97,13 +75,9 @@ def _from_microsoft_swin(state: StateDict) -> StateDict:
 
 
 TIMM = CheckpointLayout()
-DINO = CheckpointLayout(wrappers=("teacher",), prefix="backbone.")
-DINOV2_SMALL = CheckpointLayout(drop=("embeddings.mask_token",), convert=_from_transformers)
+DINOV2_SMALL = CheckpointLayout(convert=_from_dinov2)
 # DINOv2's makers resample the position embeddings without antialiasing. The small network keeps timm's way, which moves
 # its features little, because saved models depend on it.
 DINOV2 = attrs.evolve(DINOV2_SMALL, filter_arguments={"antialias": False})
-TRANSFORMERS_VIT = CheckpointLayout(prefix="vit.", drop=("pooler.",), convert=_from_transformers)
-MOBY_DEIT = CheckpointLayout(prefix="encoder.")
-MOBY_SWIN = CheckpointLayout(prefix="encoder.", convert=_from_microsoft_swin)
-MOCO = CheckpointLayout(prefix="encoder_q.")
-SWAV = CheckpointLayout(drop=("projection_head.", "prototypes."))
+TRANSFORMERS_VIT = CheckpointLayout(convert=_from_transformers)
+MICROSOFT_SWIN = CheckpointLayout(convert=_from_microsoft_swin)

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from .._network_files import read_checkpoint, require_exact_fit
-from ._layouts import CheckpointLayout, StateDict
+from .._saved_weights import SavedWeights, StateDict
+from ._layouts import CheckpointLayout
 
 
 def create_network(architecture: str, size: int, **arguments: Any) -> nn.Module:
@@ -16,17 +16,20 @@ def create_network(architecture: str, size: int, **arguments: Any) -> nn.Module:
     import timm
 
     configuration = timm.models.get_pretrained_cfg(architecture)
-    if configuration and configuration.fixed_input_size and size != configuration.input_size[-1]:
+    is_other_size = configuration and configuration.fixed_input_size and size != configuration.input_size[-1]
+    if is_other_size or "img_size" in arguments:
         arguments["img_size"] = size
-    return timm.create_model(architecture, num_classes=0, **arguments)
+    return timm.create_model(architecture, **arguments | {"num_classes": 0})
 
 
-def load_weights(network: nn.Module, path: Path, layout: CheckpointLayout) -> None:
+def load_weights(network: nn.Module, path: Path, layout: CheckpointLayout, entry: str | None) -> None:
     """Load a checkpoint into the network, and skip the checkpoint's classifier."""
-    state = layout.extract(read_checkpoint(path))
-    state = _apply_timm_filter(network, state, **layout.filter_arguments)
-    state = _without_classifier(network, state)
-    require_exact_fit(network.state_dict(), state, path)
+
+    def with_timms_keys(state: StateDict) -> StateDict:
+        state = _apply_timm_filter(network, layout.convert(state), **layout.filter_arguments)
+        return _without_classifier(network, state)
+
+    state = SavedWeights(path, entry).state_for(network.state_dict(), with_timms_keys)
     network.load_state_dict(network.state_dict() | state)
 
 

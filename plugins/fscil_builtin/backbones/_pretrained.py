@@ -8,6 +8,7 @@ from torch import nn
 
 from fscil_plugins import Backbone, Preprocessing, Weights, option
 
+from .._saved_weights import ENTRY_HELP
 from . import _layouts
 from ._network import create_network, load_weights
 from ._weights_files import locate
@@ -49,7 +50,7 @@ class Pretrained(Backbone):
     Attributes:
         architecture: the network.
         location: the checkpoint's URL, or its Hugging Face repository.
-        layout: where the checkpoint holds the backbone.
+        layout: how the checkpoint's keys differ from timm's.
         preprocessing: the weights' own test transform. It is repeated here, so that a run from the cache needn't
             import timm.
         pretraining: the data that the weights were trained on.
@@ -61,7 +62,8 @@ class Pretrained(Backbone):
     preprocessing: ClassVar[Preprocessing] = Preprocessing()
     pretraining: ClassVar[str] = "ImageNet"
 
-    weights: Path | None = option(None, "A local copy of the checkpoint, which replaces the download.", recipe=False)
+    weights: Path | None = option(None, "A local checkpoint, which replaces the download.", recipe=False)
+    entry: str | None = option(None, ENTRY_HELP)
 
     def describe(self) -> Weights:
         return self.weights_at(self.location, self.preprocessing)
@@ -77,10 +79,11 @@ class Pretrained(Backbone):
             preprocessing=preprocessing,
             pretraining=self.pretraining if file.is_published else "",
             pooling=self.architecture.pooling,
+            notes=file.notes(self.entry),
         )
 
     def build(self, weights: Weights, size: int) -> nn.Module:
         assert weights.file
         network = create_network(self.architecture.timm_name, size)
-        load_weights(network, weights.file, self.layout)
+        load_weights(network, weights.file, self.layout, self.entry)
         return network

@@ -13,6 +13,7 @@ from fscil_plugins import FscilError, Pin
 
 from .._download import download, scratch_for
 from .._network_files import read_checkpoint
+from .._saved_weights import SavedWeights
 
 _HUGGING_FACE_FILE = "model.safetensors"
 _SHA256 = re.compile("[0-9a-f]{64}")
@@ -61,6 +62,10 @@ class WeightsFile:
     source: str
     revision: str = ""
     is_published: bool = True
+
+    def notes(self, entry: str | None) -> list[str]:
+        """Return what results should say of a user's own file."""
+        return [] if self.is_published else SavedWeights(self.path, entry).notes()
 
 
 def locate(user_file: Path | None, location: str, saved_pin: Pin | None = None) -> WeightsFile:

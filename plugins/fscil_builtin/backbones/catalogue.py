@@ -33,7 +33,6 @@ class DinoS8(Pretrained):
 
     architecture = VIT_S8
     location = "timm/vit_small_patch8_224.dino"
-    layout = _layouts.DINO
     preprocessing = _CROP_90_PERCENT
 
 
@@ -42,7 +41,6 @@ class DinoS16(Pretrained):
 
     architecture = VIT_S16
     location = "timm/vit_small_patch16_224.dino"
-    layout = _layouts.DINO
     preprocessing = _CROP_90_PERCENT
 
 
@@ -51,7 +49,6 @@ class DinoResNet50(Pretrained):
 
     architecture = RESNET50
     location = f"{_FACEBOOK}/dino/dino_resnet50_pretrain/dino_resnet50_pretrain.pth"
-    layout = _layouts.DINO
 
 
 class ResNet50(Pretrained):
@@ -91,7 +88,6 @@ class Swav(Pretrained):
 
     architecture = RESNET50
     location = f"{_FACEBOOK}/deepcluster/swav_800ep_pretrain.pth.tar"
-    layout = _layouts.SWAV
     preprocessing = _SWAV_TRANSFORM
 
 
@@ -100,7 +96,6 @@ class DeepClusterV2(Pretrained):
 
     architecture = RESNET50
     location = f"{_FACEBOOK}/deepcluster/deepclusterv2_800ep_pretrain.pth.tar"
-    layout = _layouts.SWAV
     preprocessing = _SWAV_TRANSFORM
 
 
@@ -109,7 +104,6 @@ class SelaV2(Pretrained):
 
     architecture = RESNET50
     location = f"{_FACEBOOK}/deepcluster/selav2_400ep_pretrain.pth.tar"
-    layout = _layouts.SWAV
     preprocessing = _SWAV_TRANSFORM
 
 
@@ -118,7 +112,6 @@ class MocoV2(Pretrained):
 
     architecture = RESNET50
     location = f"{_FACEBOOK}/moco/moco_checkpoints/moco_v2_800ep/moco_v2_800ep_pretrain.pth.tar"
-    layout = _layouts.MOCO
     preprocessing = _BILINEAR
 
 
@@ -127,7 +120,6 @@ class MobyDeitSmall(Pretrained):
 
     architecture = VIT_S16
     location = f"{_MOBY}/moby_deit_small_300ep_pretrained.pth"
-    layout = _layouts.MOBY_DEIT
 
 
 class MobySwinTiny(Pretrained):
@@ -135,4 +127,4 @@ class MobySwinTiny(Pretrained):
 
     architecture = SWIN_T
     location = f"{_MOBY}/moby_swin_t_300ep_pretrained.pth"
-    layout = _layouts.MOBY_SWIN
+    layout = _layouts.MICROSOFT_SWIN

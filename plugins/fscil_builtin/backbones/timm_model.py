@@ -1,20 +1,27 @@
 import difflib
 import math
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from fscil_plugins import Backbone, FscilError, Preprocessing, Weights, option
+from fscil_plugins import Backbone, FscilError, Pin, Preprocessing, Weights, option
 
+from .._saved_weights import ENTRY_HELP
 from . import _layouts
+from ._hf_files import CONFIGURATION, HubFolder
 from ._network import create_network, load_weights
 from ._weights_files import locate
 
 # Weights whose tag contains one of these have seen ImageNet. "in2" covers both in21k and in22k, "mae" covers fcmae,
 # and DINOv2's LVD-142M includes ImageNet.
 _IMAGENET_TAGS = ("in1k", "in2", "in12k", "dino", "mae", "lvd142m")
+
+# A repository on Hugging Face, as timm's model cards write it, or bare.
+_REPOSITORY = re.compile(r"(?:hf[-_]hub:)?([^/:@]+/[^/@]+)(?:@(.+))?")
 
 _POOLING_WORDS = {"avg": "average", "token": "class token", "map": "attention"}
 
@@ -29,6 +36,28 @@ def _timm_configuration(model: str) -> Any:
             message += f" Did you mean '{close_names[0]}'?"
         raise FscilError(message)
     return timm.models.get_pretrained_cfg(model) or timm.models.PretrainedCfg()
+
+
+class _Model(NamedTuple):
+    """What timm needs to create a network and to prepare its images."""
+
+    architecture: str
+    arguments: dict[str, Any]
+    configuration: Any
+
+
+def _model_described_in(file: Path) -> _Model:
+    """Read the configuration of a repository."""
+    import timm
+    from timm.models._hub import load_model_config_from_path
+
+    try:
+        configuration, architecture, arguments = load_model_config_from_path(file.parent)
+    except (KeyError, ValueError) as error:
+        raise FscilError("The repository has no timm model. For one of transformers, use the backbone hf.") from error
+    _timm_configuration(architecture)  # It refuses what this timm doesn't know.
+    known = {name: value for name, value in configuration.items() if hasattr(timm.models.PretrainedCfg, name)}
+    return _Model(architecture, arguments, timm.models.PretrainedCfg(**known))
 
 
 def _preprocessing(configuration: Any) -> Preprocessing:
@@ -86,25 +115,40 @@ def _patch_size(network: nn.Module) -> int:
 class TimmModel(Backbone):
     """Any timm model, by name or from a local weights file. Its own configuration gives pooling and preprocessing."""
 
-    model: str = option("resnet18.a1_in1k", "timm's name for the architecture, with the tag of its weights.")
-    weights: Path | None = option(None, "A local state dict of the model, which replaces the download.", recipe=False)
+    model: str = option(
+        "resnet18.a1_in1k", "timm's name for the architecture with the tag of its weights, or hf-hub:OWNER/NAME."
+    )
+    weights: Path | None = option(None, "A local checkpoint, which replaces the download.", recipe=False)
+    entry: str | None = option(None, ENTRY_HELP)
     pool: str | None = option(None, "The pooling, as timm's global_pool names it: for example avg, max or token.")
 
-    def _create(self, size: int) -> nn.Module:
-        if self.pool:
-            return create_network(self.model, size, global_pool=self.pool)
-        return create_network(self.model, size)
+    def _model(self, more_files: Sequence[Path]) -> _Model:
+        return (
+            _model_described_in(more_files[0])
+            if more_files
+            else _Model(self.model, {}, _timm_configuration(self.model))
+        )
+
+    def _create(self, model: _Model, size: int, pool: str | None) -> nn.Module:
+        return create_network(model.architecture, size, **model.arguments | ({"global_pool": pool} if pool else {}))
 
     def describe(self) -> Weights:
-        configuration = _timm_configuration(self.model)
-        location = configuration.hf_hub_id or configuration.url
+        if match := _REPOSITORY.fullmatch(self.model.strip()):
+            location, pin = match[1], self.saved_pin or (Pin(match[2]) if match[2] else None)
+            more_files = [HubFolder(location, pin or Pin()).path / CONFIGURATION]
+            model = self._model(more_files)
+        else:
+            pin, more_files = self.saved_pin, []
+            model = self._model(more_files)
+            location = model.configuration.hf_hub_id or model.configuration.url
         if not self.weights and not location:
             raise FscilError(f"timm has no pretrained weights for '{self.model}'. Set the option weights to a file.")
-        file = locate(self.weights, str(location), self.saved_pin)
+        file = locate(self.weights, str(location), pin)
 
+        configuration = model.configuration
         preprocessing = _preprocessing(configuration)
         with torch.device("meta"):  # Only the network's shape is needed, so it gets no memory.
-            network = self._create(preprocessing.size)
+            network = self._create(model, preprocessing.size, self.pool)
         return Weights(
             source=file.source,
             file=file.path,
@@ -114,20 +158,22 @@ class TimmModel(Backbone):
             pretraining=_pretraining(configuration) if file.is_published else "",
             pooling=_pooling(network),
             preprocessing=preprocessing,
-            notes=_notes_on_preprocessing(configuration),
+            notes=[*_notes_on_preprocessing(configuration), *file.notes(self.entry)],
+            more_files=more_files,
         )
 
     def build(self, weights: Weights, size: int) -> nn.Module:
         assert weights.file
-        network = self._create(size)
+        model = self._model(weights.more_files)
+        network = self._create(model, size, self.pool)
         try:
-            load_weights(network, weights.file, _layouts.TIMM)
+            load_weights(network, weights.file, _layouts.TIMM, self.entry)
         except FscilError:
             if not self.pool:
                 raise
             # With another pooling, a ViT gets its last norm under another name than most of its checkpoints have.
-            pooled_as_trained: Any = create_network(self.model, size)
-            load_weights(pooled_as_trained, weights.file, _layouts.TIMM)
+            pooled_as_trained: Any = self._create(model, size, pool=None)
+            load_weights(pooled_as_trained, weights.file, _layouts.TIMM, self.entry)
             pooled_as_trained.reset_classifier(0, self.pool)
             return pooled_as_trained
         return network

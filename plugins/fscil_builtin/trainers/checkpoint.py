@@ -7,6 +7,7 @@ from torch import Tensor
 from fscil_plugins import FscilError, Preprocessing, Trainer, Training, hookimpl, learned, option
 
 from .._maths import unit
+from .._saved_weights import ENTRY_HELP
 from ._saved_network import SavedNetwork
 
 # The field's heads have a row for every class. For its benchmarks' numbers of rows, these are the base classes'.
@@ -18,9 +19,9 @@ _TRANSFER = "To use its network on other classes, set transfer=true."
 class Checkpoint(Trainer):
     """Loads a trained network and its head in place of training them.
 
-    It reads the files of CEC's code base and its forks, and those that `--export-weights` writes, and runs no pickled
-    code. Every key of the encoder must fit the backbone. Of the head, it takes the base classes' rows. Other modules,
-    such as CEC's attention, are left out.
+    It reads the files of CEC's code base and its forks, of other training scripts and of `--export-weights`, and runs
+    no pickled code. Every key of the encoder must fit the backbone. Of the head, it takes the base classes' rows. Other
+    modules, such as CEC's attention, are left out.
 
     A network that was trained on other base classes may have seen the novel ones, so such a file is refused where
     that can be told. The field's files name no classes, and are taken to be for the data's first ones.
@@ -31,6 +32,7 @@ class Checkpoint(Trainer):
     only_loads = True
 
     file: Path | None = option(None, "The checkpoint.")
+    entry: str | None = option(None, ENTRY_HELP)
     base: int | None = option(
         None,
         "The number of classes that the file was trained on. Setting it vouches that they are this run's base classes.",
@@ -50,13 +52,14 @@ class Checkpoint(Trainer):
 
     def _read(self) -> SavedNetwork:
         assert self.file
-        return SavedNetwork.read(self.file)
+        return SavedNetwork.read(self.file, self.entry)
 
     def check_base_session(
         self, base_classes: Sequence[str], all_classes: Sequence[str], preprocessing: Preprocessing
     ) -> list[str]:
         saved = self._read()
         notes = [f"Every seed has the network of {saved.path}.", *_notes_on_preprocessing(saved, preprocessing)]
+        notes += saved.weights.notes()
         if self.transfer:
             return notes
         trained_classes = self.base or _number_of_trained_classes(saved, len(base_classes), len(all_classes))
