@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._common.errors import FscilError
     from ._common.options import option
     from ._common.progress import progress
-    from ._data.folders import find_images
+    from ._data.image_files import find_images
     from ._data.images import Canvases, Images
     from ._data.items import Benchmark, Data, Item
     from ._data.looks import Looks, find_looks
@@ -54,7 +54,7 @@ _NAMES_BY_MODULE = {
     "._common.errors": ["FscilError"],
     "._common.options": ["option"],
     "._common.progress": ["progress"],
-    "._data.folders": ["find_images"],
+    "._data.image_files": ["find_images"],
     "._data.images": ["Canvases", "Images"],
     "._data.items": ["Benchmark", "Data", "Item"],
     "._data.looks": ["Looks", "find_looks"],

@@ -1,4 +1,4 @@
-"""Opens what `--dataset` names: an installed data set, an image folder or a features file."""
+"""Opens what `--dataset` names: an installed data set, an image folder, a label table or a features file."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,9 +14,11 @@ from .._common.errors import FscilError
 from .._common.options import option_key
 from .._common.settings import Settings
 from .._data.features_file import OTHER_FORMATS, ExportedFeatures, protocol_in, read_features
-from .._data.folders import read_folder
 from .._data.index_lists import IndexLists, read_index_lists
 from .._data.items import Data
+from .._data.labelled_files import read_labelled_files
+from .._data.reading import Reading
+from .._data.tables.label_table import is_label_table
 from .._plugins.discovery import from_name
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
@@ -45,7 +47,7 @@ def has_images(dataset: str) -> bool:
     path = as_path(dataset)
     if path.suffix.lower() in OTHER_FORMATS:
         return True  # The plugins pass, so that the user hears first how to convert the file.
-    return is_installed(dataset) or not (path.is_file() or path.suffix == ".safetensors")
+    return is_installed(dataset) or is_label_table(path) or not (path.is_file() or path.suffix == ".safetensors")
 
 
 def protocol_of(settings: Settings) -> str | None:
@@ -55,7 +57,7 @@ def protocol_of(settings: Settings) -> str | None:
     if is_installed(settings.dataset):
         return settings.dataset
     path = as_path(settings.dataset)
-    return protocol_in(path) if path.is_file() else None
+    return protocol_in(path) if path.is_file() and not is_label_table(path) else None
 
 
 def is_in_cache(dataset: str, root: Path | None) -> bool:
@@ -78,11 +80,16 @@ def index_lists_of(settings: Settings, installed: Member[Dataset] | None, data: 
     )
 
 
-def open_path(dataset: str) -> Data:
-    """Open an image folder or a features file."""
+def reading_of(settings: Settings) -> Reading:
+    return Reading(label_column=settings.label_column, photos=settings.photos, keep_names=settings.keep_names)
+
+
+def open_path(dataset: str, reading: Reading) -> Data:
+    """Open an image folder, a label table or a features file."""
     path = as_path(dataset)
-    if path.is_dir():
-        return read_folder(path)
+    if path.is_dir() or is_label_table(path):
+        return read_labelled_files(path, "benchmark", reading)
+    reading.check_without_table(dataset)
     if path.exists() or path.suffix == ".safetensors":
         return read_features(path)
     hint = registry.suggest(dataset, (entry.name for entry in registry.entries(["dataset"])))

@@ -27,6 +27,7 @@ from .._results.result import RESULT_FILE, RESULT_FORMAT, Result
 from .._results.same_work import IN_MEMORY
 from .branches import choices_in
 from .config_file import read_config
+from .datasets import reading_of
 from .job import Job, applicable_options, prepare
 from .run_folder import RunFolder
 from .sessions import Reusable, SeedRun, run_seed
@@ -48,7 +49,7 @@ def run(
 
     Args:
         plugins: a comma-separated string, or a list of names, plugin classes and plugin objects.
-        dataset: a name, a folder, a features file, or a pair `(train, test)` of anything that `fit` takes.
+        dataset: a name, a folder, a label table, a features file, or a pair `(train, test)` of what `fit` takes.
         options: the plugins' options, by `ALIAS.OPTION`.
         config: a TOML file of settings. The other arguments override it.
         out: a folder for `result.json`, `predictions.csv` and the report.
@@ -58,18 +59,15 @@ def run(
 
     If the files can't be written, as on a full disk, the `FscilError` has the result as its attribute `result`.
     """
-    data = None
-    if isinstance(dataset, tuple):
-        data = read_train_and_test(*dataset)
-        dataset = IN_MEMORY
-    arguments = {"plugins": plugins, "dataset": dataset, "set": options, **settings}
+    pair = dataset if isinstance(dataset, tuple) else None
+    arguments = {"plugins": plugins, "dataset": IN_MEMORY if pair else dataset, "set": options, **settings}
     given = {setting_name(key): value for key, value in arguments.items() if value is not None}
     merged = _merge_settings(read_config(Path(config)) if config else {}, given)
     if out:
         check_writable(Path(out, RESULT_FILE))
 
     with SharedWork() as shared:
-        job = prepare(merged, shared, data=data)
+        job = prepare(merged, shared, data=read_train_and_test(*pair, reading_of(merged)) if pair else None)
         for branch in job.branches:
             logger.info("{} uses {} at {} px", branch.alias, branch.weights.source, branch.preprocessing.size)
         folder = RunFolder.checked(Path(out), job.as_json(), force) if out else None

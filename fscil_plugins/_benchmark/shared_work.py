@@ -20,7 +20,16 @@ from .._data.left_out import noting_left_out
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.selection import GivenClasses, Selection, select_plugins, select_preset
-from .datasets import dataset_member, index_lists_of, is_in_cache, is_installed, load_installed, open_path, protocol_of
+from .datasets import (
+    dataset_member,
+    index_lists_of,
+    is_in_cache,
+    is_installed,
+    load_installed,
+    open_path,
+    protocol_of,
+    reading_of,
+)
 from .leaks import LeakFinder
 from .split import Split, make_split
 from .validation import validation_split
@@ -93,15 +102,17 @@ class SharedWork(contextlib.ExitStack):
             data = attrs.evolve(data, notes=[*data.notes, *notes])
             return without_damaged(data) if settings.skip_damaged else data
 
-        return self.once(("data", installed or settings.dataset, settings.root, settings.skip_damaged), open_data)
+        key = ("data", installed or settings.dataset, settings.root, reading_of(settings), settings.skip_damaged)
+        return self.once(key, open_data)
 
     def _open(self, settings: Settings, installed: Member[Dataset] | None) -> Data:
         with keeping_data():
             if installed:
+                reading_of(settings).check_without_table(settings.dataset)
                 # Only the default root is filled unasked, since a root that the user gave may be mistyped.
                 data = load_installed(installed, settings.root, may_download=settings.root is None)
             else:
-                data = open_path(settings.dataset)
+                data = open_path(settings.dataset, reading_of(settings))
             if is_in_cache(settings.dataset, settings.root):
                 self.enter_context(keeping_data())  # Its images are read only later.
         return data

@@ -1,7 +1,7 @@
 """The commands that change a saved model."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import attrs
 import typer
@@ -39,6 +39,9 @@ def _print_classes(model: "Model", as_json: bool) -> None:
 def add(
     file: File,
     folder: Folder,
+    label_column: flags.LabelColumn = None,
+    photos: flags.Photos = None,
+    keep_names: flags.KeepNames = False,
     name: Annotated[str | None, typer.Option(help="Take all the images in FOLDER as one class of this name.")] = None,
     extend: Annotated[bool, typer.Option("--extend", help="Add images to classes that the model knows.")] = False,
     plugin: Plugin = None,
@@ -49,7 +52,14 @@ def add(
 ) -> None:
     """Add classes from a few photos each. The old images aren't needed."""
     with editing(file, plugin, assignments, device) as model:
-        reviews = model.add(folder if name is None else {name: folder}, extend=extend, skip_damaged=skip_damaged)
+        reviews = model.add(
+            folder if name is None else {name: folder},
+            extend=extend,
+            skip_damaged=skip_damaged,
+            label_column=label_column,
+            photos=photos,
+            keep_names=keep_names,
+        )
     _print_reviews(reviews, as_json)
 
 
@@ -136,6 +146,9 @@ def _print_photos(learned: "list[Photo]", as_json: bool) -> None:
 def sync(
     file: File,
     folder: Folder,
+    label_column: flags.LabelColumn = None,
+    photos: flags.Photos = None,
+    keep_names: flags.KeepNames = False,
     plugins: flags.Plugins = None,
     preset: flags.Preset = None,
     plugin: Plugin = None,
@@ -156,6 +169,12 @@ def sync(
     check_writable(file)
     has_new_plugins = bool(plugins or preset)
     options = flags.parse_assignments(assignments) if has_new_plugins else None
+    how_to_read: dict[str, Any] = {
+        "label_column": label_column,
+        "photos": photos,
+        "keep_names": keep_names,
+        "skip_damaged": skip_damaged,
+    }
     with lock(file):
         before = {photo.digest: photo.label for photo in read_table(file).photos()}
         try:
@@ -170,11 +189,11 @@ def sync(
                 preset=preset,
                 options=options,
                 device=device or "auto",
-                skip_damaged=skip_damaged,
                 frame=frame or "whole",
+                **how_to_read,
             )
         else:
-            model.sync(folder, plugins, preset=preset, options=options, frame=frame, skip_damaged=skip_damaged)
+            model.sync(folder, plugins, preset=preset, options=options, frame=frame, **how_to_read)
         model.save(file)
     after = {photo.digest: photo.label for photo in model.photos}
     moved = sum(before.get(digest, label) != label for digest, label in after.items())

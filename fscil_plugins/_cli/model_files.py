@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The model file.")]
 Folder = Annotated[
     Path,
-    typer.Argument(
-        metavar="FOLDER|TABLE.csv", help="A folder of images for each class, or a table of paths and labels."
-    ),
+    typer.Argument(metavar="FOLDER|TABLE", help="A folder of images for each class, or a table of paths and labels."),
 ]
 Plugin = Annotated[
     list[str] | None, typer.Option(metavar="FILE.py:Class", help="One of the model's plugins that is in no package.")

@@ -27,6 +27,9 @@ def _refuse_existing(model: Path, force: bool) -> None:
 def fit(
     folder: Folder,
     model: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
+    label_column: flags.LabelColumn = None,
+    photos: flags.Photos = None,
+    keep_names: flags.KeepNames = False,
     plugins: flags.Plugins = None,
     preset: flags.Preset = None,
     assignments: flags.Set = None,
@@ -61,6 +64,9 @@ def fit(
         skip_damaged=skip_damaged,
         fresh=fresh,
         frame=frame,
+        label_column=label_column,
+        photos=photos,
+        keep_names=keep_names,
     )
     model.resolve().parent.mkdir(parents=True, exist_ok=True)
     with lock(model):
@@ -118,6 +124,9 @@ def predict(
 def evaluate(
     file: File,
     folder: Folder,
+    label_column: flags.LabelColumn = None,
+    photos: flags.Photos = None,
+    keep_names: flags.KeepNames = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a page of the mistakes, with thumbnails.")
     ] = None,
@@ -139,7 +148,17 @@ def evaluate(
         print(json.dumps(evaluation.as_json()) if as_json else evaluation)
 
     with showing_unwritten(show):
-        show(model.evaluate(folder, reject=reject, out=out, skip_damaged=skip_damaged, force=force))
+        evaluation = model.evaluate(
+            folder,
+            reject=reject,
+            out=out,
+            skip_damaged=skip_damaged,
+            force=force,
+            label_column=label_column,
+            photos=photos,
+            keep_names=keep_names,
+        )
+        show(evaluation)
     if out:
         logger.info("The mistakes are in {}", out / "mistakes.html")
 

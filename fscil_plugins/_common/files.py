@@ -1,6 +1,8 @@
 """Reads text files, and writes files atomically: a file is either whole or absent."""
 
 import contextlib
+import io
+import json
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -64,9 +66,11 @@ def write_text(path: Path, text: str) -> None:
 
 
 def read_text(path: Path) -> str:
+    """Read UTF-8, or the UTF-16 that Excel and PowerShell write. Any other encoding could only be guessed."""
+    content = path.read_bytes()
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
+    except UnicodeError as error:
         raise FscilError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 

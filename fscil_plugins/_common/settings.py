@@ -53,8 +53,15 @@ class Settings:
     dataset: str = _setting(
         defaults.DATASET,
         Role.DATA,
-        "A data set's name, an image folder or a features file.",
+        "A data set's name, an image folder, a label table or a features file.",
         metavar="NAME|FOLDER|FILE",
+    )
+    label_column: str | None = _setting(None, Role.DATA, "The column of a table that has the labels.", metavar="NAME")
+    photos: Path | None = _setting(
+        None, Role.DATA, "The folder of a table's photos. By default it is the table's own.", metavar="DIR"
+    )
+    keep_names: bool = _setting(
+        False, Role.DATA, "Take the classes as they are named, though names or folders look mistaken."
     )
     root: Path | None = _setting(
         None, Role.DATA, "The folder that holds named data sets. By default it is in the cache.", metavar="DIR"
@@ -117,7 +124,7 @@ class Settings:
     _spellings: dict[str, str] = attrs.field(factory=dict, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        typed = spellings_in([self.dataset, self.root, self.index_list, self.class_order, self.set])
+        typed = spellings_in([self.dataset, self.photos, self.root, self.index_list, self.class_order, self.set])
         object.__setattr__(self, "_spellings", typed | self._spellings)  # A copy gets paths that are absolute already.
         for name in ("preset", "classifiers", "dataset", "protocol"):
             object.__setattr__(self, name, _checked_name(name, getattr(self, name)))

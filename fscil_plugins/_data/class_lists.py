@@ -1,10 +1,14 @@
 """Reads an order of classes, as people type one and as other code bases publish theirs."""
 
 import collections
+import itertools
 import json
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 import fscil_registry as registry
 
@@ -16,7 +20,12 @@ from .names import normal_name
 _MAX_BYTES = 2**20
 _LONGEST_ENTRY_SHOWN = 80
 
-_START_OF_YAML = "---"
+# A file that starts like this is YAML, or JSON that YAML reads too, whatever its ending is.
+_START_OF_A_DOCUMENT = re.compile(r"---$|\{|[\w-]+:(\s|$)")
+
+# Of a document's lists, the one whose key has the first of these words is taken.
+_KEY_WORDS = ("order", "class", "label", "name")
+
 _COMMENT = re.compile(r"(^|\s)#.*")
 _NUMPY_INTEGER = re.compile(r"np\.u?int\d+\((\d+)\)")  # NumPy 2 prints the items of a list like this.
 # What stands before the first bracket must lead up to it, so that a bracket in a class's name starts no list.
@@ -33,7 +42,9 @@ def read_class_order(path: Path, classes: Sequence[str]) -> list[int]:
     label_of = {_comparable(name): label for label, name in enumerate(classes)}
     text = read_text(path)
     try:
-        entries = _entries_of(text, label_of)
+        entries = _entries_of(text, path.suffix.lower(), label_of)
+        if not entries:
+            raise FscilError("It lists no class.")
         labels = _labels_of(entries, label_of)
         counts = collections.Counter(labels)
         if repeated := dict.fromkeys(entry for entry, label in zip(entries, labels, strict=True) if counts[label] > 1):
@@ -48,25 +59,54 @@ def _comparable(name: str) -> str:
     return normal_name(name).replace("\xa0", " ").strip()
 
 
-def _entries_of(text: str, names: Collection[str]) -> list[str]:
+def _entries_of(text: str, suffix: str, names: Collection[str]) -> list[str]:
     """Split a text into entries. A line that is a class's name is one entry, whatever characters it has."""
-    lines = [_comparable(line) for line in text.splitlines() if line.strip() not in ("", _START_OF_YAML)]
+    lines = [_comparable(line) for line in text.splitlines() if line.strip()]
     if not any(line in names and not line.isdecimal() for line in lines):
-        lines = _without_surrounding_code(lines)
-    entries = []
-    for line in lines:
-        entries += [line] if line in names else _entries_in_line(line, names)
-    if not entries:
-        raise FscilError("It lists no class.")
-    return entries
+        code = "\n".join(line for line in lines if not line.startswith("#"))
+        if suffix in (".json", ".yaml", ".yml") or _START_OF_A_DOCUMENT.match(code.partition("\n")[0]):
+            return _entries_in_document(_parsed(text, suffix))
+        if match := _LIST_IN_CODE.match(code):  # This drops what stands around it, such as `order = np.array(` and `)`.
+            lines = match[1].splitlines()
+    return [entry for line in lines for entry in ([line] if line in names else _entries_in_line(line, names))]
 
 
-def _without_surrounding_code(lines: list[str]) -> list[str]:
-    """Drop what stands around a list in Python, JSON or YAML, such as `order = np.array(` and `)`."""
-    text = "\n".join(line for line in lines if not line.startswith("#"))
-    if match := _LIST_IN_CODE.match(text):
-        return match[1].splitlines()
-    return re.sub(r"\A[\w-]+:\s", "", text).splitlines()
+def _parsed(text: str, suffix: str) -> Any:
+    """YAML's base loader leaves all values as text, so that the class `no` doesn't become False."""
+    try:
+        return json.loads(text) if suffix == ".json" else yaml.load(text, yaml.BaseLoader)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).split())[: 3 * _LONGEST_ENTRY_SHOWN]
+        raise FscilError(f"It can't be read as {'JSON' if suffix == '.json' else 'YAML'}: {cause}") from error
+
+
+def _entries_in_document(document: Any) -> list[str]:
+    """Lists within the list are sessions, unless they are whole orders."""
+    items = document if isinstance(document, list) else _list_of_classes(document)
+    distinct_items = {id(item): item for item in items if isinstance(item, list)}.values()  # YAML can repeat a list.
+    if any(isinstance(entry, list | dict) for item in distinct_items for entry in item):
+        raise FscilError("Its list is nested more deeply than one of sessions.")
+    lists = [[str(entry) for entry in item] for item in distinct_items]
+    count = sum(isinstance(item, list) for item in items)
+    if count > len(lists) or (len(lists) > 1 and all(set(one) == set(lists[0]) for one in lists)):
+        raise FscilError(f"It has {count} orders of the classes. Give each a file of its own.")
+    if any(isinstance(item, dict) for item in items):
+        raise FscilError("Its list has other things than names and numbers.")
+    entries = itertools.chain.from_iterable(item if isinstance(item, list) else [item] for item in items)
+    return [_comparable(str(entry)) for entry in entries]
+
+
+def _list_of_classes(document: Any) -> list[Any]:
+    """Return the list that a document's keys call the order. It may lie in a section."""
+    sections = [document, *document.values()] if isinstance(document, dict) else []
+    mappings = {id(section): section for section in sections if isinstance(section, dict)}.values()
+    lists = [(str(key), value) for mapping in mappings for key, value in mapping.items() if isinstance(value, list)]
+    matches = ([pair for pair in lists if word in pair[0].lower()] for word in _KEY_WORDS)
+    found = next(filter(None, matches), lists if len(sections) == 2 else [])  # A lone key may have any name.
+    if len(found) != 1:
+        keys = listing(f"'{key[:_LONGEST_ENTRY_SHOWN]}'" for key, _ in found or lists)
+        raise FscilError(f"It needs one list under a key such as 'order', and has lists under {keys or 'no key'}.")
+    return found[0][1]
 
 
 def _entries_in_line(line: str, names: Collection[str]) -> list[str]:

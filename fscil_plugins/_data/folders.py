@@ -1,104 +1,124 @@
 """Reads image folders, which hold `train/<class>/...` with `test/<class>/...`, or `<class>/...` alone."""
 
-import os
 from pathlib import Path
 
-import attrs
 from loguru import logger
 
 from .._common.errors import FscilError, listing
-from .._common.files import files_under
-from .decoding import IMAGE_SUFFIXES
-from .items import Data, Item
+from .image_files import FilesByClass, entries_of, find_images, folders_in, images_in
 from .left_out import tell_of_left_out
-from .names import in_class_order, normal_name
+from .names import normal_name
+from .reading import Reading
 from .split_names import Part, part_named
-
-# What operating systems, file servers and file managers leave in folders, in lower case. Hidden files are skipped too.
-_LITTER = {
-    "#recycle", "#snapshot", "$recycle.bin", "@eadir", "@recently-snapshot", "@recycle", "@tmp", "__macosx",
-    "__pycache__", "desktop.ini", "ehthumbs.db", "found.000", "icon\r", "lost+found", "network trash folder",
-    "system volume information", "temporary items", "thumbs.db",
-}  # fmt: skip
+from .tables.label_table import LabelTable
+from .tables.own_tables import check_agreement, only_table, own_tables
 
 # Beside class folders, such a file is probably a class that isn't there as a folder.
 _PACKED_OR_LINKED_SUFFIXES = {".7z", ".gz", ".lnk", ".rar", ".tar", ".tgz", ".zip"}
 
-FilesByClass = dict[str, list[Path]]
+# A class may keep all its photos in a folder of such a name, as those of Tiny ImageNet do.
+_NAMES_OF_NO_CLASS = {"images", "image", "imgs", "img", "photos", "pictures"}
+
+_NAMES_SHOWN = 5
 
 
-def find_images(folder: Path) -> list[Path]:
-    """Return the image files under a folder, at any depth and in name order.
-
-    Hidden files and the litter of file managers are skipped silently, and other files with a warning.
-    """
-    files = list(files_under(folder, _entries))
-    if others := [file.name for file in files if not _is_image(file)]:
-        tell_of_left_out(f"These files in {folder} aren't images, and are left out: {listing(others, at_most=5)}")
-    return [file for file in files if _is_image(file)]
-
-
-def read_folder(root: Path, *, with_test: bool = True) -> Data:
-    """Return a folder's training items, followed by its test items, which are those of `test/` or else `val/`."""
-    parts = _parts_of(root)
-    if not parts:
-        return _data_of(root, _files_by_class(root), {})
-    if "train" not in parts:
-        raise FscilError(f"{root} has {listing(path.name for path in parts.values())}, but no training folder.")
-    _warn_of_absent_folders(root)
-    test_part = parts.get("test") or parts.get("validation")
-    used = [parts["train"], test_part if with_test else parts.get("test")]
-    if others := [folder.name for folder in _folders_in(root) if folder not in used]:
-        beside = parts["train"].name
-        tell_of_left_out(f"These folders in {root} lie beside {beside}/, and are left out: {listing(others)}")
-    train = _files_by_class(_inside(parts["train"]))
-    test = _files_by_class(_inside(test_part)) if with_test and test_part else {}
-    if unknown := sorted(test.keys() - train.keys()):
-        raise FscilError(f"These classes in {root} have test images but no training folder: {listing(unknown)}.")
-    data = _data_of(root, train, test)
-    if test and test_part and "test" not in parts:
-        return attrs.evolve(data, notes=[f"There is no test part, so the test images are those of {test_part.name}/."])
-    return data
-
-
-def read_folder_for_testing(root: Path) -> Data:
-    """Return the items of a folder's test part, or else of its validation part, or all if it has no parts."""
-    parts = _parts_of(root)
-    part = parts.get("test") or parts.get("validation") or parts.get("train")
-    if part:
-        logger.info("Taking the images under {}", part)
-    return _data_of(root, _files_by_class(_inside(part) if part else root), {})
-
-
-def _data_of(root: Path, train: FilesByClass, test: FilesByClass) -> Data:
-    classes = in_class_order(train)
-    return Data(classes, _items(root, classes, train, test=False) + _items(root, classes, test, test=True))
-
-
-def _parts_of(root: Path) -> dict[Part, Path]:
-    """Return the folders of the training, validation and test images, or nothing if the root holds classes."""
+def open_folder(root: Path, reading: Reading) -> "ClassFolders | LabelTable":
+    """Return what labels a folder's photos: its class folders, or its own table."""
     if not root.is_dir():
         raise FscilError(f"There is no folder {root}.")
-    folders = _folders_in(root)
+    tables = own_tables(root, reading)
+    if tables and reading.is_for_a_table:
+        return only_table(tables, root)
+    parts = _parts_of(root, reading)
+    if tables and not parts and len(folders_in(root)) < 2:
+        return _table_for_all(tables, root)
+    return ClassFolders(root, parts, tables, reading)
+
+
+class ClassFolders:
+    """A folder of class folders, or of parts that each have class folders or a table.
+
+    Attributes:
+        parts: the folder of each part, if there are parts.
+        places: for each class that has been read, where a user finds it.
+    """
+
+    def __init__(self, root: Path, parts: dict[Part, Path], tables: list[LabelTable], reading: Reading) -> None:
+        self.root = root
+        self.parts = parts
+        self.places: dict[str, str] = {}
+        self._tables = tables
+        self._reading = reading
+
+    def read(self, part: Part | None) -> FilesByClass:
+        """Return the files of a part, or else of the whole folder."""
+        if part and part not in self.parts:
+            folders = listing(path.name for path in self.parts.values())
+            raise FscilError(f"{self.root} has {folders}, but no training folder.")
+        folder = _inside(self.parts[part]) if part else self.root
+        if part:
+            logger.info("Taking the images under {}", folder)
+        tables = own_tables(folder, self._reading) if part else []
+        if tables and (self._reading.is_for_a_table or len(folders_in(folder)) < 2):
+            table = _table_for_all(tables, folder)
+            files = table.read(part if table.parts else None)
+            self.places = table.places | self.places
+            return files
+
+        self._reading.check_without_table(folder)
+        files = _files_by_class(folder)
+        for table in (*self._tables, *tables):
+            check_agreement(table, files, folder_has_parts=bool(part))
+        if not self._reading.keep_names:
+            _refuse_if_classes_lie_deeper(folder, files)
+        self.places = dict.fromkeys(files, f"a folder in {folder}") | self.places
+        return files
+
+    def name_of(self, part: Part) -> str:
+        return f"{self.parts[part].name}/"
+
+    def tell_of_unused(self, used: set[Part | None]) -> None:
+        if "train" not in self.parts:
+            return
+        _tell_of_absent_folders(self.root)
+        used_folders = [folder for part, folder in self.parts.items() if part in used]
+        if others := [folder.name for folder in folders_in(self.root) if folder not in used_folders]:
+            beside = self.parts["train"].name
+            tell_of_left_out(f"These folders in {self.root} lie beside {beside}/, and are left out: {listing(others)}")
+
+
+def _table_for_all(tables: list[LabelTable], folder: Path) -> LabelTable:
+    """Return the table that stands for a folder, and tell of the images that it doesn't list."""
+    table = only_table(tables, folder)
+    photos, _ = table.photos_and_others
+    listed = {file for cell in photos.values for file in table.finder.matches(cell)}
+    if others := [file.name for file in table.finder.images if file not in listed]:
+        tell_of_left_out(f"These images aren't in {table.path}, and are left out: {listing(others, _NAMES_SHOWN)}")
+    return table
+
+
+def _parts_of(root: Path, reading: Reading) -> dict[Part, Path]:
+    """Return the folders of the training, validation and test images, or nothing if the root holds classes."""
+    folders = folders_in(root)
     named = {folder: part for folder in folders if (part := part_named(folder.name))}
-    # A class may be called "train" too. Unlike a part, it holds no folders.
-    nested = [folder for folder in named if _folders_in(folder)]
-    has_plain_train = any(folder.name.lower() == "train" for folder in nested)
+    # A class may be called "train" too. Unlike a part, it holds no folders and no table.
+    labelled = [folder for folder in named if folders_in(folder) or own_tables(folder, reading)]
+    has_plain_train = any(folder.name.lower() == "train" for folder in labelled)
     has_several_parts = len(set(named.values())) > 1
     has_only_parts = has_several_parts and len(named) == len(folders)
-    if has_only_parts and not nested:
+    if has_only_parts and not labelled:
         raise FscilError(
             f"{listing(folder.name for folder in folders)} in {root} are parts of a data set, but have no class "
             "folders. Put each class's images in a folder with the class's name, or give a table of labels."
         )
-    is_only_training = len(folders) == 1 and list(named.values()) == ["train"] and _has_no_images(folders[0])
-    has_training_and_more = has_several_parts and any(named[folder] == "train" for folder in nested)
+    is_only_training = len(folders) == 1 and list(named.values()) == ["train"] and not images_in(folders[0])
+    has_training_and_more = has_several_parts and any(named[folder] == "train" for folder in labelled)
     if not (has_plain_train or is_only_training or has_training_and_more or has_only_parts):
         return {}
     parts = {}
     for part in dict.fromkeys(named.values()):
         # A folder of loose images, such as a contest's unlabelled test set, is no part.
-        candidates = [folder for folder in nested if named[folder] == part]
+        candidates = [folder for folder in labelled if named[folder] == part]
         candidates = [folder for folder in candidates if folder.name.lower() == part] or candidates
         if len(candidates) == 1:
             parts[part] = candidates[0]
@@ -110,72 +130,50 @@ def _parts_of(root: Path) -> dict[Part, Path]:
 
 def _inside(part: Path) -> Path:
     """Unpacking an archive often doubles its folder, as in `train/train/`."""
-    return part / part.name if _folders_in(part) == [part / part.name] and _has_no_images(part / part.name) else part
+    return part / part.name if folders_in(part) == [part / part.name] and not images_in(part / part.name) else part
 
 
-def _warn_of_absent_folders(folder: Path) -> None:
-    entries = [Path(entry) for entry in _entries(folder) if not entry.is_dir()]
+def _files_by_class(folder: Path) -> FilesByClass:
+    _tell_of_absent_folders(folder)
+    class_folders = folders_in(folder)
+    if not class_folders:
+        raise FscilError(
+            f"{folder} has no class folders. Put each class's images in a folder with the class's name, or give a "
+            "table of labels."
+        )
+    if loose := [file.name for file in images_in(folder)]:
+        tell_of_left_out(f"These images in {folder} are in no class folder, and are left out: {listing(loose, 5)}")
+    files = {normal_name(one.name): find_images(one) for one in class_folders}
+    if len(files) < len(class_folders):
+        raise FscilError(f"Two class folders in {folder} differ only in how their accents are encoded. Merge them.")
+    if empty := [name for name in files if not files[name]]:
+        raise FscilError(f"These class folders in {folder} hold no images: {listing(empty)}. Fill or remove them.")
+    return files
+
+
+def _tell_of_absent_folders(folder: Path) -> None:
+    entries = [Path(entry) for entry in entries_of(folder) if not entry.is_dir()]
     if dead_links := [entry.name for entry in entries if not entry.exists()]:
         tell_of_left_out(f"These links in {folder} lead nowhere, and are left out: {listing(dead_links)}")
     if packed := [entry.name for entry in entries if entry.suffix.lower() in _PACKED_OR_LINKED_SUFFIXES]:
         tell_of_left_out(f"These archives and shortcuts in {folder} aren't opened: {listing(packed)}")
 
 
-def _warn_if_classes_lie_deeper(folder: Path, files: FilesByClass) -> None:
-    """Batches such as `2023/rose` and `2024/rose` can't be told from classes such as `cat/side` and `dog/side`."""
-    depth = len(folder.parts)
-    inner_names = [{file.parts[depth + 1] for file in paths if len(file.parts) > depth + 2} for paths in files.values()]
-    if len(files) > 1 and len(shared := set.intersection(*inner_names)) > 1:
-        logger.warning(
-            "The classes in {} are taken to be {}, though each of them has the folders {}. If those are the classes "
-            "or the parts, move them up a level.",
-            folder,
-            listing(files, at_most=5),
-            listing(sorted(shared), at_most=5),
-        )
+def _refuse_if_classes_lie_deeper(folder: Path, files: FilesByClass) -> None:
+    """Nothing tells `2023/rose` and `download/flowers/rose` from `cat/side`, so the user must say."""
+    depth = len(folder.parts) + 1
+    inner_names: set[str] = set()
+    for some in files.values():
+        inner = [name for file in some for name in _first_telling_folder(file.parts[depth:-1])]
+        if len(inner) <= len(some) / 2:
+            return  # Most of this folder's photos lie in the folder itself, as a class's do.
+        inner_names.update(inner)
+    raise FscilError(
+        f"The classes in {folder} would be {listing(files, _NAMES_SHOWN)}, but their photos lie deeper, in "
+        f"{listing(sorted(inner_names), _NAMES_SHOWN)}. If those are the classes, give the folder that holds them, or "
+        "move them up. If not, pass --keep-names."
+    )
 
 
-def _files_by_class(folder: Path) -> FilesByClass:
-    _warn_of_absent_folders(folder)
-    entries = _entries(folder)
-    class_folders = [entry for entry in entries if entry.is_dir()]
-    if not class_folders:
-        raise FscilError(f"{folder} has no class folders. Put each class's images in a folder with the class's name.")
-    if loose := [entry.name for entry in entries if entry.is_file() and _is_image(Path(entry))]:
-        tell_of_left_out(f"These images in {folder} are in no class folder, and are left out: {listing(loose, 5)}")
-    files = {normal_name(entry.name): find_images(Path(entry.path)) for entry in class_folders}
-    if len(files) < len(class_folders):
-        raise FscilError(f"Two class folders in {folder} differ only in how their accents are encoded. Merge them.")
-    if empty := [name for name in files if not files[name]]:
-        raise FscilError(f"These class folders in {folder} hold no images: {listing(empty)}. Fill or remove them.")
-    _warn_if_classes_lie_deeper(folder, files)
-    return files
-
-
-def _items(root: Path, classes: list[str], files: FilesByClass, *, test: bool) -> list[Item]:
-    """Return an item for each file. It is named by its path under the root, with forward slashes."""
-    depth = len(root.parts)
-    items = []
-    for label, name in enumerate(classes):
-        for file in files.get(name, []):
-            items.append(Item(normal_name("/".join(file.parts[depth:])), label, file, test=test))
-    return items
-
-
-def _folders_in(folder: Path) -> list[Path]:
-    return [Path(entry) for entry in _entries(folder) if entry.is_dir()]
-
-
-def _has_no_images(folder: Path) -> bool:
-    """Say whether no image lies in the folder itself. Its subfolders may have some."""
-    return not any(_is_image(Path(entry)) for entry in _entries(folder) if not entry.is_dir())
-
-
-def _is_image(file: Path) -> bool:
-    return file.suffix.lower() in IMAGE_SUFFIXES
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as found:
-        kept = [entry for entry in found if not entry.name.startswith(".") and entry.name.lower() not in _LITTER]
-    return sorted(kept, key=lambda entry: normal_name(entry.name))
+def _first_telling_folder(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if name.lower() not in _NAMES_OF_NO_CLASS][:1]

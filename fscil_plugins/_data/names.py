@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from loguru import logger
 
-from .._common.errors import listing
+from .._common.errors import FscilError, listing
 
 _SEPARATORS = re.compile(r"[\s_.,'\u2019\u2010-\u2015-]+")
 _WHOLE_NUMBER = re.compile(r"\s*0*(-?\d+)(?:[.,]0+)?\s*")
 _ACCENTS_AND_INVISIBLES = re.compile(r"[\x00-\x08\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff]")
 _DIGITS = re.compile(r"-?[0-9]{1,100}")
 _SHORTEST_PLURAL = 4
+
+# What programs and people write for a missing label, in lower case.
+_NO_LABELS = {"nan", "null", "n/a", "<na>", "?", "-", "unlabeled", "unlabelled"}
 
 
 def normal_name(name: str) -> str:
@@ -34,6 +37,32 @@ def _loose_spelling(name: str) -> str:
     if any(character.isalpha() for character in letters):  # Otherwise 1.5 would equal 15, and -1 would equal 1.
         letters = _SEPARATORS.sub("", letters)
     return letters.removesuffix("s") if len(letters) >= _SHORTEST_PLURAL else letters
+
+
+def refuse_mistaken_names(places: Mapping[str, str], accepted: Collection[str] = ()) -> None:
+    """Refuse names that stand for a missing label, and names that differ only in case or in the spaces around them.
+
+    `places` has each class that a model will have, with where a user finds it, or "". A fault needs a name that isn't
+    among those `accepted` before.
+    """
+
+    def shown(name: str) -> str:
+        return f"'{name}' ({places[name]})" if places[name] else f"'{name}'"
+
+    groups: dict[str, list[str]] = {}
+    for name in places:
+        groups.setdefault(name.strip().lower(), []).append(name)
+    new_groups = {key: names for key, names in groups.items() if not all(name in accepted for name in names)}
+    if missing := [shown(name) for key, names in new_groups.items() if key in _NO_LABELS for name in names]:
+        raise FscilError(
+            f"{listing(missing)} may stand for a missing label. Label or remove those photos. If it is a class, pass "
+            "--keep-names."
+        )
+    if twins := [" and ".join(map(shown, names)) for names in new_groups.values() if len(names) > 1]:
+        raise FscilError(
+            f"These names differ only in case or spaces: {listing(twins)}. Spell them alike. If they are different "
+            "classes, pass --keep-names."
+        )
 
 
 def warn_of_similar_names(names: Iterable[str], known: Iterable[str] = ()) -> None:

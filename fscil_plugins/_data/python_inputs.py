@@ -15,14 +15,17 @@ from torch import Tensor
 
 from .._common.errors import FscilError, listing
 from .features_file import OTHER_FORMATS, checked_features, read_features
-from .folders import find_images, read_folder, read_folder_for_testing
+from .image_files import find_images
 from .items import Data, Item
-from .label_tables import is_label_table, read_label_table
+from .labelled_files import read_labelled_files
 from .lazy_image import LazyImage
 from .names import in_class_order, normal_name
+from .reading import Reading
 
 # A torch `Dataset` is read before the backbone's size is known. This is the largest size that a backbone can have.
 _LARGEST_CROP = 4096
+
+_AS_USUAL = Reading()
 
 # How the missing values of Python, NumPy and pandas print.
 _MISSING_VALUES = ("None", "nan", "<NA>", "NaT")
@@ -51,13 +54,17 @@ def read_images(images: Any) -> Iterator[LazyImage]:
             yield _lazy_image(image, f"image {row}")
 
 
-def read_labelled(data: Any, *, for_testing: bool = False) -> Data:
+def read_labelled(data: Any, reading: Reading = _AS_USUAL, *, for_testing: bool = False) -> Data:
     """Read a folder, a label table, a features file, `{class: images}`, `(images, labels)` or a `Dataset`.
 
     Where a file or a folder has a training and a test part, only one of them is returned.
     """
-    if isinstance(data, str | os.PathLike):
-        return _labelled_data_at(Path(data), for_testing)
+    is_path = isinstance(data, str | os.PathLike)
+    if is_path and (Path(data).is_dir() or Path(data).suffix.lower() not in (".safetensors", *OTHER_FORMATS)):
+        return read_labelled_files(Path(data), "testing" if for_testing else "training", reading)
+    reading.check_without_table(data if is_path else "this data")
+    if is_path:
+        return _features_at(Path(data), for_testing)
     if isinstance(data, Mapping):
         return _from_classes(data)
     if isinstance(data, tuple) and len(data) == 2:
@@ -69,10 +76,10 @@ def read_labelled(data: Any, *, for_testing: bool = False) -> Data:
     raise FscilError(f"Give a folder, {{class: images}}, (images, labels) or a Dataset, not a {type(data).__name__}.")
 
 
-def read_train_and_test(train: Any, test: Any) -> Data:
+def read_train_and_test(train: Any, test: Any, reading: Reading) -> Data:
     """Join two of the things that `read_labelled` takes into one data set."""
-    training = read_labelled(train)
-    testing = read_labelled(test)
+    training = read_labelled(train, reading)
+    testing = read_labelled(test, reading)
     if unknown := set(testing.classes) - set(training.classes):
         raise FscilError(f"These classes have test images but no training images: {listing(sorted(unknown))}.")
     if _dimensions(training) != _dimensions(testing):
@@ -104,11 +111,7 @@ def _features_or_images(value: Any) -> Any:
     return value if is_features(value) else list(read_images(value))
 
 
-def _labelled_data_at(path: Path, for_testing: bool) -> Data:
-    if is_label_table(path):
-        return read_label_table(path, for_testing=for_testing)
-    if path.is_dir() or path.suffix.lower() not in (".safetensors", *OTHER_FORMATS):
-        return read_folder_for_testing(path) if for_testing else read_folder(path, with_test=False)
+def _features_at(path: Path, for_testing: bool) -> Data:
     data = read_features(path)
     assert data.features is not None
     takes_test_rows = for_testing and any(item.test for item in data.items)

@@ -13,7 +13,10 @@ from .._common.errors import FscilError
 from .._common.outputs import OutputFile, is_model_file
 from .._data.features_file import checked_features
 from .._data.items import Data, without_damaged
+from .._data.labelled_files import LabelledFiles
+from .._data.names import refuse_mistaken_names
 from .._data.python_inputs import is_features, read_images, read_labelled
+from .._data.reading import Reading
 from .._engine.networks.weights_export import check_weights_export, write_weights
 from .._plugins.plugin import Plugin
 from .._plugins.selection import Plugins
@@ -65,13 +68,24 @@ class Model:
         """The photos that it has learned, class by class."""
         return self._state.table.photos()
 
-    def add(self, data: Any, *, extend: bool = False, skip_damaged: bool = False) -> list[Review]:
+    def add(
+        self,
+        data: Any,
+        *,
+        extend: bool = False,
+        skip_damaged: bool = False,
+        label_column: str | None = None,
+        photos: PathLike | None = None,
+        keep_names: bool = False,
+    ) -> list[Review]:
         """Learn the classes in `data`, which is anything that `fit` takes, as one session.
 
         A known name is refused unless `extend` is set, which adds the images to that class. A photo that the model has
         learned already is passed over, or refused if its label is another.
         """
-        new, reviews = changes.new_photos(self._state, _training_data(data, skip_damaged), extend=extend)
+        reading = Reading(label_column=label_column, photos=photos, keep_names=keep_names)
+        labelled = _training_data(data, reading, skip_damaged, known=self.classes, joins_them=True)
+        new, reviews = changes.new_photos(self._state, labelled, extend=extend)
         if new:
             self._become(changes.add(self._state, new))
         return reviews
@@ -108,6 +122,9 @@ class Model:
         options: Mapping[str, object] | None = None,
         frame: str | None = None,
         skip_damaged: bool = False,
+        label_column: str | None = None,
+        photos: PathLike | None = None,
+        keep_names: bool = False,
     ) -> None:
         """Make the model's photos and labels those of `data`, which is anything that `fit` takes.
 
@@ -115,10 +132,13 @@ class Model:
         It keeps its frame unless that is given.
         """
         state = self._state
-        if plugins is None and preset is None:
-            if options or frame:
-                raise FscilError("Options and the frame go with new plugins. Name those too.")
-            self._become(changes.sync(state, Given.of(_training_data(data, skip_damaged))))
+        keeps_plugins = plugins is None and preset is None
+        if keeps_plugins and (options or frame):
+            raise FscilError("Options and the frame go with new plugins. Name those too.")
+        reading = Reading(label_column=label_column, photos=photos, keep_names=keep_names)
+        given = Given.of(_training_data(data, reading, skip_damaged, known=self.classes))
+        if keeps_plugins:
+            self._become(changes.sync(state, given))
             return
         recipe = Recipe(
             plugins=plugins,
@@ -129,7 +149,7 @@ class Model:
             precision=state.precision,
             frame=frame or frame_of(state.engine),
         )
-        self._become(fit_model(recipe, Given.of(_training_data(data, skip_damaged)), state))
+        self._become(fit_model(recipe, given, state))
 
     def predict(
         self, images: Any, *, top: int = 5, reject: float | None = None, skip_damaged: bool = False
@@ -157,6 +177,9 @@ class Model:
         out: PathLike | None = None,
         skip_damaged: bool = False,
         force: bool = False,
+        label_column: str | None = None,
+        photos: PathLike | None = None,
+        keep_names: bool = False,
     ) -> Evaluation:
         """Measure the model on `data`, which is anything that `fit` takes. Where that has a test part, it is used.
 
@@ -167,7 +190,8 @@ class Model:
         from .mistakes_page import checked_outputs, write_evaluation
 
         outputs = None if out is None else checked_outputs(Path(out), force)
-        labelled = read_labelled(data, for_testing=True)
+        reading = Reading(label_column=label_column, photos=photos, keep_names=keep_names)
+        labelled = read_labelled(data, reading, for_testing=True)
         evaluation = evaluate(self._state, without_damaged(labelled) if skip_damaged else labelled, reject)
         if outputs:
             write_evaluation(evaluation, outputs)
@@ -272,6 +296,9 @@ def fit(
     skip_damaged: bool = False,
     fresh: bool = False,
     frame: str = "whole",
+    label_column: str | None = None,
+    photos: PathLike | None = None,
+    keep_names: bool = False,
 ) -> Model:
     """Learn the base classes from all of `data`.
 
@@ -287,6 +314,9 @@ def fit(
         skip_damaged: whether to leave out and count the images that can't be read.
         fresh: whether to train and encode again what the cache has.
         frame: "whole" shows the backbone all of each image, and "centre" its usual crop.
+        label_column: the column of a table that has the labels, where that isn't clear.
+        photos: the folder of a table's photos. The default is the table's own.
+        keep_names: whether to take the classes as they are named, though names or folders look mistaken.
     """
     recipe = Recipe(
         plugins=plugins,
@@ -298,7 +328,8 @@ def fit(
         fresh=fresh,
         frame=frame,
     )
-    return Model(fit_model(recipe, Given.of(_training_data(data, skip_damaged))))
+    reading = Reading(label_column=label_column, photos=photos, keep_names=keep_names)
+    return Model(fit_model(recipe, Given.of(_training_data(data, reading, skip_damaged))))
 
 
 def load(
@@ -328,6 +359,13 @@ def load(
     return model
 
 
-def _training_data(data: Any, skip_damaged: bool) -> Data:
-    labelled = read_labelled(data)
+def _training_data(
+    data: Any, reading: Reading, skip_damaged: bool, known: Sequence[str] = (), *, joins_them: bool = False
+) -> Data:
+    """`known` are a model's classes, which the data's either join or replace."""
+    labelled = read_labelled(data, reading)
+    if not reading.keep_names:
+        places = labelled.places if isinstance(labelled, LabelledFiles) else dict.fromkeys(labelled.classes, "")
+        staying = dict.fromkeys(known if joins_them else (), "in the model")
+        refuse_mistaken_names({**staying, **places}, accepted=set(known))
     return without_damaged(labelled) if skip_damaged else labelled

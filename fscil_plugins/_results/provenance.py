@@ -9,6 +9,9 @@ from .migration import UNRECORDED
 
 _DIGEST_LENGTH_IN_LABELS = 8
 
+# These settings only say where the data is and how its files are read. Its digest covers what comes of them.
+WHERE_DATA_IS = ("dataset", "root", "photos", "label_column", "keep_names")
+
 # A result's `config`.
 Config = Mapping[str, Any]
 
@@ -29,7 +32,7 @@ def data_identity(config: Config) -> dict[str, Any]:
     if data["content"] == UNRECORDED:
         return data
     order = data["class_order"] if data["class_order"] in ("fixed", "random") else "a file"
-    return data | {"dataset": None, "root": None, "index_list": config["lists_digest"], "class_order": order}
+    return data | dict.fromkeys(WHERE_DATA_IS) | {"index_list": config["lists_digest"], "class_order": order}
 
 
 def choices_of(config: Config) -> dict[str, Any]:

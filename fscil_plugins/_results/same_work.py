@@ -4,7 +4,7 @@ from typing import Any
 
 from .._common.errors import listing
 from .._common.settings import Role
-from .provenance import Config, recorded_settings
+from .provenance import WHERE_DATA_IS, Config, recorded_settings
 
 # The name of the data in a result whose images or features came from a program.
 IN_MEMORY = "in memory"
@@ -32,7 +32,7 @@ def _members_of(config: Config) -> list[dict[str, Any]]:
 
 def _request_of(config: Config) -> dict[str, tuple[Any, str | None]]:
     """Return each setting and option without aliases: its value, and the digest of any content that this names."""
-    contents = dict.fromkeys(["dataset", "root"], config["data_digest"]) | {"index_list": config["lists_digest"]}
+    contents = dict.fromkeys(WHERE_DATA_IS, config["data_digest"]) | {"index_list": config["lists_digest"]}
     if config["class_order"] not in ("fixed", "random"):
         contents["class_order"] = config["data_digest"]
     settings = recorded_settings(config, Role.DATA) | recorded_settings(config, Role.COMPUTATION)

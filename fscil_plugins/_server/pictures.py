@@ -4,7 +4,7 @@ import functools
 import threading
 from pathlib import Path
 
-from .._data.folders import find_images
+from .._data.image_files import find_images
 from .._data.lazy_image import LazyImage
 from .._data.thumbnails import thumbnail_of
 from .._model.given_photos import short_digest

@@ -69,7 +69,9 @@ class Lesson:
             raise FscilError(f"The model knows '{self.name}' already. Add the photos to it, or use another name.")
 
     def _add(self, model: Model) -> Done:
-        reviews = model.add(self._data, extend=True)
+        reviews = model.add(
+            self._data, extend=True, keep_names=True
+        )  # The answer warns of a name that is nearly taken.
         return self._done(f"{self.name} now has {photo_count(model.counts[self.name])}.", reviews)
 
     def _done(self, summary: str, reviews: list[Review]) -> Done:

@@ -32,7 +32,7 @@ def test_flags_override_a_config_and_its_paths_start_from_its_folder(fscil, tmp_
         (b"[run]\nshots = true", "whole number"),
         (b"shots = 1\n[run]\nbase = 2", "Move shots under [run]"),
         (b"[run]\nplugins = np", "line 2"),
-        ("[run]".encode("utf-16"), "Save it as UTF-8"),
+        ("[run] # é".encode("cp1252"), "Save it as UTF-8"),
     ],
 )
 def test_faulty_configs_are_named(fscil, tmp_path, content, message):

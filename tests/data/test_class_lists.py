@@ -22,7 +22,7 @@ def order_in(text, tmp_path, classes=CLASSES):
         json.dumps(["kite, black", "cat", "[x]", "café #2", "sea lion"], indent=1),
         "ORDER = ['kite, black', 'cat', '[x]', 'café #2', 'sea lion']",
         '"kite, black",cat,"[x]","café #2",sea lion',
-        "order:\n  - kite, black\n  - cat\n  - '[x]'\n  - café #2\n  - sea lion",
+        "order:\n  - kite, black\n  - cat\n  - '[x]'\n  - 'café #2'\n  - sea lion",
         "2\n0\n4\n3\n1",
         "2 0\t4, 3;1",
         "3 1 5 4 2",
@@ -32,10 +32,21 @@ def order_in(text, tmp_path, classes=CLASSES):
         "[np.int64(2), np.int64(0), np.int64(4), np.int64(3), np.int64(1)]",
         "2.000e+00\n0.000e+00\n4.000e+00\n3.000e+00\n1.000e+00",
         "---\nclass_order:\n- 2\n- 0\n- 4\n- 3\n- 1",
+        "# A run\ngpus: [0, 1, 2, 3]\nshuffle_order: no\ndata:\n  class_order: [2, 0, 4, 3, 1]\nseeds: [4, 3]",
+        "classes: [cat, sea lion]\norder:\n  - [2, 0, 4, 3, 1]",
+        "mine: [2, 0, 4, 3, 1]",
     ],
 )
 def test_an_order_is_read_as_people_and_programs_write_it(text, tmp_path):
     assert order_in(text, tmp_path) == [2, 0, 4, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("order.yml", "- no\n- 007\n- yes"), ("order.JSON", '[\n\t"no",\n\t"007",\n\t"yes"\n]')]
+)
+def test_yaml_and_json_keep_names_as_text(name, text, tmp_path):
+    (tmp_path / name).write_text(text, "utf-16")
+    assert read_class_order(tmp_path / name, ["yes", "no", "007"]) == [1, 2, 0]
 
 
 def test_numbers_that_are_the_classes_names_are_names(tmp_path):
@@ -55,6 +66,10 @@ def test_numbers_that_are_the_classes_names_are_names(tmp_path):
         ("2 3 1", "may count from 0 or from 1"),
         ("A = [0, 1]\nB = [2, 3]", "no class 'B ='"),
         ("\n[]\n", "lists no class"),
+        ("name: mine\ngpus: [0, 1]", "key such as 'order', and has lists under 'gpus'"),
+        ("order_1: [0, 1]\norder_2: [1, 0]", "lists under 'order_1', 'order_2'"),
+        ("order:\n- [0, 1, 2]\n- [2, 1, 0]", "has 2 orders"),
+        ("order: [0, 1", "can't be read as YAML"),
         pytest.param("0 " * 2**20, "limit of 1 MiB", id="too large"),
     ],
 )

@@ -2,7 +2,7 @@ import pillow_heif
 import pytest
 
 from fscil_plugins import FscilError, fit, run
-from fscil_plugins._data.folders import read_folder
+from fscil_plugins._data.python_inputs import read_labelled
 from helpers import PHOTO, THUMBNAIL, Pixels, copy_of, write_digits
 
 
@@ -25,11 +25,11 @@ def test_every_common_format_is_a_shot_and_litter_is_none(tmp_path, log):
 def test_an_empty_class_folder_is_named(tmp_path):
     (write_digits(tmp_path, {"full": 0}, 0, 1) / "hollow").mkdir()
     with pytest.raises(FscilError, match="hold no images: hollow"):
-        read_folder(tmp_path)
+        read_labelled(tmp_path)
 
 
 def test_a_class_may_be_called_train(tmp_path):
-    assert read_folder(write_digits(tmp_path, {"train": 0, "bus": 1}, 0, 1)).classes == ["bus", "train"]
+    assert read_labelled(write_digits(tmp_path, {"train": 0, "bus": 1}, 0, 1)).classes == ["bus", "train"]
 
 
 @pytest.mark.parametrize("plugins", [[Pixels, "np"], ["resnet20,ce,np"]])

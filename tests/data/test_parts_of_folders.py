@@ -4,7 +4,8 @@ import pytest
 
 from fscil_plugins import FscilError
 from fscil_plugins._data.python_inputs import read_labelled
-from helpers import write_digits
+from fscil_plugins._data.reading import Reading
+from helpers import THUMBNAIL, write_digits
 
 CLASSES = {"one": 1, "two": 2}
 
@@ -46,11 +47,27 @@ def test_unclear_parts_are_refused(tmp_path, folders, message):
         read_labelled(tmp_path)
 
 
-def test_batches_that_each_hold_the_same_folders_are_pointed_out(tmp_path, log):
-    for year in ("2025", "2026"):
-        write_digits(tmp_path / year, CLASSES, 0, 1)
-    assert read_labelled(tmp_path).classes == ["2025", "2026"]
-    assert "each of them has the folders one, two" in log[-1]
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["2025/one", "2025/two", "2026/one", "2026/two"],
+        ["2025/one", "2026/two"],
+        ["export/digits/one"],
+        ["train/a/one"],
+    ],
+)
+def test_folders_around_the_classes_are_refused_unless_their_names_are_kept(tmp_path, folders):
+    write_digits(tmp_path, dict.fromkeys(folders, 0), 0, 2)
+    THUMBNAIL.save(tmp_path / folders[0] / "../cover.jpg")
+    with pytest.raises(FscilError, match=r"photos lie deeper, in (one|digits).*--keep-names"):
+        read_labelled(tmp_path)
+    outer = {folder.removeprefix("train/").split("/")[0] for folder in folders}
+    assert read_labelled(tmp_path, Reading(keep_names=True)).classes == sorted(outer)
+
+
+def test_a_class_may_keep_its_photos_in_a_folder_called_images(tmp_path):
+    write_digits(tmp_path, {"one/images": 1, "two/images": 2}, 0, 1)
+    assert read_labelled(tmp_path).classes == ["one", "two"]
 
 
 def test_bins_are_no_classes_and_absent_classes_are_named(tmp_path, log):

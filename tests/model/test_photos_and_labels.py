@@ -82,7 +82,7 @@ def test_a_name_that_is_nearly_a_known_one_is_pointed_out(name, log):
     model = small_model()
     model.add({"rise": digit_images(3, 0, 2)})
     assert not [line for line in log if "nearly" in line]
-    model.add({name: digit_images(2, 0, 2)})
+    model.add({name: digit_images(2, 0, 2)}, keep_names=name in ("Rose", "rose "))
     model.remove(name)
     model.rename("rise", name)
     assert len([line for line in log if f"nearly the same, and count as different classes: '{name}'" in line]) == 2

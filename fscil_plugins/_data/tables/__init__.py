@@ -1,0 +1,1 @@
+"""Label tables: their formats, what their columns mean, and where their photos are."""
