@@ -16,15 +16,17 @@ from .._common.conversion import convert
 from .._common.errors import FscilError, listing
 from .._common.files import read_text
 from .names import normal_name
+from .split_names import words_of
 
 _MAX_BYTES = 2**20
 _LONGEST_ENTRY_SHOWN = 80
 
-# A file that starts like this is YAML, or JSON that YAML reads too, whatever its ending is.
-_START_OF_A_DOCUMENT = re.compile(r"---$|\{|[\w-]+:(\s|$)")
+# Whatever its ending, a file is YAML if it has several keys, or lists within a list.
+_KEY = re.compile(r"""[\w'"]:(?:\s|$)""")
+_LIST_IN_A_LIST = re.compile(r"^- \[", re.MULTILINE)
 
-# Of a document's lists, the one whose key has the first of these words is taken.
-_KEY_WORDS = ("order", "class", "label", "name")
+# The key of a document's order has only these words. One with the first goes before any other.
+_WORDS_OF_KEYS = ("order", "class", "classes", "label", "labels", "name", "names", "list", "ids")
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _NUMPY_INTEGER = re.compile(r"np\.u?int\d+\((\d+)\)")  # NumPy 2 prints the items of a list like this.
@@ -61,13 +63,18 @@ def _comparable(name: str) -> str:
 
 def _entries_of(text: str, suffix: str, names: Collection[str]) -> list[str]:
     """Split a text into entries. A line that is a class's name is one entry, whatever characters it has."""
-    lines = [_comparable(line) for line in text.splitlines() if line.strip()]
+    lines = [_comparable(line) for line in text.splitlines() if line.strip() not in ("", "---")]
     if not any(line in names and not line.isdecimal() for line in lines):
         code = "\n".join(line for line in lines if not line.startswith("#"))
-        if suffix in (".json", ".yaml", ".yml") or _START_OF_A_DOCUMENT.match(code.partition("\n")[0]):
-            return _entries_in_document(_parsed(text, suffix))
-        if match := _LIST_IN_CODE.match(code):  # This drops what stands around it, such as `order = np.array(` and `)`.
+        if suffix in (".json", ".yaml", ".yml") or len(_KEY.findall(code)) > 1 or _LIST_IN_A_LIST.search(code):
+            found = _order_in(_parsed(text, suffix))
+            if isinstance(found, list):
+                return _entries_in_list(found)
+            lines = [found]
+        elif match := _LIST_IN_CODE.match(code):  # This drops what stands around it, such as `order = np.array(`.
             lines = match[1].splitlines()
+        else:
+            lines = re.sub(r"\A[\w-]+:\s", "", code).splitlines()
     return [entry for line in lines for entry in ([line] if line in names else _entries_in_line(line, names))]
 
 
@@ -80,9 +87,8 @@ def _parsed(text: str, suffix: str) -> Any:
         raise FscilError(f"It can't be read as {'JSON' if suffix == '.json' else 'YAML'}: {cause}") from error
 
 
-def _entries_in_document(document: Any) -> list[str]:
+def _entries_in_list(items: list[Any]) -> list[str]:
     """Lists within the list are sessions, unless they are whole orders."""
-    items = document if isinstance(document, list) else _list_of_classes(document)
     distinct_items = {id(item): item for item in items if isinstance(item, list)}.values()  # YAML can repeat a list.
     if any(isinstance(entry, list | dict) for item in distinct_items for entry in item):
         raise FscilError("Its list is nested more deeply than one of sessions.")
@@ -96,13 +102,20 @@ def _entries_in_document(document: Any) -> list[str]:
     return [_comparable(str(entry)) for entry in entries]
 
 
-def _list_of_classes(document: Any) -> list[Any]:
-    """Return the list that a document's keys call the order. It may lie in a section."""
-    sections = [document, *document.values()] if isinstance(document, dict) else []
-    mappings = {id(section): section for section in sections if isinstance(section, dict)}.values()
+def _order_in(document: Any) -> list[Any] | str:
+    """Return the list that a document's keys call the order, or its text. It may lie in a section."""
+    if (
+        isinstance(document, dict)
+        and len(document) == 1
+        and not isinstance(only := next(iter(document.values())), dict)
+    ):
+        document = only  # A lone key may have any name.
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else str(document or "")
+    mappings = {id(one): one for one in (document, *document.values()) if isinstance(one, dict)}.values()
     lists = [(str(key), value) for mapping in mappings for key, value in mapping.items() if isinstance(value, list)]
-    matches = ([pair for pair in lists if word in pair[0].lower()] for word in _KEY_WORDS)
-    found = next(filter(None, matches), lists if len(sections) == 2 else [])  # A lone key may have any name.
+    of_classes = [(key, value) for key, value in lists if words_of(key) and words_of(key) <= set(_WORDS_OF_KEYS)]
+    found = [(key, value) for key, value in of_classes if "order" in words_of(key)] or of_classes
     if len(found) != 1:
         keys = listing(f"'{key[:_LONGEST_ENTRY_SHOWN]}'" for key, _ in found or lists)
         raise FscilError(f"It needs one list under a key such as 'order', and has lists under {keys or 'no key'}.")

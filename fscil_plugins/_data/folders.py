@@ -19,6 +19,9 @@ _PACKED_OR_LINKED_SUFFIXES = {".7z", ".gz", ".lnk", ".rar", ".tar", ".tgz", ".zi
 # A class may keep all its photos in a folder of such a name, as those of Tiny ImageNet do.
 _NAMES_OF_NO_CLASS = {"images", "image", "imgs", "img", "photos", "pictures"}
 
+# A folder of so few photos beside nested ones, such as a download's `docs`, doesn't make the others classes.
+_SHARE_OF_STRAY_PHOTOS = 0.2
+
 _NAMES_SHOWN = 5
 
 
@@ -29,10 +32,19 @@ def open_folder(root: Path, reading: Reading) -> "ClassFolders | LabelTable":
     tables = own_tables(root, reading)
     if tables and reading.is_for_a_table:
         return only_table(tables, root)
-    parts = _parts_of(root, reading)
-    if tables and not parts and len(folders_in(root)) < 2:
+    if tables and not _has_class_folders(root, tables[0], reading):
         return _table_for_all(tables, root)
-    return ClassFolders(root, parts, tables, reading)
+    return ClassFolders(root, _parts_of(root, reading), tables, reading)
+
+
+def _has_class_folders(folder: Path, table: LabelTable, reading: Reading) -> bool:
+    """Say whether the folders beside a table could label its images: as several classes, or as parts with classes."""
+    depth = len(table.root.parts)
+    names = {file.parts[depth] for file in table.finder.images if len(file.parts) > depth + 1}
+    parts = [folder / name for name in names if part_named(name)]
+    if any(folders_in(part) or own_tables(part, reading) for part in parts):
+        return True
+    return len(names) > 1 and len(parts) < len(names)
 
 
 class ClassFolders:
@@ -59,7 +71,7 @@ class ClassFolders:
         if part:
             logger.info("Taking the images under {}", folder)
         tables = own_tables(folder, self._reading) if part else []
-        if tables and (self._reading.is_for_a_table or len(folders_in(folder)) < 2):
+        if tables and (self._reading.is_for_a_table or not _has_class_folders(folder, tables[0], self._reading)):
             table = _table_for_all(tables, folder)
             files = table.read(part if table.parts else None)
             self.places = table.places | self.places
@@ -68,7 +80,7 @@ class ClassFolders:
         self._reading.check_without_table(folder)
         files = _files_by_class(folder)
         for table in (*self._tables, *tables):
-            check_agreement(table, files, folder_has_parts=bool(part))
+            check_agreement(table, files, part)
         if not self._reading.keep_names:
             _refuse_if_classes_lie_deeper(folder, files)
         self.places = dict.fromkeys(files, f"a folder in {folder}") | self.places
@@ -163,11 +175,15 @@ def _refuse_if_classes_lie_deeper(folder: Path, files: FilesByClass) -> None:
     """Nothing tells `2023/rose` and `download/flowers/rose` from `cat/side`, so the user must say."""
     depth = len(folder.parts) + 1
     inner_names: set[str] = set()
+    photos_of_plain_classes = 0
     for some in files.values():
         inner = [name for file in some for name in _first_telling_folder(file.parts[depth:-1])]
-        if len(inner) <= len(some) / 2:
-            return  # Most of this folder's photos lie in the folder itself, as a class's do.
-        inner_names.update(inner)
+        if len(inner) > len(some) / 2:
+            inner_names.update(inner)
+        else:
+            photos_of_plain_classes += len(some)
+    if photos_of_plain_classes > _SHARE_OF_STRAY_PHOTOS * sum(map(len, files.values())):
+        return
     raise FscilError(
         f"The classes in {folder} would be {listing(files, _NAMES_SHOWN)}, but their photos lie deeper, in "
         f"{listing(sorted(inner_names), _NAMES_SHOWN)}. If those are the classes, give the folder that holds them, or "

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from python_multipart.multipart import parse_options_header
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 import fscil_registry as registry
 
 _FILE_FIELDS = (b"images", b"image")
 _REPEATED_FIELDS = ("images", "photos")
+_MOST_FIELDS = 10_000
+_MOST_BYTES_OF_A_SETTING = 4096
 _LONGEST_NAME_SHOWN = 80
 
 
@@ -33,7 +35,7 @@ class _RouteWithFields(APIRoute):
                 return await answer(request)
             form = await _form_of(request)
             try:
-                fields = FormData([*request.query_params.multi_items(), *form.multi_items()])
+                fields = FormData([*request.query_params.multi_items(), *await _with_settings_as_text(form)])
                 return await answer(_RequestWithFields(request, fields, known))
             finally:
                 await form.close()
@@ -72,9 +74,23 @@ async def _form_of(request: Request) -> FormData:
             return await _Parser(request.headers, request.stream()).parse()
         except (MultiPartException, ValueError) as error:
             raise HTTPException(400, f"The form can't be read: {error}") from error
-    if media_type != b"application/x-www-form-urlencoded" and await request.body():
+    body = await request.body()
+    if media_type != b"application/x-www-form-urlencoded" and body:
         raise HTTPException(415, "Send the fields as a form, as `curl -F images=@photo.jpg` does.")
-    return await request.form()
+    try:
+        # Starlette would take the UTF-8 that `curl -d` sends for Latin-1.
+        return FormData(list(parse_qsl(body.decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS)))
+    except ValueError as error:
+        raise HTTPException(400, f"The form can't be read: {error}") from error
+
+
+async def _with_settings_as_text(form: FormData) -> list[tuple[str, str | UploadFile]]:
+    """Some clients send every field as a file."""
+    fields = form.multi_items()
+    for index, (name, value) in enumerate(fields):
+        if isinstance(value, UploadFile) and name.encode() not in _FILE_FIELDS:
+            fields[index] = name, (await value.read(_MOST_BYTES_OF_A_SETTING)).decode(errors="replace")
+    return fields
 
 
 def _field_names(dependant: Dependant) -> set[str]:

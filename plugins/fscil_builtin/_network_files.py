@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,7 @@ def read_checkpoint(path: Path) -> Mapping[str, Any]:
         if path.suffix == ".safetensors":
             checkpoint: Any = safetensors.torch.load_file(path)
         else:
-            with torch.serialization.safe_globals(_SETTINGS_CLASSES):
-                checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+            checkpoint = _load_without_objects(path)
     except Exception as error:
         raise FscilError(
             f"{path} is damaged, or holds more than tensors and could run code ({type(error).__name__}). Get it again, "
@@ -52,3 +52,12 @@ def read_checkpoint(path: Path) -> Mapping[str, Any]:
     if not isinstance(checkpoint, Mapping):
         raise FscilError(f"{path} holds no state dict.")
     return checkpoint
+
+
+def _load_without_objects(path: Path) -> Any:
+    """torch lists the other classes in a file of its present format, such as Hydra's. It refuses `os` and `sys`."""
+    with torch.serialization.safe_globals(_SETTINGS_CLASSES):
+        others = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+        stand_ins: list[Any] = [(_Ignored, name) for name in others]
+        with torch.serialization.safe_globals(stand_ins):
+            return torch.load(path, map_location="cpu", weights_only=True)

@@ -3,10 +3,11 @@
 import collections
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from loguru import logger
 from torch import Tensor
 
 from fscil_plugins import FscilError
@@ -21,7 +22,8 @@ ENTRY_HELP = "Which network to take from a file that holds several, such as stat
 _WRAPPING_MODULES = re.compile(r"\b(module|_orig_mod)\.")
 
 # Of several networks, these come last: running averages, and the twins that self-supervised training keeps.
-_SECONDARY = re.compile(r"(?<![a-z])(ema|swa|avg|averaged?|momentum|shadow|target|student|k|key)(?![a-z])")
+_SECONDARY = {"ema", "swa", "avg", "average", "averaged", "momentum", "shadow", "target", "student", "k", "key"}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # The others go by this order of names. Saved models depend on it.
 _USUAL_NAMES = (
     "params", "state_dict", "state", "model_state_dict", "model", "net",
@@ -30,9 +32,11 @@ _USUAL_NAMES = (
 
 # What training puts on top of a network. Any other key that the network lacks shows that it is another network.
 _HEADS = re.compile(
-    r"(fc|classifier|head|\w+_head|projector|predictor|prototypes|pooler|base_weight)(\.|$)|(embeddings\.)?mask_token$"
+    r"(fc|linear|classifier|head|\w+_head|projector|predictor|prototypes|pooler|decoder\w*|base_weight)(\.|$)"
+    r"|(criterion|loss\w*|optimizer\w*)\.|(embeddings\.)?mask_token$"
 )
 
+_FEWEST_KEYS_OF_A_COPY = 12  # Some first layers have several branches, each of a few keys.
 _DEEPEST_WRAPPER = 8
 _KEYS_NAMED = 3
 
@@ -71,8 +75,10 @@ class SavedWeights:
             f"{' or '.join(names[1:])}. The option entry chooses another."
         ]
 
-    def state_for(self, expected: Mapping[str, Tensor], rename: Callable[[StateDict], StateDict]) -> StateDict:
-        """Return the tensors of a network, which `rename` gives the keys of `expected`.
+    def state_for(
+        self, expected: Mapping[str, Tensor], rename: Callable[[StateDict], StateDict]
+    ) -> tuple[str, StateDict]:
+        """Return the prefix and the tensors of a network, which `rename` gives the keys of `expected`.
 
         Every key must match by name and shape, because a partly random network gives plausible, wrong results.
         """
@@ -83,7 +89,9 @@ class SavedWeights:
                 state = rename(dict(state))
             state = {key: one for key, one in state.items() if key in expected or not _is_beside_it(key, one)}
             if not (misfits := _misfits(expected, state)):
-                return state
+                if not self.first_key.startswith(prefix):
+                    logger.warning("Of the networks in {}, that under '{}' fits, and is taken.", self.path, prefix)
+                return prefix, state
             attempts.append((len(expected.keys() - state.keys()), misfits))
         _, misfits = min(attempts, key=lambda attempt: attempt[0])
         raise FscilError(f"{self.path} doesn't fit this architecture: {misfits}. Check that it is the right file.")
@@ -110,17 +118,17 @@ def prefixes_of(key: str) -> list[str]:
     return ["", *(key[: match.end()] for match in re.finditer(r"\.", key))]
 
 
-def _flattened(mapping: Mapping[Any, Any], depth: int = 0) -> Iterator[tuple[str, Tensor]]:
-    for name, value in mapping.items():
+def _flattened(entries: Mapping[Any, Any] | Sequence[Any], depth: int = 0) -> Iterator[tuple[str, Tensor]]:
+    for name, value in entries.items() if isinstance(entries, Mapping) else enumerate(entries):
         if isinstance(value, Tensor):
             yield str(name), value
-        elif isinstance(value, Mapping) and depth < _DEEPEST_WRAPPER:
+        elif isinstance(value, Mapping | list | tuple) and depth < _DEEPEST_WRAPPER:
             yield from ((f"{name}.{key}", tensor) for key, tensor in _flattened(value, depth + 1))
 
 
 def _rank(key: str) -> tuple[bool, list[int]]:
     places = [_USUAL_NAMES.index(name) if name in _USUAL_NAMES else len(_USUAL_NAMES) for name in key.split(".")[:-1]]
-    return bool(_SECONDARY.search(key.lower())), places
+    return any(word.lower() in _SECONDARY for word in _WORD.findall(key)), places
 
 
 def _takes_pixels(weight: Tensor) -> bool:
@@ -135,16 +143,17 @@ def _prefixes_of_copies(first_layers: list[str], tensors: StateDict) -> list[str
         endings = [first.removeprefix(prefix) for prefix in prefixes_of(first)]
         shared = next((ending for ending in endings if f".{other}".endswith(f".{ending}")), "")
         pair = first.removesuffix(shared), other.removesuffix(shared)
-        is_a_branch = pair[1].removesuffix(".").rpartition(".")[2].isdigit()  # Some first layers have several.
         is_alike = "." in shared and tensors[first].shape == tensors[other].shape
-        if is_alike and not is_a_branch and _differ_under(pair, tensors):
+        if is_alike and _are_other_networks(pair, tensors):
             prefixes |= dict.fromkeys(pair)
     return list(prefixes)
 
 
-def _differ_under(prefixes: tuple[str, str], tensors: StateDict) -> bool:
-    twins = ((key, prefixes[1] + key.removeprefix(prefixes[0])) for key in tensors if key.startswith(prefixes[0]))
-    return any(twin in tensors and not tensors[key].equal(tensors[twin]) for key, twin in twins)
+def _are_other_networks(prefixes: tuple[str, str], tensors: StateDict) -> bool:
+    """Say whether two prefixes have many keys in common, and not with the same values."""
+    twins = [(key, prefixes[1] + key.removeprefix(prefixes[0])) for key in tensors if key.startswith(prefixes[0])]
+    twins = [(key, twin) for key, twin in twins if twin in tensors]
+    return len(twins) >= _FEWEST_KEYS_OF_A_COPY and not all(tensors[key].equal(tensors[twin]) for key, twin in twins)
 
 
 def _is_beside_it(key: str, tensor: Tensor) -> bool:

@@ -1,7 +1,9 @@
 """A backbone's `weights` and the trainer `checkpoint` find the network wherever a training script has put it."""
 
+import fractions
 import json
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -57,6 +59,7 @@ def read(request, tmp_path):
         under("trunk.body.", MAIN) | {"trunk.neck.weight": HEAD},
         {"run": {"best": under("net.", MAIN | {"projection_head.0.weight": HEAD})}, "optimizer": MOMENTUM},
         {"first": MAIN, "again": MAIN},
+        {"state_dict": MAIN | {"criterion.weight": HEAD}, "settings": fractions.Fraction(1, 3), "means": np.ones(3)},
     ],
 )
 def test_a_lone_network_is_found_without_a_word(read, checkpoint):
@@ -72,6 +75,8 @@ def test_a_lone_network_is_found_without_a_word(read, checkpoint):
         ({"student": under("backbone.", OTHER), "teacher": under("backbone.", MAIN)}, "teacher", "student"),
         ({"teacher": OTHER, "state_dict": MAIN}, "state_dict", "teacher"),
         (under("encoder_k.", OTHER) | under("encoder_q.", MAIN), "encoder_q", "encoder_k"),
+        ({"modelEma": OTHER, "trained": MAIN}, "trained", "modelEma"),
+        ({"folds": [MAIN, OTHER]}, "folds.0", "folds.1"),
         ({"ema": OTHER, **MAIN}, "the top level", "ema"),
     ],
 )
@@ -98,6 +103,12 @@ def test_the_head_is_that_of_the_chosen_network(tmp_path):
     }
     torch.save(twins, file := tmp_path / "saved.pth")
     assert SavedNetwork.read(file).head.equal(HEAD) and SavedNetwork.read(file, "ema").head.equal(-HEAD)
+    torch.save(twins["net"] | under("ema.", twins["ema"]), file)
+    assert SavedNetwork.read(file).head.equal(HEAD) and SavedNetwork.read(file, "ema").head.equal(-HEAD)
+
+    deeper = random_state(0, layers=(2, 1, 1, 1))
+    torch.save({"teacher": deeper | {"fc.weight": -HEAD}, "student": MAIN | {"fc.weight": HEAD}}, file)
+    assert SavedNetwork.read(file).load_into(timm.create_model("test_resnet", num_classes=0)).head.equal(HEAD)
 
 
 def test_a_result_says_which_was_taken_and_the_cache_tells_them_apart(folder, tmp_path):

@@ -22,7 +22,7 @@ def order_in(text, tmp_path, classes=CLASSES):
         json.dumps(["kite, black", "cat", "[x]", "café #2", "sea lion"], indent=1),
         "ORDER = ['kite, black', 'cat', '[x]', 'café #2', 'sea lion']",
         '"kite, black",cat,"[x]","café #2",sea lion',
-        "order:\n  - kite, black\n  - cat\n  - '[x]'\n  - 'café #2'\n  - sea lion",
+        "order:\n  - kite, black\n  - cat\n  - '[x]'\n  - café #2\n  - sea lion",
         "2\n0\n4\n3\n1",
         "2 0\t4, 3;1",
         "3 1 5 4 2",
@@ -35,6 +35,8 @@ def order_in(text, tmp_path, classes=CLASSES):
         "# A run\ngpus: [0, 1, 2, 3]\nshuffle_order: no\ndata:\n  class_order: [2, 0, 4, 3, 1]\nseeds: [4, 3]",
         "classes: [cat, sea lion]\norder:\n  - [2, 0, 4, 3, 1]",
         "mine: [2, 0, 4, 3, 1]",
+        "Order:\n2\n0\n4\n3\n1",
+        "channel_order: [2, 1, 0]\nclassNames: [2, 0, 4, 3, 1]",
     ],
 )
 def test_an_order_is_read_as_people_and_programs_write_it(text, tmp_path):
@@ -69,7 +71,9 @@ def test_numbers_that_are_the_classes_names_are_names(tmp_path):
         ("name: mine\ngpus: [0, 1]", "key such as 'order', and has lists under 'gpus'"),
         ("order_1: [0, 1]\norder_2: [1, 0]", "lists under 'order_1', 'order_2'"),
         ("order:\n- [0, 1, 2]\n- [2, 1, 0]", "has 2 orders"),
-        ("order: [0, 1", "can't be read as YAML"),
+        ("name: mine\norder: [0, 1", "can't be read as YAML"),
+        ("train:\n  devices: [0, 2]", "has lists under 'devices'"),
+        ("base_classes: [0, 1]\nnovel: [2]", "has lists under 'base_classes', 'novel'"),
         pytest.param("0 " * 2**20, "limit of 1 MiB", id="too large"),
     ],
 )

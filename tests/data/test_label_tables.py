@@ -62,6 +62,13 @@ def test_each_spelling_gives_the_same_items_and_labels_stay_text(read, text):
         ("left,right,label\na.jpg,in/c.jpg,rose", "'left', 'right'"),
         ("id,label\n17,rose", "no column of image files"),
         ("", "no column of image files"),
+        ("path,label", "has no rows"),
+        ("Bild,Art\na,rose\nin/c.jpg,rose", "needs a header"),
+        ('id,label,note\na,rose,"big\nc,tulip,x', "Line 2 opens a quote"),
+        ("path,label\na.jpg,['rose']\nin/c.jpg,[]", "no label: 3"),
+        ("path,label\na.jpg,x\na.jpg,y\na.jpg,x y\na.jpg,y x", "several labels: 4, 5"),
+        ("path,label\nin/a.jpg,rose", "1 of its 1 files aren't under"),
+        ("path,label,split\nx/a.jpg,rose,train\ny/a.jpg,rose,test", "would both be"),
         ("path,label,split\na.jpg,rose,train\nin/c.jpg,rose,", "isn't train, validation or test: 3"),
     ],
 )
@@ -75,7 +82,10 @@ ROWS = [("a.jpg", "007"), ("é, b.jpg", "NA"), ("in/c.jpg", "NA")]
 
 def task(path, *labels, **annotation):
     result = [{"from_name": "kind", "type": "choices", "value": {"choices": list(labels)}}]
-    return {"data": {"image": path}, "annotations": [{"result": result, **annotation}] if labels else []}
+    return {
+        "data": {"image": path, "label": "old"},
+        "annotations": [{"result": result, **annotation}] if labels else [],
+    }
 
 
 FILES = {
@@ -87,6 +97,8 @@ FILES = {
     "addresses.csv": "url;label\ns3://b/a.jpg;007\nhttps://h.test/%C3%A9,%20b.jpg?v=2;NA\nD:\\x\\IN\\C.JPG;NA",
     "lines.jsonl": "\r\n".join(json.dumps({"file_name": path, "label": [label]}) for path, label in ROWS),
     "records.json": json.dumps([{"id": n, "image": path, "kind": label} for n, (path, label) in enumerate(ROWS)]),
+    "from r.txt": '"path" "label"\n"1" "a.jpg" "007"\n"2" "é, b.jpg" "NA"\n"3" "in/c.jpg" "NA"',
+    "nested.json": json.dumps({path: {"label": label} for path, label in ROWS}),
     "mapping.json": json.dumps(dict(ROWS)),
     "studio.csv": (
         "annotation_id,annotator,created_at,id,image,kind,lead_time\n1,1,x,1,/data/upload/2/0a1b2c3d-a.jpg,007,1.5\n"
@@ -111,11 +123,12 @@ def test_each_format_gives_the_same_items(read, name, encoding):
         ("t.jsonl", '{"path": "a.jpg", "label": "x"}\n{"path": "in/c.jpg", "label": NaN}', "lines have no label: 2"),
         ("t.json", FILES["lines.jsonl"], "needs the ending .jsonl"),
         ("t.json", '{"images": [], "annotations": []}', "no list of records"),
+        ("t.json", '{"a.jpg": "x", "a.jpg": "y"}', "a.jpg twice"),
         ("t.json", "[" * 100_000, "nested too deeply"),
         ("t.json", json.dumps([task("a.jpg", "x"), task("in/c.jpg", "x", "y")]), "records have several labels: 2"),
         ("t.json", json.dumps([task("a.jpg", "x"), task("a.jpg", "y")]), "two labels on record 1 and record 2"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_faulty_json_is_refused_with_the_cause(read, name, text, message):
     with pytest.raises(FscilError, match=message):
@@ -142,6 +155,21 @@ def test_a_photo_is_found_by_its_name_only_where_that_is_certain(read, tmp_path)
     for cell in ("copies/c.jpg", "c.png"):
         with pytest.raises(FscilError, match="1 of its 1 files aren't under"):
             read(f"path,label\n{cell},rose")
+
+
+def test_a_thumbnail_does_not_stand_in_for_its_photo(read, tmp_path):
+    THUMBNAIL.save(tmp_path / "in/a.jpg")
+    (tmp_path / "t.csv").write_text("image,thumbnail,label\na.jpg,in/a.jpg,rose")
+    assert read_labelled(tmp_path / "t.csv").items[0].image == tmp_path / "a.jpg"
+    with pytest.raises(FscilError, match="Name one of them path"):
+        read("big,small,label\na.jpg,in/a.jpg,rose")
+
+
+def test_a_photo_of_one_part_does_not_stand_in_for_one_of_another(read, tmp_path):
+    (tmp_path / "in").rename(tmp_path / "train")
+    assert read("path,label\nD:/train/c.jpg,rose", photos=tmp_path / "train") == {("rose", "c.jpg")}
+    with pytest.raises(FscilError, match="aren't under"):
+        read("path,label\ntest/c.jpg,rose", photos=tmp_path / "train")
 
 
 def test_other_encodings_and_spreadsheets_get_the_remedy(read, tmp_path):

@@ -65,6 +65,13 @@ def test_folders_around_the_classes_are_refused_unless_their_names_are_kept(tmp_
     assert read_labelled(tmp_path, Reading(keep_names=True)).classes == sorted(outer)
 
 
+def test_a_stray_folder_does_not_make_a_download_a_class(tmp_path):
+    write_digits(tmp_path / "digits", CLASSES, 0, 3)
+    write_digits(tmp_path, {"docs": 0}, 0, 1)
+    with pytest.raises(FscilError, match="photos lie deeper"):
+        read_labelled(tmp_path)
+
+
 def test_a_class_may_keep_its_photos_in_a_folder_called_images(tmp_path):
     write_digits(tmp_path, {"one/images": 1, "two/images": 2}, 0, 1)
     assert read_labelled(tmp_path).classes == ["one", "two"]

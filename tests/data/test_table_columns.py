@@ -36,6 +36,7 @@ def labels_of(tmp_path):
         {"label": BIRDS, "class": CLASSES, "can_sing": WREN},
         {"species": BIRDS, "author": "a b a b a b", "width": "3 4 5 6 7 8"},
         {"label": BIRDS, "confidence": "1 1 1 1 1 1", "ignore": "no no no no no no", "fold": "2 2 2 2 2 2"},
+        {"label": BIRDS, "source": "train_21 test_21 train_21 test_21 a b", "check": " ".join(["valid"] * 6)},
         {"owl": OWL, "wren": WREN, "bat": BAT, "width": "3 4 5 6 7 8"},
         {"label": BIRDS, "a": OWL, "b": WREN, "c": BAT},
     ],
@@ -91,6 +92,10 @@ def test_the_only_other_column_need_not_be_labels(labels_of, columns):
         ("is_training_image", MIXED),
         ("isExcluded", "yes yes yes yes yes yes"),
         ("status", "ok ok wrong ok ok ok"),
+        ("reviewStatus", "bad bad bad bad bad bad"),
+        ("data_split", "0 1 2 0 1 2"),
+        ("is_test", "1 1 1 1 1 1"),
+        ("correct", "Y Y N Y Y Y"),
     ],
 )
 def test_a_qualifier_is_named_even_if_the_labels_are(labels_of, name, cells):
@@ -101,6 +106,8 @@ def test_a_qualifier_is_named_even_if_the_labels_are(labels_of, name, cells):
 
 def test_a_column_of_parts_is_known_by_its_cells(labels_of):
     assert labels_of({"animal": BIRDS, "for": "train test train val train test"}) == "owl wren bat"
+    with pytest.raises(FscilError, match="'for' that isn't train, validation or test: 5"):
+        labels_of({"animal": BIRDS, "for": "train test train unused train test"})
 
 
 @pytest.mark.parametrize(

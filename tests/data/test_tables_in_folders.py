@@ -85,11 +85,36 @@ def test_class_folders_must_agree_with_a_table_beside_them(folder, tmp_path, pla
     assert fit(copy, PIXELS, label_column="class").counts == {"0": 36, "1": 36}
 
 
-def test_the_parts_that_a_folders_table_names_are_not_passed_over(tmp_path):
-    write_digits(tmp_path, {"a": 0, "b": 1}, 0, 2)
-    (tmp_path / "labels.csv").write_text("path,label,split\na/000.png,a,train\na/001.png,a,test\nb/000.png,b,train")
-    with pytest.raises(FscilError, match="its column 'split' says which photos count"):
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("path,label,split\na/000.png,a,train\na/001.png,a,test\nb/000.png,b,train", "split"),
+        ("path,label,split\n000.png,a,test", "split"),
+        ("path,label,exclude\na/000.png,a,1", "exclude"),
+        ("path,label\na/000.png,b", "label"),
+        ("path,breed,age\na/000.png,x,1\na/001.png,y,2\nb/000.png,x,3\nb/001.png,y,4", "breed"),
+    ],
+)
+@pytest.mark.parametrize("place", ["", "train"])
+def test_what_a_folders_table_says_is_not_passed_over(tmp_path, text, column, place):
+    write_digits(tmp_path / place, {"a": 0, "b": 1}, 0, 2)
+    (tmp_path / place / "labels.csv").write_text(text)
+    with pytest.raises(FscilError, match=f"lies beside class folders, and its column '{column}'"):
         fit(tmp_path, PIXELS)
+
+
+def test_a_table_without_parts_has_those_of_its_folders(folder, tmp_path):
+    copy = copy_of(folder, tmp_path / "copy")
+    (copy / "all.csv").write_text("\n".join(["file,label", *(f"{path},{name}" for _, name, path in rows_of(copy))]))
+    assert fit(copy, PIXELS, label_column="label").counts == fit(folder, PIXELS).counts
+
+
+def test_a_contests_folder_follows_its_table(tmp_path):
+    write_digits(tmp_path, {"train": 0}, 0, 2)
+    write_digits(tmp_path, {"test": 1}, 2, 4)
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "labels.csv").write_text("id,breed\n000,a\n001,b")
+    assert fit(tmp_path, PIXELS).counts == {"a": 1, "b": 1}
 
 
 @pytest.mark.parametrize(

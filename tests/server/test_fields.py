@@ -17,7 +17,13 @@ def test_a_field_counts_in_the_form_as_in_the_query(model_file):
     assert client.post("/predict", data=settings, files=SEVENS).json() == in_query
     assert client.post("/predict", params=settings, data=settings, files=SEVENS).json() == in_query
 
-    assert client.post("/rename?name=digit+0", data={"new_name": "zéro"}).status_code == 200
+    assert (
+        client.post("/predict", files=[*SEVENS, *((key, (key, text)) for key, text in settings.items())]).json()
+        == in_query
+    )
+
+    as_curl_sends_it = {"content-type": "application/x-www-form-urlencoded"}
+    assert client.post("/rename?name=digit+0", content="new_name=zéro".encode(), headers=as_curl_sends_it).is_success
     assert client.post("/undo?version=earlier").status_code == 409
     assert load(model_file).classes[0] == "zéro"
 

@@ -7,6 +7,8 @@ import itertools
 import re
 from typing import NamedTuple
 
+import attrs
+
 from ..._common.errors import FscilError, listing
 from ..decoding import IMAGE_SUFFIXES
 from ..image_files import is_image_name
@@ -51,16 +53,19 @@ def parse_delimited(text: str) -> Sheet:
     header = _header_among(first_rows[separator])
 
     rows = _parse(text, separator)
-    _check_quotes(rows, separator)
+    _check_quotes(rows, separator, header.reach)
     header = next((row for row in rows if row.line == header.line), header)  # The start may have cut it short.
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
+    if header.line and all(row.reach == header.reach + 1 and row.cells[0].isdecimal() for row in body):
+        header = _Row(header.line, ["", *header.cells])  # R writes no heading above its row numbers.
     if too_long := [row.line for row in body if any(row.cells[len(header.cells) :])]:
         raise FscilError(
             f"These lines have more cells than the {'header' if header.line else 'first'}: {listing(too_long)}. Put "
             f"quotes around a value that has a {separator!r} in it."
         )
     width = max(row.reach for row in (header, *body))
-    return Sheet.of(header.cells[:width], [row.cells for row in body], [row.line for row in body])
+    sheet = Sheet.of(header.cells[:width], [row.cells for row in body], [row.line for row in body])
+    return attrs.evolve(sheet, has_header=bool(header.line))
 
 
 def _parse(text: str, separator: str) -> list[_Row]:
@@ -90,15 +95,16 @@ def _merit(rows: list[_Row], separator: str) -> tuple[int, bool, int]:
 
 
 def _header_among(rows: list[_Row]) -> _Row:
-    """The header is the last full row above the first path. Title lines may come before it."""
+    """The header is the last full row above the first path that has the most known names.
+
+    Title lines may come before it."""
     first = next((index for index, row in enumerate(rows) if row.has_a_path), None)
     above = [row for row in rows[:first] if row.filled_cells > 1]
-    with_known_names = [row for row in above if {*map(plain, row.cells)} & {*PHOTO_NAMES, *LABEL_NAMES}]
     if first is None:
         return _header_above_ids(above)
     if not above:
         return _Row(0, [str(number + 1) for number in range(len(rows[first].cells))])
-    return (with_known_names or above)[-1]
+    return max(reversed(above), key=lambda row: len({*map(plain, row.cells)} & {*PHOTO_NAMES, *LABEL_NAMES}))
 
 
 def _header_above_ids(rows: list[_Row]) -> _Row:
@@ -109,11 +115,12 @@ def _header_above_ids(rows: list[_Row]) -> _Row:
     return next(row for row in rows if row.reach >= usual_reach)
 
 
-def _check_quotes(rows: list[_Row], separator: str) -> None:
-    """A cell may go on over several lines, but not over what would be paths of later rows."""
+def _check_quotes(rows: list[_Row], separator: str, width: int) -> None:
+    """A cell may go on over several lines, but not over what would be later rows."""
     for row in rows:
         if "\n" not in "".join(row.cells):
             continue
-        later_lines = [line for cell in row.cells for line in cell.split("\n")[1:]]
-        if any(is_image_name(piece) for line in later_lines for piece in line.split(separator)):
+        later_lines = [line.split(separator) for cell in row.cells for line in cell.split("\n")[1:]]
+        has_a_path = any(is_image_name(piece) for pieces in later_lines for piece in pieces)
+        if has_a_path or all(len(pieces) == width for pieces in later_lines):
             raise FscilError(f"Line {row.line} opens a quote that takes in the rows after it. Close it.")

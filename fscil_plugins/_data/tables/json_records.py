@@ -6,7 +6,8 @@ from typing import Any
 from ..._common.errors import FscilError, listing
 from ..image_files import is_image_name
 from ..left_out import tell_of_left_out
-from .sheet import NoLabelTableError, Sheet, check_size
+from .label_column import LABEL_NAMES
+from .sheet import NoLabelTableError, Sheet, check_size, plain
 
 Record = dict[str, Any]
 
@@ -20,9 +21,14 @@ def parse_json_lines(text: str) -> Sheet:
 def parse_json(text: str) -> Sheet:
     document = _parsed(text, first_line=1)
     if isinstance(document, dict) and all(map(is_image_name, document)):
-        document = [{"path": path, "label": label} for path, label in document.items()]
+        document = [
+            {"path": path, **(one if isinstance(one, dict) else {"label": one})} for path, one in document.items()
+        ]
     if not isinstance(document, list):
-        raise NoLabelTableError("It is no list of records, and no mapping from image files to labels.")
+        raise NoLabelTableError(
+            "It is no list of records, and no mapping from image files to labels. "
+            "pandas writes one with orient='records'."
+        )
     check_size(len(document))
     records = list(enumerate(document, start=1))
     if document and all(_is_label_studio_task(record) for record in document):
@@ -33,13 +39,22 @@ def parse_json(text: str) -> Sheet:
 def _parsed(text: str, first_line: int) -> Any:
     """Numbers stay text, as in CSV."""
     try:
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        return json.loads(
+            text, parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_without_repeats
+        )
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         hint = " A file with a record on each line needs the ending .jsonl." if error.msg == "Extra data" else ""
         raise FscilError(f"Line {line} can't be read as JSON: {error.msg}.{hint}") from error
     except RecursionError:
         raise FscilError("It is nested too deeply for a label table.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
+    record = dict(pairs)
+    if len(record) < len(pairs) and (repeated := [key for key, value in pairs if record[key] != value]):
+        raise FscilError(f"It has {listing(repeated)} twice, with different values.")
+    return record
 
 
 def _sheet_of(records: list[tuple[int, Any]], unit: str) -> Sheet:
@@ -71,7 +86,8 @@ def _annotations_of(tasks: list[tuple[int, Record]]) -> list[tuple[int, Record]]
             done = [_choices_of(one) for one in task["annotations"] or () if not one.get("was_cancelled")]
         except (AttributeError, KeyError, TypeError):
             raise FscilError(f"The annotations of record {number} aren't as Label Studio writes them.") from None
-        records += [(number, task["data"] | choices) for choices in done if choices]
+        data = {name: value for name, value in task["data"].items() if plain(name) not in LABEL_NAMES}  # An old label.
+        records += [(number, data | choices) for choices in done if choices]
         if not any(done):
             unlabelled.append(number)
     if not records:

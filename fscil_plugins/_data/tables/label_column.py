@@ -64,14 +64,20 @@ def label_column(columns: Sequence[Column], asked: str | None) -> Column:
         chosen = plainly_named[0]
     else:
         raise _doubt_among(likely or candidates or columns)
-    if rivals := [one for one in candidates if one is not chosen and _is_rival(one, chosen)]:
+    # Label Studio exports a task's old label beside the choice, which may have any name.
+    is_of_a_task = bool(named(columns, ["annotator"])) and chosen.plain_name != "choice"
+    others = [column for column in candidates if column is not chosen]
+    if rivals := [one for one in others if _is_rival(one, chosen) or (is_of_a_task and not chosen.determines(one))]:
         raise _doubt_among([chosen, *rivals])
     return chosen
 
 
-def likely_labels(columns: Sequence[Column]) -> list[Column]:
-    """Return the columns that look like labels."""
-    return _likely(_candidates(columns))
+def possible_labels(columns: Sequence[Column]) -> tuple[list[Column], list[Column]]:
+    """Return the columns that look like labels, and all that group the rows as labels do."""
+    candidates = _candidates(columns)
+    grouping = [one for one in candidates if _could_name_classes(one) and len(one.values) <= len(one.cells) / 2]
+    plain_ones = [one for one in _likely(candidates) if one.plain_name in LABEL_NAMES or isinstance(one, Ticks)]
+    return plain_ones or [one for one in _likely(candidates) if one in grouping], grouping
 
 
 def _asked_for(columns: Sequence[Column], asked: str) -> Column:

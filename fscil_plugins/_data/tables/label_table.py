@@ -14,12 +14,12 @@ from ..image_files import FilesByClass
 from ..left_out import tell_of_left_out
 from ..names import normal_name
 from ..reading import Reading
-from ..split_names import Part, part_named
+from ..split_names import Part, is_just_a_part, part_named
 from .delimited import parse_delimited
 from .json_records import parse_json, parse_json_lines
 from .label_column import columns_behind, label_column
 from .photo_column import photo_columns
-from .photo_finder import PhotoFinder
+from .photo_finder import PhotoFinder, path_in, steps_of
 from .qualifiers import part_column
 from .sheet import Column, Sheet
 
@@ -33,7 +33,7 @@ _MAX_BYTES = 32 * 2**20
 
 _FAILED_FORMULA = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NULL!|NUM!)")
 _LIST_IN_CODE = re.compile(r"""\[['"].*['"], ?['"].*['"]\]|\{".*\}""", re.DOTALL)
-_BETWEEN_LABELS = re.compile(r"\s*[|;,]\s*")
+_LIST_OF_ONE = re.compile(r"""^\[(?:(['"])([^'"]*)\1)?\]$""")  # Or of none, as pandas writes them.
 _FILES_SHOWN = 5
 
 
@@ -82,12 +82,12 @@ class LabelTable:
 
     @functools.cached_property
     def parts(self) -> dict[Part, list[int]]:
-        """The rows of each part, if a column names parts."""
+        """The rows of each part, if a column names parts, or else the folders of the photos."""
         others = [column for column in self.photos_and_others[1] if column not in columns_behind(self._labels)]
         with self._named_in_errors():
             column = part_column(others)
             if column is None:
-                return {}
+                return self._parts_by_folder()
             part_of = {value: part_named(value) for value in column.values}
             unclear = [row for row, cell in enumerate(column.cells) if not part_of[cell]]
             self.sheet.refuse(unclear, f"have a {column} that isn't train, validation or test", "Mend or remove them.")
@@ -95,6 +95,19 @@ class LabelTable:
         for row, cell in enumerate(column.cells):
             rows.setdefault(part_of[cell] or "train", []).append(row)
         return rows
+
+    def _parts_by_folder(self) -> dict[Part, list[int]]:
+        """A folder that has its photo's label for its name is a class, even if that is `train`."""
+        rows: dict[Part, list[int]] = {}
+        for row, (cell, label) in enumerate(zip(self.photos_and_others[0].cells, self._labels.cells, strict=True)):
+            files = self.finder.matches(cell)
+            path = files[0].as_posix().removeprefix(f"{self.root.as_posix()}/") if len(files) == 1 else path_in(cell)
+            parts = [part_named(name) for name in path.split("/")[:-1] if name != label and is_just_a_part(name)]
+            if parts and parts[-1]:
+                rows.setdefault(parts[-1], []).append(row)
+            else:
+                return {}
+        return rows if len(rows) > 1 else {}
 
     def read(self, part: Part | None) -> FilesByClass:
         """Return the files of a part, or else of all rows, in the order that a folder would give."""
@@ -131,10 +144,10 @@ class LabelTable:
 
     def _labels_of(self, rows: list[int]) -> list[str]:
         """Labels stay text, so that 007 isn't 7, and NA is a name like any other."""
-        cells = [self._labels.cells[row] for row in rows]
+        cells = [_LIST_OF_ONE.sub(r"\2", self._labels.cells[row]) for row in rows]
         values = set(cells)
         blank = {value for value in values if not value or _FAILED_FORMULA.fullmatch(value)}
-        several = {value for value in values if _is_several_labels(value, values)}
+        several = _with_several_labels(values)
         for faulty, fault in ((blank, "have no label"), (several, "have several labels")):
             faulty_rows = [row for row, cell in zip(rows, cells, strict=True) if cell in faulty]
             self.sheet.refuse(faulty_rows, fault, "Give each one label, or remove them.")
@@ -156,7 +169,20 @@ class LabelTable:
                 f"{len(unclear)} of its rows match several files. '{cell}' on {self.sheet.place_of(unclear[0])} may be "
                 f"{listing(matches[cell], _FILES_SHOWN)}. Name the photos' folder with --photos, or give whole paths."
             )
+        self._check_that_paths_differ_as_files_do({files[0] for files in matches.values()})
         return [matches[cells[row]][0] for row in rows]
+
+    def _check_that_paths_differ_as_files_do(self, files: set[Path]) -> None:
+        """`train/1.jpg` and `test/1.jpg` both end as a file `1.jpg` does, and at most one of them is that file."""
+        first_cell: dict[Path, str] = {}
+        for cell in self.photos_and_others[0].cells:
+            for file in files.intersection(self.finder.matches(cell)):
+                if (other := first_cell.setdefault(file, cell)) != cell:
+                    shorter, longer = sorted((steps_of(path_in(one))[:-1] for one in (cell, other)), key=len)
+                    if shorter and longer[-len(shorter) :] != shorter and len(self.finder.matches(cell)) == 1:
+                        raise FscilError(
+                            f"'{other}' and '{cell}' would both be {file}. Give --photos the folder above theirs."
+                        )
 
     @contextlib.contextmanager
     def _named_in_errors(self) -> Iterator[None]:
@@ -168,10 +194,19 @@ class LabelTable:
             raise type(error)(f"{self.path}: {error}") from error
 
 
-def _is_several_labels(cell: str, labels: set[str]) -> bool:
-    """A cell such as `rose|tulip` is several labels only if the table has each of them alone too."""
-    pieces = _BETWEEN_LABELS.split(cell)
-    return bool(_LIST_IN_CODE.fullmatch(cell)) or (len(pieces) > 1 and labels.issuperset(pieces))
+def _with_several_labels(values: set[str]) -> set[str]:
+    """Beside lists and `rose|tulip`, these are the cells that join labels which the table has alone too.
+
+    One such cell with a space may be a name, as "sea lion" is.
+    """
+
+    def joining_by(separator: str) -> set[str]:
+        pieces = {value: list(map(str.strip, value.split(separator))) for value in values if separator in value}
+        return {value for value in pieces if values.issuperset(pieces[value])}
+
+    lists = {value for value in values if "|" in value.strip("|") or _LIST_IN_CODE.fullmatch(value)}
+    by_spaces = joining_by(" ")
+    return lists | joining_by(",") | joining_by(";") | (by_spaces if len(by_spaces) > 1 else set())
 
 
 def _name_order(file: Path) -> list[str]:

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from ..._common.errors import FscilError, listing
 from ..image_files import FilesByClass, entries_of
+from ..left_out import tell_of_left_out
 from ..reading import Reading
-from .label_column import LABEL_NAMES, likely_labels
+from ..split_names import Part, part_named
+from .label_column import LABEL_NAMES, possible_labels
 from .label_table import PARSERS, LabelTable
-from .qualifiers import is_qualifier
+from .qualifiers import has_parts, is_qualifier, lets_all_rows_count
 from .sheet import Column, NoLabelTableError, named, plain
 
 # What Hugging Face, Roboflow and most people call a folder's table. Under another name, a column must tell.
@@ -29,9 +31,12 @@ def _label_table_at(file: Path, reading: Reading) -> LabelTable | None:
         return table if has_labels and table.photos_and_others else None
     except NoLabelTableError:
         return None
-    except FscilError:
-        if has_usual_name and file.suffix.lower() not in (".txt", ".json"):  # Those often hold other things.
+    except FscilError as error:
+        if file.suffix.lower() in (".txt", ".json"):  # Those often hold other things.
+            return None
+        if has_usual_name:
             raise
+        tell_of_left_out(f"A table that may label the photos can't be read, and is left out. {error}")
         return None
 
 
@@ -42,26 +47,46 @@ def only_table(tables: list[LabelTable], folder: Path) -> LabelTable:
     return tables[0]
 
 
-def check_agreement(table: LabelTable, files: FilesByClass, *, folder_has_parts: bool) -> None:
-    """Refuse class folders if a table beside them groups or divides the same photos otherwise."""
+def check_agreement(table: LabelTable, files: FilesByClass, part: Part | None) -> None:
+    """Refuse the class folders of a part, or of no part, if a table beside them says otherwise of the same photos."""
     photos, others = table.photos_and_others
     class_of = {file: name for name, some in files.items() for file in some}
-    found = {row: table.finder.matches(cell) for row, cell in enumerate(photos.cells)}
-    rows = [row for row, matches in found.items() if len(matches) == 1 and matches[0] in class_of]
-    by_folder = Column("", [class_of[found[row][0]] for row in rows])
+    matches = [table.finder.matches(cell) for cell in photos.cells]
+    rows = [row for row, some in enumerate(matches) if some and all(file in class_of for file in some)]
+    folder_of = {row: class_of[matches[row][0]] for row in rows if len(matches[row]) == 1}
+    if not rows:
+        return
 
     def agrees(labels: Column) -> bool:
-        return by_folder.groups_like(Column("", [labels.cells[row] for row in rows]))
+        """A table may have other names for the classes, such as numbers, but not one folder's name for another."""
+        cells = [labels.cells[row] for row in folder_of]
+        is_swapped = any(cell in files and cell != name for cell, name in zip(cells, folder_of.values(), strict=True))
+        return not is_swapped and Column("", cells).groups_like(Column("", list(folder_of.values())))
 
-    likely = likely_labels(others)
-    dividing = [one for one in others if one not in likely and is_qualifier(one) and len(one.values) > 1]
+    likely, grouping = possible_labels(others)
+    if not likely and plain(table.path.stem) != "metadata":
+        likely = grouping
     if likely and not any(map(agrees, likely)):
         fault = f"its column {likely[0]} groups the photos otherwise than the folders {listing(files, at_most=5)} do"
-    elif rows and dividing and not folder_has_parts:
-        fault = f"its column {dividing[0]} says which photos count"
+    elif qualifier := _qualifier_among([one for one in others if one not in likely], rows, part):
+        fault = f"its column {qualifier} says which photos count"
     else:
+        if grouping and not any(map(agrees, [*likely, *grouping])):
+            tell_of_left_out(f"The classes are the folders, and not any of {listing(grouping)} in {table.path}.")
         return
     raise FscilError(
         f"{table.path} lies beside class folders, and {fault}. To follow the table, give it in place of the folder. "
         "To follow the folders, move it away."
     )
+
+
+def _qualifier_among(columns: list[Column], rows: list[int], part: Part | None) -> Column | None:
+    """Return a column by which not all of these rows count, or by which some are of another part."""
+    for column in columns:
+        of_rows = Column(column.name, [column.cells[row] for row in rows])
+        if has_parts(column):
+            if any(part_named(value) != (part or "train") for value in of_rows.values):
+                return column
+        elif is_qualifier(column) and not lets_all_rows_count(of_rows, part or "train"):
+            return column
+    return None

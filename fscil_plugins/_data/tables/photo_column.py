@@ -1,6 +1,7 @@
 """Decides which of a table's columns names the photos."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from ..._common.errors import FscilError, listing
 from ..image_files import is_image_name
@@ -17,6 +18,8 @@ _ROWS_TRIED = 200
 
 def photo_columns(sheet: Sheet, finder: PhotoFinder) -> list[Column]:
     """Return the column of the photos, followed by any others that name image files, such as masks."""
+    if not sheet.numbers:
+        raise NoLabelTableError("It has no rows.")
     candidates = _with_paths(sheet) or _with_stems(sheet, finder)
     if not candidates:
         raise NoLabelTableError(
@@ -24,11 +27,21 @@ def photo_columns(sheet: Sheet, finder: PhotoFinder) -> list[Column]:
             f"{finder.folder.absolute()}. If the photos lie elsewhere, name their folder with --photos."
         )
     preferred = named(candidates, _PATH_NAMES) or named(candidates, _FILE_NAMES) or candidates
-    # A column of whole paths says more than one of the same files' bare names.
+    if any(sheet.has_header and one.plain_name not in PHOTO_NAMES and finder.matches(one.name) for one in preferred):
+        raise FscilError("It needs a header above its rows, such as: id,label")
+
+    def files_of(column: Column) -> list[list[Path]] | None:
+        """Return None unless most of its cells lead to one file."""
+        matches = [finder.matches(cell) for cell in column.cells[:_ROWS_TRIED]]
+        return matches if sum(len(some) == 1 for some in matches) > len(matches) / 2 else None
+
+    # Where bare names find nothing, a column of the same files' whole paths may.
     alike = [column for column in candidates if _ends_as(column, preferred[0])]
-    chosen = max(alike, key=lambda column: (len(steps_of(path_in(column.cells[0]))), column in preferred))
-    if not all(_ends_as(chosen, column) for column in preferred):
-        raise FscilError(f"Each of the columns {listing(candidates)} has image files. Name one of them path.")
+    chosen = next((one for one in (preferred[0], *alike) if len(alike) == 1 or files_of(one)), preferred[0])
+    for other in preferred:
+        is_alike = _ends_as(chosen, other) or _ends_as(other, chosen)
+        if other is not chosen and not (is_alike and files_of(other) in (None, files_of(chosen))):
+            raise FscilError(f"Each of the columns {listing(candidates)} has image files. Name one of them path.")
     return [chosen, *(column for column in candidates if column is not chosen)]
 
 
@@ -46,10 +59,7 @@ def _with_stems(sheet: Sheet, finder: PhotoFinder) -> list[Column]:
         return sum(bool(finder.matches(cell)) for cell in set(column.cells[:_ROWS_TRIED]) if cell)
 
     columns = [column for column in sheet.columns if column.name]  # pandas and R write row numbers without a name.
-    found = _with_most(columns, [count_files(column) for column in columns])
-    if any(finder.matches(column.name) for column in found if column.plain_name not in PHOTO_NAMES):
-        raise FscilError("It needs a header above its rows, such as: id,label")
-    return found
+    return _with_most(columns, [count_files(column) for column in columns])
 
 
 def _with_most(columns: Sequence[Column], counts: list[int]) -> list[Column]:

@@ -13,6 +13,7 @@ from ..._common.errors import FscilError
 from ..._common.files import files_under
 from ..image_files import entries_of, is_image_name
 from ..names import normal_name
+from ..split_names import part_named
 
 _MOST_FILES_SEARCHED = 500_000
 _MOST_FOLDERS_COMPARED = 32
@@ -50,9 +51,15 @@ class PhotoFinder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._indices: dict[Callable[[str], str], _Index] = {}
+        self._matches: dict[str, list[Path]] = {}
 
     def matches(self, cell: str) -> list[Path]:
         """Return the files that a cell may stand for."""
+        if cell not in self._matches:
+            self._matches[cell] = self._search(cell)
+        return self._matches[cell]
+
+    def _search(self, cell: str) -> list[Path]:
         path = path_in(cell)
         for spelling in dict.fromkeys([cell, path]):
             if os.path.isfile(os.path.join(self.folder, spelling)):
@@ -66,7 +73,7 @@ class PhotoFinder:
 
     def _index(self, spell_name: Callable[[str], str]) -> "_Index":
         if spell_name not in self._indices:
-            self._indices[spell_name] = _Index(self.images, len(self.folder.parts), spell_name)
+            self._indices[spell_name] = _Index(self.images, self.folder, spell_name)
         return self._indices[spell_name]
 
     @functools.cached_property
@@ -84,22 +91,34 @@ class PhotoFinder:
 class _Index:
     """Files by their whole paths under a folder, and by each ending of those."""
 
-    def __init__(self, files: list[Path], depth_of_folder: int, spell_name: Callable[[str], str]) -> None:
+    def __init__(self, files: list[Path], folder: Path, spell_name: Callable[[str], str]) -> None:
         self._by_whole_path: dict[Steps, list[Path]] = collections.defaultdict(list)
         self._by_ending: dict[Steps, list[Path]] = collections.defaultdict(list)
+        self._own_part = part_named(folder.absolute().name)
+        depth = len(folder.parts)
         for file in files:
-            *folders, name = file.parts[depth_of_folder:]
+            *folders, name = file.parts[depth:]
             steps = steps_of("/".join([*folders, spell_name(normal_name(name))]))
             self._by_whole_path[steps].append(file)
             for ending in _shorter_endings(steps):
                 self._by_ending[ending].append(file)
+        self._folders = {name for steps in self._by_whole_path for name in steps[:-1]}
 
     def matches(self, steps: Steps) -> list[Path]:
         if steps in self._by_whole_path:
             return self._by_whole_path[steps]
         if steps in self._by_ending:
             return self._by_ending[steps]
-        return next((self._by_whole_path[one] for one in _shorter_endings(steps) if one in self._by_whole_path), [])
+        for folder, ending in zip(steps, _shorter_endings(steps), strict=False):
+            if ending in self._by_whole_path:
+                return [] if self._is_elsewhere(folder) else self._by_whole_path[ending]
+        return []
+
+    def _is_elsewhere(self, folder: str) -> bool:
+        """Say whether a cell's folder is plainly not the one that is searched, but one within it or another part."""
+        return folder in self._folders or (
+            self._own_part is not None and part_named(folder) not in (None, self._own_part)
+        )
 
 
 def _shorter_endings(steps: Steps) -> list[Steps]:

@@ -14,8 +14,8 @@ _MOST_COLUMNS = 2_000
 _MOST_CELLS = 5_000_000
 _LONGEST_NAME_SHOWN = 60
 
-_YES = {"1", "1.0", "true", "yes"}
-_NO = {"0", "0.0", "false", "no", ""}
+_YES = {"1", "1.0", "true", "yes", "y"}
+_NO = {"0", "0.0", "false", "no", "n", ""}
 
 
 @attrs.frozen(eq=False)
@@ -60,6 +60,7 @@ class Sheet:
     columns: Sequence[Column]
     numbers: Sequence[int]
     unit: str = "line"
+    has_header: bool = True
 
     @classmethod
     def of(

@@ -29,7 +29,7 @@ def load_weights(network: nn.Module, path: Path, layout: CheckpointLayout, entry
         state = _apply_timm_filter(network, layout.convert(state), **layout.filter_arguments)
         return _without_classifier(network, state)
 
-    state = SavedWeights(path, entry).state_for(network.state_dict(), with_timms_keys)
+    _, state = SavedWeights(path, entry).state_for(network.state_dict(), with_timms_keys)
     network.load_state_dict(network.state_dict() | state)
 
 

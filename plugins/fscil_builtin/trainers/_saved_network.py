@@ -56,11 +56,16 @@ class SavedNetwork:
         if not path.is_file():
             raise FscilError(f"There is no file {path}.")
         weights = SavedWeights(path, entry)
-        checkpoint, tensors = weights.checkpoint, _beside_the_network(weights)
         if any(key.partition(".")[0] == "centroids" for key in weights.tensors):
             raise FscilError(f"{path} is a whole model. `fscil export {path} --weights OUT.pth` writes its network.")
+        return cls._at(weights, weights.first_key)
+
+    @classmethod
+    def _at(cls, weights: SavedWeights, place: str) -> "SavedNetwork":
+        """`place` is a key or the prefix of the network."""
+        checkpoint, tensors = weights.checkpoint, _beside_the_network(weights, place)
         return cls(
-            path=path,
+            path=weights.path,
             weights=weights,
             head=_head_of(tensors),
             head_may_have_later_classes=tensors.keys().isdisjoint(_BASE_HEAD_KEYS),
@@ -71,20 +76,21 @@ class SavedNetwork:
             images_seen=(checkpoint["images_seen"].tolist() or None) if "images_seen" in checkpoint else None,
         )
 
-    def load_into(self, network: nn.Module) -> None:
-        """Replace all of a network's weights, or name the keys that don't fit. Both sides go by CEC's names."""
+    def load_into(self, network: nn.Module) -> "SavedNetwork":
+        """Replace all of a network's weights, and return what the file has beside those. Both go by CEC's names."""
         own = network.state_dict()
-        state = self.weights.state_for(_with_cec_keys(own), _with_cec_keys)
+        prefix, state = self.weights.state_for(_with_cec_keys(own), _with_cec_keys)
         network.load_state_dict({key: state.get(cec_key(key), value) for key, value in own.items()})
+        return self._at(self.weights, prefix)
 
 
 def _with_cec_keys(state: StateDict) -> StateDict:
     return {cec_key(key): value for key, value in state.items()}
 
 
-def _beside_the_network(weights: SavedWeights) -> StateDict:
-    """Return the tensors of the outermost module that holds the network and a head, under that module's own keys."""
-    for prefix in prefixes_of(weights.first_key):
+def _beside_the_network(weights: SavedWeights, place: str) -> StateDict:
+    """Return the tensors of the innermost module that holds the network and a head, under that module's own keys."""
+    for prefix in reversed(prefixes_of(place)):
         has_head = any(prefix + key in weights.tensors for key in _WHOLE_HEAD_KEYS + _BASE_HEAD_KEYS)
         if has_head and not prefix.endswith(_ENCODER_PREFIXES):
             return {key.removeprefix(prefix): one for key, one in weights.tensors.items() if key.startswith(prefix)}

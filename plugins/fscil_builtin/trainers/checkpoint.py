@@ -81,8 +81,7 @@ class Checkpoint(Trainer):
 
     @hookimpl
     def train_base(self, training: Training) -> None:
-        saved = self._read()
-        saved.load_into(training.network)
+        saved = self._read().load_into(training.network)
         if self.transfer or saved.head is None:
             return
         if saved.head.shape[1:] != (training.dimensions,) or len(saved.head) < training.classes:
