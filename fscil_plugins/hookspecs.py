@@ -28,8 +28,10 @@ __all__ = [
     "hookimpl",
     "load_state",
     "measure",
+    "on_epoch",
     "on_result",
     "on_session",
+    "on_session_end",
     "predict",
     "prepare_network",
     "remove_class",
@@ -171,6 +173,7 @@ class Training:
     bf16: bool
     device: torch.device
     generator: torch.Generator
+    _show_epoch: Callable[[Mapping[str, Any]], None] = lambda row: None
 
     def record_epoch(
         self,
@@ -181,13 +184,14 @@ class Training:
         learning_rate: float | None = None,
         stage: str = "base",
     ) -> None:
-        """Add an epoch, counted from 1, to the result's training curve. The accuracy is in percent.
+        """Add an epoch, counted from 1, to the result's training curve, and show it to observers.
 
-        The loop of `fscil_plugins.training` does this by itself.
+        The accuracy is in percent. The loop of `fscil_plugins.training` does this by itself.
         """
         figures = {"loss": loss, "accuracy": accuracy, "learning_rate": learning_rate}
         finite = {name: _finite_or_none(value) for name, value in figures.items()}
         self._curve.append({"stage": stage, "epoch": int(epoch), **finite})
+        self._show_epoch(self._curve[-1])
 
 
 def _finite_or_none(value: float | None) -> float | None:
@@ -333,6 +337,24 @@ def measure(answers: Answers) -> Mapping[str, float | None]:
     A figure may be None in a session where it has no meaning, but not in the last, whose figures are the run's.
 
     Example: `return {"margin": float(answers.scores.topk(2).values.diff().abs().mean())}`
+    """
+
+
+@_hookspec
+def on_epoch(config: Mapping[str, Any], seed: int, epoch: Mapping[str, Any]) -> None:
+    """An observer sees an epoch as it ends: its `trainer`, `stage`, `epoch`, `loss`, `accuracy` and `learning_rate`.
+
+    `config` is that of the coming result. The epochs of a cached training come all at once.
+
+    Example: `print(epoch["epoch"], epoch["loss"], file=sys.stderr)`
+    """
+
+
+@_hookspec
+def on_session_end(config: Mapping[str, Any], seed: int, figures: Mapping[str, Any]) -> None:
+    """An observer sees a session's metrics as soon as it is tested, with its number under "session".
+
+    Example: `print(figures["session"], figures["accuracy"], file=sys.stderr)`
     """
 
 

@@ -83,8 +83,8 @@ class Evaluator:
             probabilities = aggregator.plugin.probabilities(tempered(self.composition, logits), scores)
             self._confidences.append(probabilities.gather(1, scores.argmax(1, keepdim=True))[:, 0].cpu())
 
-    def end_session(self, weight_norms: Sequence[Tensor | None]) -> None:
-        """Score the current session. `weight_norms` has those of each classifier's `class_weights`."""
+    def end_session(self, weight_norms: Sequence[Tensor | None]) -> dict[str, Any]:
+        """Return the current session's metrics. `weight_norms` has those of each classifier's `class_weights`."""
         queries = self.queries()
         labels = self.labels[queries]
         predicted = self.predicted[queries]
@@ -98,6 +98,7 @@ class Evaluator:
         for classifier, logits, norms in zip(self.composition.classifiers, mean_logits, weight_norms, strict=True):
             row = {"mean_logits": _rounded(logits), "weight_norms": None if norms is None else _rounded(norms)}
             self._diagnostics[classifier.alias].append(row)
+        return self._session_metrics[-1]
 
     def _figures_of_plugins(self, labels: np.ndarray, sizes: list[int]) -> dict[str, float | None]:
         if self._scores is None:

@@ -1,6 +1,7 @@
 """Turns settings into a checked job. Whatever can be refused is refused here, before any heavy work."""
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -21,9 +22,13 @@ from .._plugins.member import Member
 from .._plugins.selection import Selection, alias_of
 from .branches import branches_of, checked_branch_notes, files_of, notes_on_pretraining
 from .datasets import has_images, is_installed
+from .made_with import source_names
 from .measuring import declared_figures
 from .shared_work import SharedWork
 from .split import Split
+
+# A result has these settings as they turned out, and under "asked" as the user gave them.
+SETTLED_BY_DATA = ("protocol", "base", "ways", "shots", "sessions")
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -97,6 +102,10 @@ class Job:
             "ways": ways,
             "shots": "all" if self.settings.shots == "all" else split.shots,
             "sessions": len(split.session_sizes) - 1,
+            "asked": {name: value for name in SETTLED_BY_DATA if (value := getattr(self.settings, name)) is not None},
+            "standard": self.benchmark and {name: getattr(self.benchmark, name) for name in ("base", "ways", "shots")},
+            "full_sessions": self._full_sessions(split),
+            "order_digest": digest_of(split.classes) if isinstance(self.settings.class_order, Path) else None,
             "dataset_options": options_as_json(self.installed.plugin) if self.installed else {},
             "dataset_code": self.installed.fingerprint.code if self.installed else "",
             "data_digest": self.data_digest,
@@ -109,9 +118,18 @@ class Job:
             "precision": self.hardware.precision,
             "metrics": declared_figures(self.composition.metrics),
             "members": [member.as_json() for member in self.composition.members],
+            "sources": source_names(self.composition.members),
             "backbones": {branch.alias: branch.as_json() for branch in self.branches},
         }
         return self.with_typed_paths(config | {"key": self.key})
+
+    def _full_sessions(self, split: Split) -> int:
+        """Return the number of later sessions that the run would have without `--sessions`."""
+        base, ways, *_ = split.session_sizes
+        follows_benchmark = self.benchmark and (base, ways) == (self.benchmark.base, self.benchmark.ways)
+        if self.settings.sessions is None or follows_benchmark:
+            return len(split.planned_sizes) - 1
+        return (len(self.data.classes) - base) // ways
 
     def notes(self) -> list[str]:
         """Return what the result should say about the data and the pretrained weights."""

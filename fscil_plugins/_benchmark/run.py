@@ -1,6 +1,5 @@
 """Runs one benchmark from its settings to its result, for Python and for the command line."""
 
-import copy
 import os
 import platform
 from collections.abc import Mapping, Sequence
@@ -25,10 +24,13 @@ from .._plugins.selection import Plugins
 from .._results import metrics
 from .._results.result import RESULT_FILE, RESULT_FORMAT, Result
 from .._results.same_work import IN_MEMORY
+from .again import is_result, settings_of_result, warn_of_changes
 from .branches import choices_in
 from .config_file import read_config
 from .datasets import reading_of
 from .job import Job, applicable_options, prepare
+from .made_with import call_of, records_of
+from .observing import Observing
 from .run_folder import RunFolder
 from .sessions import Reusable, SeedRun, run_seed
 from .shared_work import SharedWork, selection_of
@@ -51,7 +53,7 @@ def run(
         plugins: a comma-separated string, or a list of names, plugin classes and plugin objects.
         dataset: a name, a folder, a label table, a features file, or a pair `(train, test)` of what `fit` takes.
         options: the plugins' options, by `ALIAS.OPTION`.
-        config: a TOML file of settings. The other arguments override it.
+        config: a TOML file of settings, or a `result.json` to run again. The other arguments override it.
         out: a folder for `result.json`, `predictions.csv` and the report.
         export_weights: a `.pth` file for the trained network and its head, which the trainer `checkpoint` loads.
         force: whether to replace files in the way that aren't this run's own earlier output.
@@ -62,7 +64,9 @@ def run(
     pair = dataset if isinstance(dataset, tuple) else None
     arguments = {"plugins": plugins, "dataset": IN_MEMORY if pair else dataset, "set": options, **settings}
     given = {setting_name(key): value for key, value in arguments.items() if value is not None}
-    merged = _merge_settings(read_config(Path(config)) if config else {}, given)
+    repeated = Path(config) if config and is_result(Path(config)) else None
+    from_file = settings_of_result(repeated, given) if repeated else read_config(Path(config)) if config else {}
+    merged = _merge_settings(from_file, given)
     if out:
         check_writable(Path(out, RESULT_FILE))
 
@@ -70,15 +74,18 @@ def run(
         job = prepare(merged, shared, data=read_train_and_test(*pair, reading_of(merged)) if pair else None)
         for branch in job.branches:
             logger.info("{} uses {} at {} px", branch.alias, branch.weights.source, branch.preprocessing.size)
-        folder = RunFolder.checked(Path(out), job.as_json(), force) if out else None
+        if repeated:
+            warn_of_changes(repeated, job)
+        folder = RunFolder.checked(Path(out), job.as_json(), _records_of(job), force) if out else None
         weights_file = _checked_export(as_path(export_weights), job, force) if export_weights else None
         job.hardware.announce()
+        observing = Observing(job)
         seed_runs = []
         for seed in job.splits:
             reusable = Reusable()
-            seed_runs.append(run_seed(job, seed, reusable))
+            seed_runs.append(run_seed(job, seed, reusable, observing=observing))
     result = make_result(job, seed_runs)
-    show_to_observers(job, result)
+    observing.result(result)
     try:
         if folder:
             folder.write(result, seed_runs)
@@ -108,12 +115,8 @@ def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
     )
 
 
-def show_to_observers(job: Job, result: Result) -> None:
-    for observer in job.composition.observers:
-        try:
-            observer.call("on_result", result=copy.deepcopy(dict(result)))
-        except FscilError as error:  # An observer changes nothing, so its failure mustn't cost the result.
-            logger.warning("{}", error)
+def _records_of(job: Job) -> dict[str, str]:
+    return records_of(job.composition.members, call_of("run", {"config": RESULT_FILE}))
 
 
 def _checked_export(path: Path, job: Job, force: bool) -> OutputFile:

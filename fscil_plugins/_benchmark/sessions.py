@@ -1,5 +1,6 @@
 """Drives an engine through one seed's sessions, and tests it after each."""
 
+import functools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ from torch import Tensor
 
 from .._common.progress import progress
 from .._engine.engine import Engine
+from .._engine.networks.base_session import show_to_nobody
 from .cost import watching_memory
 from .encoded import Encoded
 from .evaluator import Evaluator
 from .heads import HeadRecord, LiveHead
 from .job import Job
+from .observing import Observing
 
 _QUERIES_AT_ONCE = 4096
 
@@ -46,20 +49,25 @@ class Reusable:
     records: dict[str, HeadRecord] = attrs.field(factory=dict)
 
 
-def run_seed(job: Job, seed: int, reusable: Reusable, keep: Collection[str] = ()) -> SeedRun:
+def run_seed(
+    job: Job, seed: int, reusable: Reusable, keep: Collection[str] = (), observing: Observing | None = None
+) -> SeedRun:
     """Run a job on what is `reusable`. That gains the records of the classifiers whose learning keys are in `keep`."""
     evaluator = Evaluator(job.composition, job.splits[seed])
     keys = [classifier.learning_key for classifier in job.composition.classifiers]
     with watching_memory(job.hardware.device) as peaks:
-        encoded = reusable.encoded = reusable.encoded or Encoded(job, seed)
+        show_epoch = functools.partial(observing.epoch, seed) if observing else show_to_nobody
+        encoded = reusable.encoded = reusable.encoded or Encoded(job, seed, show_epoch)
         engine = encoded.new_engine(job)
+        if observing:
+            observing.other_epochs(seed, _curves_of(engine))
         engine.classifiers = [one for one in engine.classifiers if one.learning_key not in reusable.records]
         live = {
             one.learning_key: LiveHead(engine, one, keep_logits=one.learning_key in keep) for one in engine.classifiers
         }
         heads = [live.get(key) or reusable.records[key] for key in keys]
         try:
-            _run_sessions(engine, encoded, heads, evaluator)
+            _run_sessions(engine, encoded, heads, evaluator, observing)
             for head in live.values():
                 head.finish()
         finally:
@@ -67,6 +75,10 @@ def run_seed(job: Job, seed: int, reusable: Reusable, keep: Collection[str] = ()
                 classifier.discard()
     reusable.records |= {key: head.record for key, head in live.items() if key in keep}
     return _seed_run(job, engine, encoded, evaluator, list(map(_record_of, heads)), peaks)
+
+
+def _curves_of(engine: Engine) -> dict[str, list[dict[str, Any]]]:
+    return {alias: curve for network in engine.networks for alias, curve in network.curves.items()}
 
 
 def _record_of(head: LiveHead | HeadRecord) -> HeadRecord:
@@ -80,7 +92,11 @@ def _logits_of(head: LiveHead | HeadRecord, session: int, rows: Sequence[int], e
 
 
 def _run_sessions(
-    engine: Engine, encoded: Encoded, heads: Sequence[LiveHead | HeadRecord], evaluator: Evaluator
+    engine: Engine,
+    encoded: Encoded,
+    heads: Sequence[LiveHead | HeadRecord],
+    evaluator: Evaluator,
+    observing: Observing | None,
 ) -> None:
     split = evaluator.split
     with progress(f"Sessions, seed {engine.seed}", len(split.train)) as advance:
@@ -92,7 +108,9 @@ def _run_sessions(
             for start, *logits in zip(range(0, len(queries), _QUERIES_AT_ONCE), *chunks, strict=True):
                 on_device = [values.to(engine.hardware.device) for values in logits]
                 evaluator.add(queries[start : start + _QUERIES_AT_ONCE], on_device)
-            evaluator.end_session([_record_of(head).weight_norms[session] for head in heads])
+            figures = evaluator.end_session([_record_of(head).weight_norms[session] for head in heads])
+            if observing:
+                observing.session(engine.seed, figures)
             advance(1)
 
 
@@ -116,8 +134,9 @@ def _seed_run(
             **evaluator.as_json(),
             "stored_images": stored_images,
             "transductive": any(classifier.plugin.transductive for classifier in classifiers),
-            "training": {alias: curve for network in engine.networks for alias, curve in network.curves.items()},
-            "cost": _cost(encoded, records) | peaks,
+            "training": _curves_of(engine),
+            "feature_map": encoded.feature_map,
+            "cost": _cost(encoded, records) | encoded.size | peaks,
         },
         notes=notes,
         caveats=[f"{classifier.alias}: {caveat}" for classifier, record in pairs for caveat in record.caveats],

@@ -139,12 +139,12 @@ class SharedWork(contextlib.ExitStack):
         return self.once(key, divide)
 
     def data_digest(self, settings: Settings, data: Data, split: Split) -> str:
-        """Return a digest of the content of all items that these settings use, with whichever seed."""
+        """Return a digest of the content of all items that these settings use, with whichever seed and order."""
 
         def digest() -> str:
             content = content_digest(data, _rows_of_any_seed(settings, data, split))
             if isinstance(settings.class_order, Path):
-                content = digest_of(content, read_class_order(settings.class_order, data.classes))
+                content = digest_of(content, sorted(read_class_order(settings.class_order, data.classes)))
             return content[:_DATA_DIGEST_LENGTH]
 
         return self.once(("digest", data, digest_of(settings.as_json(Role.DATA))), digest)
@@ -152,7 +152,7 @@ class SharedWork(contextlib.ExitStack):
 
 def _rows_of_any_seed(settings: Settings, data: Data, split: Split) -> list[int]:
     """Return rows that include those of every seed's split. Under validation, no test item is among them."""
-    is_fixed = settings.draw == "fixed" and settings.class_order != "random" and any(item.test for item in data.items)
+    is_fixed = settings.draw == "fixed" and settings.class_order == "fixed" and any(item.test for item in data.items)
     if is_fixed:
         return sorted(split.base_pool) if settings.validate else split.rows
     return [row for row, item in enumerate(data.items) if not (settings.validate and item.test)]

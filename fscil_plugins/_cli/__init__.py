@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from loguru import logger
 
-from .._common.environment import shows_tracebacks
+from .._common.environment import shows_tracebacks, typed_arguments
 from .._common.errors import USER_ERRORS, ErrorWithExample
 from .._common.terminal import printable
 from . import cache, data, doctor, experiments, model_edits, models, plugins
@@ -66,6 +66,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A class's name may be outside the terminal's encoding.
     logger.remove()
     logger.add(_print_log_line, level="INFO", format="{message}")
+    before = typed_arguments.set(sys.argv[1:])
     try:
         app(prog_name="fscil")
     except USER_ERRORS as error:
@@ -73,6 +74,8 @@ def main() -> None:
             raise
         _print_error(error)
         sys.exit(_EXIT_STATUS_OF_USER_ERRORS)
+    finally:
+        typed_arguments.reset(before)
 
 
 def _print_error(error: Exception) -> None:

@@ -1,5 +1,6 @@
 """The commands `fscil run`, `fscil grid`, `fscil report` and `fscil features`."""
 
+import gc
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,7 +22,7 @@ def run(
     *,
     settings: dict[str, Any],
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE.toml", help="A file of settings. Flags override it.")
+        Path | None, typer.Option(metavar="FILE", help="A TOML file of settings, or a result.json. Flags override it.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the result and a report here.")] = None,
     export_weights: Annotated[
@@ -51,6 +52,9 @@ def grid(
     address: Annotated[
         str | None, typer.Option(help="The address of a Ray cluster. Without it, Ray starts on this machine.")
     ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="K/N", help="Run the Kth of N parts of the grid. All may share one --out.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the cells and show the plan.")] = False,
     baseline: Baseline = None,
     force: flags.Force = False,
@@ -58,37 +62,49 @@ def grid(
 ) -> None:
     """Run every combination of a grid's axes, and report on them. Flags override the file's settings and axes."""
     from .._grid.grid_file import read_grid
+    from .._grid.shards import Shard
 
+    part = None if shard is None else Shard.parse(shard)
     checked_grid = read_grid(file, settings, baseline)  # This comes before the imports below, which take seconds.
     from .._grid.executor import Executor
 
     if dry_run:
         from .._grid.preview import preview_grid
 
-        print(preview_grid(checked_grid, out, Executor(executor, address)))
+        print(preview_grid(checked_grid, out, Executor(executor, address), part))
         return
     if out is None:
         raise typer.BadParameter("give a folder for the results", param_hint="--out")
     from .._grid.execute import run_grid
 
     with showing_unwritten(print):
-        summary = run_grid(checked_grid, out, Executor(executor, address), force=force)
+        summary = run_grid(checked_grid, out, Executor(executor, address), shard=part, force=force)
     print(summary.text)
     if summary.failures:
-        logger.error("{} cells failed. Their causes are in {}", summary.failures, out / "failures.csv")
+        logger.error("{} cells failed. The first: {}", summary.failures, summary.causes[0])
         raise typer.Exit(1)
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder with the results of runs, or of a grid.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A folder with results of runs and grids, at any depth.")
+    ],
     baseline: Baseline = None,
+    metrics: Annotated[str | None, typer.Option(metavar="LIST", help="The columns of the main table.")] = None,
+    spread: Annotated[str | None, typer.Option(metavar="interval|std", help="What follows a mean.")] = None,
     force: flags.Force = False,
 ) -> None:
     """Make the page, tables and figures again from a folder's result files."""
     from .._results.folders import outputs_in
     from .._results.report import summary_text, write_report
 
-    print(summary_text(write_report(outputs_in(folder, force), baseline=baseline)))
+    # The results are millions of lasting objects, and going through them would take a seventh of the time.
+    gc.disable()
+    try:
+        tables = write_report(outputs_in(folder, force), baseline=baseline, metrics=metrics, spread=spread)
+    finally:
+        gc.enable()
+    print(summary_text(tables))
 
 
 @flags.with_settings([name for name in settings_with(*Role) if name not in ("classifiers", "metrics", "validate")])

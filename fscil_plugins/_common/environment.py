@@ -1,6 +1,7 @@
 """Environment variables, and the cache folder that one of them moves."""
 
 import contextlib
+import contextvars
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -30,3 +31,7 @@ def environment(**variables: str) -> Iterator[None]:
 def shows_tracebacks() -> bool:
     """Say whether the user has asked, with `FSCIL_DEBUG`, to see where errors come from."""
     return bool(os.environ.get("FSCIL_DEBUG"))
+
+
+# The command line sets this. A program's own arguments may hold anything, so no output folder keeps those.
+typed_arguments: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("arguments", default=None)

@@ -13,7 +13,6 @@ from .digests import file_digest
 from .errors import FscilError, listing
 from .files import check_writable, files_under, naming_write_errors, write_text
 from .scratch import scratch_folder
-from .tensors import metadata_of
 
 # For each file that fscil wrote in a folder, this one has the work that it is of, and the digests that it may have.
 LIST_OF_OUTPUTS = ".fscil-outputs.json"
@@ -70,7 +69,7 @@ class Outputs:
         # In this order, session_1.txt comes last. Without it, the other index lists can't pass for whole.
         for name, file in reversed(list(new_files.items())):
             target = Path(os.path.realpath(self.folder / name))
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             if target.exists():
                 shutil.copymode(target, file)
             shutil.move(file, target)
@@ -105,6 +104,8 @@ class Outputs:
 
 
 def is_model_file(path: Path) -> bool:
+    from .tensors import metadata_of  # It imports torch, which a report doesn't need.
+
     return {"model", "format"} <= metadata_of(path).keys()
 
 

@@ -21,7 +21,7 @@ from .encoding.feature_encoder import FeatureEncoder
 from .features import Features
 from .hardware import Hardware
 from .memory_limit import check_memory
-from .networks.base_session import BaseSession
+from .networks.base_session import BaseSession, ShowEpoch, show_to_nobody
 from .networks.branch import Branch
 from .networks.network import Network
 from .true_fp32 import true_fp32
@@ -114,12 +114,14 @@ class Engine:
         other.load_classifiers({name: tensor.detach().clone() for name, tensor in state.items()}, classes, sessions)
         return other
 
-    def train(self, inputs: Inputs, labels: Sequence[int], class_names: Sequence[str]) -> None:
+    def train(
+        self, inputs: Inputs, labels: Sequence[int], class_names: Sequence[str], show_epoch: ShowEpoch = show_to_nobody
+    ) -> None:
         """Train the backbones that have trainers on the base session, or take them from the cache."""
         if isinstance(inputs, Tensor):
             return
         for network in self.networks:
-            network.train(BaseSession(inputs, labels, class_names, self.total_classes))
+            network.train(BaseSession(inputs, labels, class_names, self.total_classes, show_epoch))
         self.check_exports()
 
     def check_exports(self) -> None:

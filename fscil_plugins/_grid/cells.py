@@ -39,6 +39,7 @@ class Cell:
         axes: its value on each axis. It has None on the axis of an option whose alias isn't among its plugins.
         job: the run, ready to start.
         on_cluster: whether it runs on a cluster, of which only the nodes know what "auto" means.
+        data_name: what the grid calls its data, if it names that.
         tuned: how the grid chose its options, if it did.
         is_trial: whether it is one of the validation runs by which a grid chooses. Observers don't see those.
         twin: the number of earlier cells that differ from it only in names, and so have its key.
@@ -47,6 +48,7 @@ class Cell:
     axes: Point
     job: Job
     on_cluster: bool
+    data_name: str = ""
     tuned: Tuned | None = None
     is_trial: bool = False
     twin: int = 0
@@ -141,7 +143,7 @@ def make_cells(grid: Grid, shared: SharedWork, executor: Executor) -> list[Cell]
             settings = grid.settings_at(point)
             settings = attrs.evolve(settings, set={key: settings.set[key] for key in applicable})
             job = prepare(executor.placed(settings), shared)
-            cells.append(Cell(_applicable_axes(point, applicable), job, executor.is_cluster))
+            cells.append(Cell(_applicable_axes(point, applicable), job, executor.is_cluster, grid.data_name_at(point)))
     _check_options_are_used(grid, cells)
     return cells
 
@@ -183,7 +185,8 @@ def _applicable_axes(point: Point, applicable: Collection[str]) -> Point:
 def _check_options_are_used(grid: Grid, cells: Sequence[Cell]) -> None:
     aliases = {member.alias for cell in cells for member in cell.job.composition.members}
     aliases |= {cell.job.installed.alias for cell in cells if cell.job.installed}
-    for key in grid.option_keys:
+    of_data = [key for name in {cell.data_name for cell in cells} - {""} for key in grid.datasets[name]["set"]]
+    for key in [*grid.option_keys, *of_data]:
         alias = alias_of(key)
         if alias not in aliases:
             raise FscilError(f"'{key}' is for '{alias}', which is in no cell. {registry.suggest(alias, aliases)}")

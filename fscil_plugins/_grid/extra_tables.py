@@ -1,20 +1,22 @@
-"""Reads the tables `[tune]` and `[report]` of a grid file."""
+"""Reads the tables `[tune]`, `[report]` and `[datasets]` of a grid file."""
 
 import math
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import attrs
 
 import fscil_registry as registry
 
-from .._benchmark.config_file import flatten, is_option, setting_or_option
+from .._benchmark.config_file import flatten, is_option, read_run_table, setting_or_option
 from .._common.errors import FscilError
+from .._results.style import Style
 
 MAX_TRIALS = 10_000
 
 _DEFAULT_FIGURE = "harmonic"
-_REPORT_KEYS = ("baseline", "names")
+_REPORT_KEYS = tuple(attrs.fields_dict(Style))
 
 
 @attrs.frozen
@@ -78,8 +80,7 @@ def check_number_of_trials(trials: int) -> None:
         raise FscilError(f"[tune] makes {trials:,} trials, and the limit is {MAX_TRIALS:,}. Shorten its lists.")
 
 
-def read_report(table: object) -> tuple[str | None, dict[str, str]]:
-    """Return the baseline and the display names of the table `[report]`."""
+def read_report(table: object) -> Style:
     if not isinstance(table, dict):
         raise FscilError("[report] must be a table.")
     if unknown := [key for key in table if key not in _REPORT_KEYS]:
@@ -87,10 +88,27 @@ def read_report(table: object) -> tuple[str | None, dict[str, str]]:
     baseline = table.get("baseline")
     if baseline is not None and not _is_text(baseline):
         raise FscilError(f'[report] takes one method as its baseline, as in baseline = "teen", not {baseline!r}.')
-    names = table.get("names", {})
-    if not isinstance(names, dict) or not all(map(_is_text, flatten(names).values())):
-        raise FscilError('[report] takes names as a table of texts, as in names = { "mine.py:Head" = "Ours" }.')
-    return baseline, {key: name.strip() for key, name in flatten(names).items()}
+    all_names: dict[str, Any] = {}
+    for key in ("names", "latex"):
+        names = table.get(key, {})
+        if not isinstance(names, dict) or not all(map(_is_text, flatten(names).values())):
+            raise FscilError(f'[report] takes {key} as a table of texts, as in {key} = {{ "mine.py:Head" = "Ours" }}.')
+        all_names[key] = {label: name.strip() for label, name in flatten(names).items()}
+    if any(character < " " for name in all_names["latex"].values() for character in name):
+        raise FscilError("A name under [report] latex has a control character. Put single quotes around backslashes.")
+    return Style(**table | all_names)
+
+
+def read_datasets(table: object, folder: Path, axes: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Return the settings of each data set that the table `[datasets]` names."""
+    if not isinstance(table, dict) or not all(isinstance(one, dict) and "dataset" in one for one in table.values()):
+        raise FscilError('Each [datasets.NAME] is a table of settings, with one such as dataset = "cub.safetensors".')
+    datasets = {name: read_run_table(settings, folder) for name, settings in table.items()}
+    for name, settings in datasets.items():
+        for key in [*settings, *settings["set"]]:
+            if key == "seeds" or (key in axes and key != "dataset"):
+                raise FscilError(f"[datasets.{name}] can't set '{key}', since the grid's cells differ in that.")
+    return datasets
 
 
 def _is_text(value: object) -> bool:

@@ -15,15 +15,18 @@ from .._common.errors import FscilError
 from .._common.files import check_writable, write_text
 from .._common.outputs import Outputs
 from .._common.settings import Role, settings_with
-from .._results.collect import read_manifest
-from .._results.folders import MANIFEST, report_files
+from .._results.folders import report_files
+from .._results.manifest import MANIFEST, failure_file, read_manifest
 from .._results.provenance import changes_between
 from .._results.result import RESULT_FILE, RESULT_FORMAT, Result, read_result
 from .cells import Cell
 from .grid_file import Grid, Point
+from .plan import Plan
 
 # While a grid under `--fresh` has cells left, this file holds its token.
 _UNFINISHED_FRESH = ".fscil-fresh"
+
+_SECONDS_TO_WAIT_IN_SILENCE = 0.2
 
 
 @attrs.frozen
@@ -49,11 +52,11 @@ class Progress:
 
 @contextlib.contextmanager
 def holding(folder: Path) -> Iterator[None]:
-    """Keep other grids out of a folder during the block, since each replaces the folder's list of cells."""
+    """Keep other grids and shards out of a folder during the block, since each replaces its list of cells."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".fscil-lock")
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=_SECONDS_TO_WAIT_IN_SILENCE)
     except Timeout:
         logger.info("Waiting for another grid that is running in {}", folder)
         lock.acquire()
@@ -135,6 +138,7 @@ def discard_outdated(outputs: Outputs, pending: Iterable[Cell]) -> None:
     outputs.write({}, outdated=["results.csv", *report_files(outputs.folder)])
     for cell in pending:
         (outputs.folder / cell.file).unlink(missing_ok=True)
+        failure_file(outputs.folder / cell.file).unlink(missing_ok=True)
 
 
 def discard_earlier(folder: Path, cells: Iterable[Cell], earlier_files: Mapping[str, str]) -> None:
@@ -146,13 +150,14 @@ def discard_earlier(folder: Path, cells: Iterable[Cell], earlier_files: Mapping[
                 own_files[file].unlink(missing_ok=True)
 
 
-def check_folder(outputs: Outputs, grid: Grid) -> None:
+def check_folder(outputs: Outputs, grid: Grid, records: Iterable[str] = ()) -> None:
     """Refuse a folder in which a run or any file of the user's is in the way."""
     folder = outputs.folder
     if (folder / RESULT_FILE).exists():
         raise FscilError(f"{folder} holds the result of a run. Give the grid a folder of its own.")
     check_writable(folder / "cells/cell.json")
-    outputs.check([MANIFEST, "results.csv", "failures.csv", *report_files(folder, tunes=bool(grid.tune.options))])
+    reports = report_files(folder, tunes=bool(grid.tune.options))
+    outputs.check([MANIFEST, "results.csv", "failures.csv", *records, *reports])
 
 
 def check_is_same_grid(outputs: Outputs, grid: Grid, cells: Sequence[Cell]) -> None:
@@ -173,17 +178,35 @@ def check_is_same_grid(outputs: Outputs, grid: Grid, cells: Sequence[Cell]) -> N
     (folder / MANIFEST).unlink()  # Its cells stay, and none is taken for an earlier version of this grid's.
 
 
-def manifest_of(grid: Grid, cells: Sequence[Cell], trials: Sequence[Cell], baseline: str | None) -> dict[str, Any]:
-    """List the cells, so that reports know which of the folder's results belong to the grid as it is now."""
+def manifest_of(plan: Plan, own_cells: Mapping[Cell, Cell], folder: Path) -> dict[str, Any]:
+    """List the cells, so that reports know which of the folder's results belong to the grid as it is now.
+
+    `own_cells` has those of the plan's cells that this job runs, each as far as its options are chosen. Only another
+    shard knows the file of any other cell, which depends on its hardware and its trials. So its entry stays.
+    """
+    try:
+        listed = {
+            (_identity(one["axes"]), one.get("work")): one["file"] for one in read_manifest(folder / MANIFEST)["cells"]
+        }
+    except (FscilError, FileNotFoundError, KeyError, TypeError):
+        listed = {}
+    entries = []
+    for cell in plan.cells:
+        work = plan.work_of(cell)
+        file = own_cells[cell].file if cell in own_cells else listed.get((_identity(cell.axes), work), cell.file)
+        entries.append({"axes": cell.axes, "data": cell.data_name, "work": work, "file": file})
     return {
         "format": RESULT_FORMAT,
-        "title": grid.title,
-        "published": grid.published,
-        "names": grid.names,
-        "baseline": baseline,
-        "cells": [{"axes": cell.axes, "file": cell.file} for cell in cells],
-        "trials": [{"axes": trial.axes, "file": trial.file} for trial in trials],
+        "title": plan.grid.title,
+        "published": plan.grid.published,
+        **attrs.asdict(plan.style),
+        "cells": entries,
+        "trials": [{"axes": trial.axes, "file": trial.file} for trial in plan.trials],
     }
+
+
+def write_failure(folder: Path, cell: Cell, cause: str) -> None:
+    write_text(failure_file(folder / cell.file), cause)
 
 
 def write_cell(folder: Path, cell: Cell, result: Result) -> None:

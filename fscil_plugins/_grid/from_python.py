@@ -16,6 +16,7 @@ from .._plugins.plugin import Plugin
 from .execute import run_grid
 from .executor import Executor
 from .grid_file import grid_of, read_grid
+from .shards import Shard
 
 
 def grid(
@@ -27,6 +28,7 @@ def grid(
     baseline: str | type[Plugin] | None = None,
     executor: str = "local",
     address: str | None = None,
+    shard: str | None = None,
     force: bool = False,
     **settings: Any,
 ) -> list[dict[str, Any]]:
@@ -44,6 +46,7 @@ def grid(
         baseline: the method that the report compares the others with.
         executor: local or ray.
         address: the address of a Ray cluster. Without it, Ray starts on this machine.
+        shard: "K/N" runs the Kth of N parts of the grid, and returns its rows. All may share one `out`.
         force: whether to replace files in the way that aren't this grid's own earlier output.
         **settings: any other setting of `fscil grid`, such as `dataset`, `seeds` or `validate`. Like `options`, they
             override the grid's own.
@@ -61,7 +64,10 @@ def grid(
     else:
         checked_grid = read_grid(os.fspath(file), flags, translator.plain(baseline))
 
-    summary = run_grid(checked_grid, Path(out), Executor(executor, address), translator.classes, force=force)
+    part = None if shard is None else Shard.parse(shard)
+    summary = run_grid(
+        checked_grid, Path(out), Executor(executor, address), translator.classes, shard=part, force=force
+    )
     if summary.causes:
         raise FscilError(
             f"{summary.failures} cells failed, and {len(summary.rows)} are finished and kept. The causes are in "

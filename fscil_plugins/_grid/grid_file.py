@@ -1,6 +1,7 @@
 """Reads grid files. This imports no torch, so that a faulty or oversized grid is refused at once."""
 
 import itertools
+import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -21,13 +22,15 @@ from .._benchmark.config_file import (
 )
 from .._common.conversion import as_json, as_path
 from .._common.errors import FscilError
-from .._common.settings import SETTINGS, Settings
+from .._common.files import read_text
+from .._common.settings import SETTINGS, Settings, override
 from .._results.published import check_published
-from .extra_tables import Tune, read_report, read_tune
+from .._results.style import Style
+from .extra_tables import Tune, read_datasets, read_report, read_tune
 
 MAX_CELLS = 10_000
 
-_TOP_LEVEL_KEYS = ("title", "run", "axes", "exclude", "tune", "report", "published")
+_TOP_LEVEL_KEYS = ("title", "run", "datasets", "axes", "exclude", "tune", "report", "published")
 
 # Values as the user typed them, by axis. An axis has the name of a setting, the name `seed`, or `ALIAS.OPTION`.
 ValuesByAxis = dict[str, list[Any]]
@@ -43,24 +46,28 @@ class Grid:
     Attributes:
         title: the report's title.
         run: the settings that all cells share, with the plugins' options under "set".
+        datasets: more such settings, for the cells whose `dataset` is one of these names.
         axes: the values of each axis.
         exclusions: rules that leave points out. A rule matches a point that has one of its values on each of its axes.
         tune: the options that each cell chooses on validation.
-        baseline: the method that the report compares the others with, as the user named it.
-        names: the report's display names.
+        style: how its report is to look. The baseline is as the user named it.
         published: published figures, by data set and then by method.
         folder: the folder that the file's paths start from.
+        text: the file's text, or the tables as JSON if a program gave them.
+        flags: the settings that override those.
     """
 
     title: str
     run: dict[str, Any]
+    datasets: dict[str, dict[str, Any]]
     axes: ValuesByAxis
     exclusions: list[ValuesByAxis]
     tune: Tune
-    baseline: str | None
-    names: dict[str, str]
+    style: Style
     published: dict[str, Any]
     folder: Path
+    text: str
+    flags: Mapping[str, Any] = attrs.field(factory=dict)
 
     @property
     def option_keys(self) -> list[str]:
@@ -74,18 +81,23 @@ class Grid:
             if not any(_matches(rule, point) for rule in self.exclusions):
                 yield point
 
+    def data_name_at(self, point: Point) -> str:
+        """Return the name that `[datasets]` gives a point's data, or ""."""
+        name = point.get("dataset", self.run.get("dataset"))
+        return str(name) if name in self.datasets else ""
+
     def settings_at(self, point: Point) -> Settings:
         """Return a point's settings, in which each tuned option has the first value of its list."""
-        settings = dict(self.run)
-        options = dict(self.run["set"])
+        of_data = self.datasets.get(self.data_name_at(point), {"set": {}})
+        settings = override(self.run, of_data)
+        options = settings["set"]
         first_tried = {key: values[0] for key, values in self.tune.options.items()}
         for axis, typed_value in (point | first_tried).items():
             value = relative_to_folder(axis, typed_value, self.folder)
             if is_option(axis):
                 options[axis] = value
-            else:
+            elif axis != "dataset" or "dataset" not in of_data:
                 settings[setting_or_option(axis)] = value
-        settings["set"] = options
         return Settings(**settings)
 
 
@@ -94,7 +106,8 @@ def read_grid(name: str, flags: Mapping[str, Any], baseline: str | None = None) 
     path = _find_file(name)
     document = read_toml(path)
     try:
-        return grid_of({"title": path.stem} | document, path.parent, flags, baseline)
+        grid = grid_of({"title": path.stem} | document, path.parent, flags, baseline)
+        return attrs.evolve(grid, text=read_text(path))
     except FscilError as error:
         raise FscilError(f"{path}: {error}") from error
 
@@ -103,7 +116,7 @@ def grid_of(document: Mapping[str, Any], folder: Path, flags: Mapping[str, Any],
     """Return the grid of a file's content, whose paths start from `folder`."""
     grid = _with_seeds_as_axis(_overridden(_read_tables(document, folder), flags))
     _check_size(grid)
-    return grid if baseline is None else attrs.evolve(grid, baseline=baseline)
+    return grid if baseline is None else attrs.evolve(grid, style=attrs.evolve(grid.style, baseline=baseline))
 
 
 def _matches(rule: ValuesByAxis, point: Point) -> bool:
@@ -126,17 +139,18 @@ def _read_tables(document: Mapping[str, Any], folder: Path) -> Grid:
         raise FscilError(f"'{unknown[0]}' has no meaning at the top. Settings go under [run]. {hint}")
     run = read_run_table(document.get("run", {}), folder)
     axes = _read_axes(document.get("axes", {}), run)
-    baseline, names = read_report(document.get("report", {}))
+    tune = read_tune(document.get("tune", {}), [*run["set"], *filter(is_option, axes)])
     return Grid(
         title=str(document["title"]),
         run=run,
+        datasets=read_datasets(document.get("datasets", {}), folder, [*axes, *tune.options]),
         axes=axes,
         exclusions=[_read_exclusion(rule, axes) for rule in _as_list(document.get("exclude", []))],
-        tune=read_tune(document.get("tune", {}), [*run["set"], *filter(is_option, axes)]),
-        baseline=baseline,
-        names=names,
+        tune=tune,
+        style=read_report(document.get("report", {})),
         published=check_published(document.get("published", {})),
         folder=folder,
+        text=json.dumps(document, indent=1, default=str),
     )
 
 
@@ -150,7 +164,10 @@ def _overridden(grid: Grid, flags: Mapping[str, Any]) -> Grid:
     if "preset" in settings:  # It takes the place of a list of plugins too.
         run.pop("plugins", None)
         axes.pop("plugins", None)
-    return attrs.evolve(grid, run=run, axes=axes, tune=grid.tune.without(settings["set"]))
+    but_for_data = {name: value for name, value in settings.items() if name not in ("dataset", "seeds")}
+    datasets = {name: override(own, but_for_data) for name, own in grid.datasets.items()}
+    tune = grid.tune.without(settings["set"])
+    return attrs.evolve(grid, run=run, datasets=datasets, axes=axes, tune=tune, flags=table)
 
 
 def _with_seeds_as_axis(grid: Grid) -> Grid:

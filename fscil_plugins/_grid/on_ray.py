@@ -138,7 +138,7 @@ def _run_in_worker(
     torch.set_num_threads(threads)
     shared = _shared_work(fresh_token)
     shared.given_classes = given_classes
-    yield from run_in_turn([prepare(settings, shared) for settings in orders])
+    yield from run_in_turn([prepare(settings, shared) for settings in orders], observing={})
 
 
 @functools.lru_cache(maxsize=1)

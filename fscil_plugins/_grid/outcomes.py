@@ -1,6 +1,6 @@
 """Writes a grid's `results.csv` and `failures.csv`, which have a row for each cell."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._common.outputs import Outputs
@@ -17,25 +17,31 @@ def _column_of(axis: str) -> str:
     return "base_classes" if axis == "base" else axis
 
 
-def write_outcomes(outputs: Outputs, grid: Grid, outcomes: Mapping[Cell, Result | Failure]) -> list[dict[str, Any]]:
-    """Write `results.csv`, and `failures.csv` if any cell failed. Return the rows of the first, by column."""
-    axes = list(map(_column_of, grid.axes))
-    header = [*axes, *directions_of(*(cell.config for cell in outcomes)), *grid.tune.options]
-    if "validate" not in header and any(cell.job.settings.validate for cell in outcomes):
-        header.append("validate")
+def rows_of(grid: Grid, outcomes: Mapping[Cell, Result | Failure]) -> list[dict[str, Any]]:
+    """Return the rows of `results.csv`, by column."""
+    header = _header_of(grid, outcomes)
     records = []
-    failure_rows = []
     for cell, outcome in outcomes.items():
-        if isinstance(outcome, Failure):
-            failure_rows.append([*cell.axes.values(), cell.job.with_typed_paths(outcome.cause)])
-            continue
-        (run,) = outcome["runs"]
-        values = {name: round(value, 4) for name, value in run["final"].items()}
-        values |= run.get("tuned", {}) | {"validate": cell.job.settings.validate}
-        values |= {_column_of(axis): value for axis, value in cell.axes.items()}
-        records.append({column: values.get(column) for column in header})
-    texts = {"results.csv": csv_text([header, *([record[column] for column in header] for record in records)])}
-    if failure_rows:
-        texts["failures.csv"] = csv_text([[*axes, "cause"], *failure_rows])
-    outputs.write(texts, outdated=["failures.csv"])
+        if not isinstance(outcome, Failure):
+            (run,) = outcome["runs"]
+            values = {name: round(value, 4) for name, value in run["final"].items()}
+            values |= run.get("tuned", {}) | {"validate": cell.job.settings.validate}
+            values |= {_column_of(axis): value for axis, value in cell.axes.items()}
+            records.append({column: values.get(column) for column in header})
     return records
+
+
+def _header_of(grid: Grid, cells: Collection[Cell]) -> list[str]:
+    header = [*map(_column_of, grid.axes), *directions_of(*(cell.config for cell in cells)), *grid.tune.options]
+    if "validate" not in header and any(cell.job.settings.validate for cell in cells):
+        header.append("validate")
+    return header
+
+
+def write_outcomes(outputs: Outputs, grid: Grid, outcomes: Mapping[Cell, Result | Failure]) -> None:
+    """Write `results.csv`, and `failures.csv` if any cell failed."""
+    rows = [list(record.values()) for record in rows_of(grid, outcomes)]
+    texts = {"results.csv": csv_text([_header_of(grid, outcomes), *rows])}
+    if failures := [[*cell.axes.values(), one.cause] for cell, one in outcomes.items() if isinstance(one, Failure)]:
+        texts["failures.csv"] = csv_text([[*map(_column_of, grid.axes), "cause"], *failures])
+    outputs.write(texts, outdated=["failures.csv"])

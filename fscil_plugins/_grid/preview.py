@@ -13,12 +13,13 @@ from .executor import Executor
 from .folder import Progress, files_of_earlier_grid, read_progress
 from .grid_file import Grid
 from .plan import Plan, make_plan
+from .shards import Shard
 
 
-def preview_grid(grid: Grid, folder: Path | None, executor: Executor) -> str:
+def preview_grid(grid: Grid, folder: Path | None, executor: Executor, shard: Shard | None = None) -> str:
     """Return a table of the cells, with the task of each and what the cache holds for it."""
     with SharedWork() as shared:
-        plan = make_plan(grid, shared, executor)
+        plan = make_plan(grid, shared, executor).part_for(shard)
         trial_progress = _progress_of(plan.trials, folder)
         cells = [_with_known_winner(plan, cell, trial_progress) for cell in plan.cells]
     progress = _progress_of([cell for cell in cells if cell not in plan.searches], folder)

@@ -3,13 +3,14 @@
 import bisect
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from traceback import format_exception
 
 import attrs
 import torch
 
 from .._benchmark.job import Job
+from .._benchmark.observing import Observing
 from .._benchmark.run import make_result
 from .._benchmark.sessions import Reusable, run_seed
 from .._benchmark.split import Split
@@ -35,12 +36,12 @@ class Failure:
 EndedCells = Iterator[tuple[Cell, Result | Failure]]
 
 
-def run_locally(tasks: Sequence[Task]) -> EndedCells:
+def run_locally(tasks: Sequence[Task], observing: Mapping[Job, Observing]) -> EndedCells:
     for task in tasks:
-        yield from zip(task, run_in_turn([cell.job for cell in task]), strict=True)
+        yield from zip(task, run_in_turn([cell.job for cell in task], observing), strict=True)
 
 
-def run_in_turn(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
+def run_in_turn(jobs: Sequence[Job], observing: Mapping[Job, Observing]) -> Iterator[Result | Failure]:
     """Yield the outcome of each job of one task.
 
     Only one job's classifiers are in memory at a time. Of those that later jobs have too, the logits are kept, as far
@@ -56,7 +57,7 @@ def run_in_turn(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
         keep = sorted(wanted, key=lambda key: -uses_left[key])[: max(0, room - len(reusable.records))]
         outcome: Result | Failure
         try:
-            outcome = make_result(job, [run_seed(job, seed, reusable, keep)])
+            outcome = make_result(job, [run_seed(job, seed, reusable, keep, observing.get(job))])
         except Exception as error:
             outcome = Failure.of(error)
         reusable.records = {key: record for key, record in reusable.records.items() if uses_left[key]}

@@ -67,6 +67,7 @@ class Evaluation:
         unknown_classes: the number of photos of each class that the model lacks.
         rejection: how it rejects, or None if it is uncalibrated.
         trained_on: the photos that the model has learned. They would flatter it, so no figure counts them.
+        skipped: a sentence on each other kind of file that was left out, such as damaged ones.
     """
 
     accuracy: float | None
@@ -75,6 +76,7 @@ class Evaluation:
     unknown_classes: dict[str, int]
     rejection: Rejection | None
     trained_on: list[str]
+    skipped: list[str] = attrs.field(factory=list)
 
     @property
     def confusions(self) -> list[tuple[str, str, int]]:
@@ -119,6 +121,7 @@ class Evaluation:
             "unknown_classes": self.unknown_classes,
             "rejection": rejection,
             "trained_on": self.trained_on,
+            "skipped": self.skipped,
         }
 
     def __str__(self) -> str:
@@ -188,6 +191,7 @@ def evaluate(state: ModelState, data: Data, reject: float | None) -> Evaluation:
         unknown_classes=dict(collections.Counter(answer.true_class for answer in unknown)),
         rejection=None if reject is None else _rejection(reject, known, unknown),
         trained_on=list(itertools.compress(names, is_learned)),
+        skipped=list(data.notes),
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import torch
 
 from .._common.digests import digest_of
@@ -14,6 +15,7 @@ from .._common.outputs import OutputFile, is_model_file
 from .._data.features_file import checked_features
 from .._data.items import Data, without_damaged
 from .._data.labelled_files import LabelledFiles
+from .._data.left_out import noting_left_out
 from .._data.names import refuse_mistaken_names
 from .._data.python_inputs import is_features, read_images, read_labelled
 from .._data.reading import Reading
@@ -191,10 +193,15 @@ class Model:
 
         outputs = None if out is None else checked_outputs(Path(out), force)
         reading = Reading(label_column=label_column, photos=photos, keep_names=keep_names)
-        labelled = read_labelled(data, reading, for_testing=True)
+        with noting_left_out() as notes:
+            labelled = read_labelled(data, reading, for_testing=True)
+        labelled = attrs.evolve(labelled, notes=notes)
         evaluation = evaluate(self._state, without_damaged(labelled) if skip_damaged else labelled, reject)
         if outputs:
-            write_evaluation(evaluation, outputs)
+            files = [f"{file.name}: " for file in self._versions_on_disk][-1:]
+            model = f"{''.join(files)}{self._state.engine.composition.label}, with {len(self.classes)} classes"
+            source = os.fspath(data) if isinstance(data, str | os.PathLike) else "images from a program"
+            write_evaluation(evaluation, outputs, model, source)
         return evaluation
 
     def encode(self, images: Any) -> torch.Tensor:

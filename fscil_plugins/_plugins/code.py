@@ -13,7 +13,7 @@ from loguru import logger
 from .._common.digests import digest_of
 from .._common.modules import is_python_or_core, locate, read_code
 from .kinds import Classifier, Trainer
-from .plugin_files import is_private
+from .plugin_files import is_private, text_of
 from .sources import read_sources
 from .values import Reach
 
@@ -26,11 +26,21 @@ _ANY_HEAD_MAY_SET = {"paper", "quick_options", "check_base_session", "check_back
 
 @attrs.frozen
 class Code:
-    """A class's code: its `digest`, the names that it `mentions`, and the `late_files` that Python may yet read."""
+    """A class's code.
+
+    Attributes:
+        digest: of all that it depends on.
+        mentions: the names in it.
+        late_files: the files that Python may yet read.
+        texts: the author's Python files, as they were when the digest was taken.
+        own_file: the one of those that has the class, unless the class is a script's or a notebook's.
+    """
 
     digest: str
     mentions: set[str] = attrs.field(repr=False)
     late_files: list[Path] = attrs.field(repr=False)
+    texts: dict[Path, str] = attrs.field(repr=False)
+    own_file: Path | None = attrs.field(repr=False)
 
 
 def code_of(cls: type, own_packages: Collection[str], cut: frozenset[str] = frozenset()) -> Code:
@@ -40,16 +50,18 @@ def code_of(cls: type, own_packages: Collection[str], cut: frozenset[str] = froz
     texts = {name: text for name, text in sources.items() if text is not None}
     files = {name: Path(spec.origin) for name in texts if (spec := locate(name)) and spec.origin}
     late_files = [file for name, file in files.items() if name not in sys.modules and not is_private(name)]
+    kept = {file: text_of(name, file).decode(errors="replace") for name, file in files.items() if file.suffix == ".py"}
+    own_file = None if cls.__module__ == "__main__" else files.get(cls.__module__)
     try:
         reach = Reach(cls, homes | texts.keys(), cut)
     except Exception as error:
         logger.warning("Something that {} uses can't be read ({!r}), so no work is reused.", cls.__name__, error)
-        return Code(uuid.uuid4().hex, {"temperature"}, late_files)
+        return Code(uuid.uuid4().hex, {"temperature"}, late_files, kept, own_file)
     folder = str(files[cls.__module__].parent) if cls.__module__ in files else ""
     values = [word.replace(folder, "") for word in reach.words]  # A project may be moved.
     libraries = {name.partition(".")[0] for name in sources.keys() - texts.keys()} | _LIBRARIES_OF_THE_CORE
     digest = digest_of(_core_digest(), {name: _version_of(name) for name in libraries}, sorted(texts.values()), values)
-    return Code(digest, reach.mentions, late_files)
+    return Code(digest, reach.mentions, late_files, kept, own_file)
 
 
 def training_code_of(cls: type, own_packages: Collection[str]) -> Code:

@@ -242,7 +242,7 @@ class Metric(Plugin):
 
 
 class Observer(Plugin):
-    """An observer sees results in `on_result`, and changes nothing."""
+    """An observer sees a run in `on_epoch`, `on_session_end` and `on_result`, and changes nothing."""
 
 
 BASE_CLASSES = {base_class.__name__.lower(): base_class for base_class in Plugin.__subclasses__()}

@@ -34,8 +34,9 @@ _REQUIRED_HOOKS = {
     "predict": Classifier,
     "aggregate": Aggregator,
     "measure": Metric,
-    "on_result": Observer,
 }
+# An observer needs one of these.
+_HOOKS_OF_OBSERVERS = ("on_result", "on_epoch", "on_session_end")
 
 
 class _HookManager(pluggy.PluginManager):
@@ -99,7 +100,8 @@ class Member(Generic[P]):
             raise FscilError(f"'{self.alias}' has a faulty hook: {error}. The hooks are {', '.join(HOOKS)}.") from error
 
     def _check_required_hooks(self) -> None:
-        for hook, base_class in _REQUIRED_HOOKS.items():
+        observes = any(map(self.implements, _HOOKS_OF_OBSERVERS))
+        for hook, base_class in (_REQUIRED_HOOKS | ({} if observes else {"on_result": Observer})).items():
             if isinstance(self.plugin, base_class) and not self.implements(hook):
                 other_names = set(dir(self.plugin)) - set(HOOKS)
                 similar = difflib.get_close_matches(hook, other_names, n=1, cutoff=0.8)

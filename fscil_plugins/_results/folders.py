@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._common.outputs import Outputs
+from .manifest import MANIFEST
 from .result import RESULT_FILE
-
-# The file in which a grid lists its cells.
-MANIFEST = "grid.json"
 
 _TUNING_FILE = "tuning.csv"
 _REPORT_FILES = (
     "report.html", "tables.md", "tables.tex", "costs.tex", "summary.csv", "sessions.csv", "differences.csv",
     "accuracy_matrix.csv", "class_accuracy.csv", "costs.csv",
 )  # fmt: skip
+_NEWER_FILES = ("main.csv", "notes.csv", "tidy.csv")
+_TABLE_FILE = re.compile(r"(main|ablation|final|sessions|differences|p-values|tuned)(-\d+)?\.tex")
 _FIGURE_FILE = re.compile(
-    r"(\d+-(accuracy|representations|session-wise|training|logits|confusion)|sweep-\d+)\.(pdf|png)"
+    r"(\d+-(overall|accuracy|representations|session-wise|training|logits|confusion|features)|(sweep|heat-map)-\d+)"
+    r"\.(pdf|png)"
 )
 
 # Up to version 0.2, a folder had no list of its outputs. They are known by how they start.
@@ -41,7 +42,15 @@ def outputs_in(folder: Path, force: bool = False) -> Outputs:
 
 def report_files(folder: Path, *, tunes: bool = True) -> list[str]:
     """Return the names that a report in this folder writes, or may have written."""
-    return [*_REPORT_FILES, *([_TUNING_FILE] if tunes else []), *(_figures_in(folder) or ["figures/1-accuracy.png"])]
+    figures = _figures_in(folder) or ["figures/1-accuracy.png"]
+    tables = [f"tables/{file.name}" for file in folder.glob("tables/*") if _TABLE_FILE.fullmatch(file.name)]
+    return [
+        *_REPORT_FILES,
+        *_NEWER_FILES,
+        *([_TUNING_FILE] if tunes else []),
+        *figures,
+        *(tables or ["tables/main.tex"]),
+    ]
 
 
 def _written_without_a_list(folder: Path) -> Iterator[str]:

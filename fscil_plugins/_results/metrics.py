@@ -24,12 +24,13 @@ FINAL_METRICS = {
     "imb": _NEARER_ZERO,
     "session_avg": HIGHER,
     "forgetting": LOWER,
+    "gacc": HIGHER,
 }
 
 # The figures that `session_metrics` computes.
 SESSION_METRICS = ("accuracy", "base", "novel", "harmonic", "weighted", "novel_only")
 
-_UPPER_QUANTILE = 0.975  # Of a two-sided 95% interval.
+UPPER_QUANTILE = 0.975  # Of a two-sided 95% interval.
 
 
 def directions_of(*configs: Mapping[str, Any]) -> dict[str, str]:
@@ -94,6 +95,19 @@ def forgetting(matrix: Sequence[Sequence[float]]) -> float:
     return statistics.fmean(losses)
 
 
+def generalised_accuracy(sessions: Sequence[Mapping[str, Any]], matrix: Sequence[Sequence[float]]) -> float:
+    """Return the gAcc of Tang et al., 2024, as their code computes it.
+
+    After each session, the accuracies on each session's classes are averaged, and the base session's has a weight. That
+    weight goes in whole steps from 0 to the base classes' number over the ways, and the trapezoid rule takes the mean.
+    """
+    base_classes = sessions[0]["classes"]
+    weights = np.arange(1 + max(1, base_classes // (sessions[1]["classes"] - base_classes)))
+    # Without any weight, the base session scores 0.
+    by_session = [(weights * base + sum(novel)) / np.maximum(1, weights + len(novel)) for base, *novel in matrix]
+    return float(np.trapezoid(np.mean(by_session, axis=0)) / weights[-1])
+
+
 def final_metrics(sessions: Sequence[Mapping[str, Any]], matrix: Sequence[Sequence[float]]) -> dict[str, float]:
     """Return `FINAL_METRICS`, from the `session_metrics` and the `session_accuracy` after each session."""
     by_session = matrix[-1]
@@ -111,6 +125,7 @@ def final_metrics(sessions: Sequence[Mapping[str, Any]], matrix: Sequence[Sequen
         "imb": by_session[0] - incremental_average,
         "session_avg": statistics.fmean(by_session),
         "forgetting": forgetting(matrix),
+        "gacc": generalised_accuracy(sessions, matrix),
     }
 
 
@@ -138,7 +153,7 @@ def interval(values: Sequence[float]) -> dict[str, Any]:
     from scipy.special import stdtrit
 
     mean = statistics.fmean(values)
-    quantile = float(stdtrit(len(values) - 1, _UPPER_QUANTILE))
+    quantile = float(stdtrit(len(values) - 1, UPPER_QUANTILE))
     half_width = quantile * statistics.stdev(values) / len(values) ** 0.5
     return {"mean": mean, "low": mean - half_width, "high": mean + half_width}
 

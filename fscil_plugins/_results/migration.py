@@ -6,9 +6,12 @@ from typing import Any
 from .._common.conversion import as_json
 from .._common.digests import digest_of
 from .._common.settings import SETTINGS, Role, settings_with
+from .metrics import generalised_accuracy
 
 # This stands for a digest that version 0.1 didn't take.
 UNRECORDED = "unrecorded"
+
+_NO_SIZE_OF_NETWORKS = dict.fromkeys(["parameters", "trained_parameters", "flops"])
 
 
 def upgraded_result(result: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,7 +29,8 @@ def _upgraded_config(config: Mapping[str, Any]) -> dict[str, Any]:
     # A result that is older than a setting was made with its default.
     absent = {name: as_json(SETTINGS[name].default) for name in settings_with(Role.DATA, Role.COMPUTATION)}
     absent |= {"dataset_options": {}, "dataset_code": "", "data_digest": UNRECORDED, "metrics": {}}
-    absent |= {"edited_files": [], "key": UNRECORDED}
+    absent |= {"edited_files": [], "key": UNRECORDED, "order_digest": None, "sources": {}}
+    absent |= {"asked": None, "standard": None, "full_sessions": config.get("sessions")}
     absent["lists_digest"] = digest_of(config["index_list"]) if config.get("index_list") else None
     return {**absent, **config, "members": [_upgraded_member(member) for member in config["members"]]}
 
@@ -37,8 +41,12 @@ def _upgraded_member(member: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _upgraded_run(run: Mapping[str, Any]) -> dict[str, Any]:
-    return {"forced_shots": False, "accuracy_matrix": [], "class_accuracy": [], "training": {}, "cost": None, **run}
+    absent = {"forced_shots": False, "accuracy_matrix": [], "class_accuracy": [], "training": {}, "feature_map": None}
+    upgraded = {**absent, **run, "cost": run.get("cost") and _NO_SIZE_OF_NETWORKS | run["cost"]}
+    if upgraded["accuracy_matrix"] and "gacc" not in run["final"]:
+        upgraded["final"] = run["final"] | {"gacc": generalised_accuracy(run["sessions"], run["accuracy_matrix"])}
+    return upgraded
 
 
 def upgraded_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
-    return {"names": {}, "baseline": None, "trials": [], **manifest}
+    return {"names": {}, "latex": {}, "metrics": [], "spread": "interval", "baseline": None, "trials": [], **manifest}

@@ -111,6 +111,7 @@ def _all_details(config: Config) -> dict[str, Any]:
         "plugins": config["plugins"],
         "metrics": ",".join(config["metrics"]) or "none",
         "tune": config.get("tune"),
+        "class_order:content": config["order_digest"],
     }
     return data_of(config) | choices_of(config) | fingerprints_of(config) | others
 

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,13 @@ import attrs
 
 import fscil_registry as registry
 
-from .._common.errors import FscilError
+from .._common.errors import FscilError, listing
 from .metrics import FINAL_METRICS
+from .sections import Section
+
+# A table may state its protocol by these keys.
+_SIZES = ("base", "ways", "shots")
+_USUAL_SHOTS = 5
 
 _ROW_KEYS = (*FINAL_METRICS, "sessions", "source")
 _EXAMPLE = 'cec = { sessions = [73.1, 68.9, 65.3], source = "Zhang et al., 2021" }'
@@ -40,7 +45,7 @@ def check_published(table: object) -> dict[str, Any]:
         raise FscilError(f"Published figures go under [published.DATASET], in rows like {_EXAMPLE}.")
     for dataset, rows in table.items():
         for label, row in rows.items():
-            if label == "source" and isinstance(row, str):
+            if (label == "source" and isinstance(row, str)) or (label in _SIZES and type(row) is int):
                 continue
             if problem := _problem_of(row):
                 raise FscilError(f"[published.DATASET] takes rows like {_EXAMPLE}. '{label}' of '{dataset}' {problem}")
@@ -71,23 +76,82 @@ def _is_percentage(value: Any) -> bool:
     return _is_number(value) and 0 <= value <= 100
 
 
-def published_rows(published: Mapping[str, Any], data: Mapping[str, Any]) -> list[PublishedRow]:
-    """Return the rows for a section's data, which a grid file names by its protocol, its data set or its file.
+@attrs.frozen
+class Placement:
+    """Where published figures stand.
 
-    Validation gets none, since published figures are from test data.
+    Attributes:
+        rows: for each section, the rows of its own protocol, with only those figures that are of its sessions.
+        left_out: for each section, why other rows for its data aren't there.
+        notes: on the tables that are for no section's data.
     """
+
+    rows: Mapping[Section, list[PublishedRow]]
+    left_out: Mapping[Section, list[str]]
+    notes: list[str]
+
+
+def keys_for(data: Mapping[str, Any], name: str) -> list[str]:
+    """Return what a table of published figures may call some data: by its name, its protocol or its file."""
     path = Path(data["dataset"])
-    key = next((key for key in (data["protocol"], data["dataset"], path.name, path.stem) if key in published), None)
-    if key is None or data["validate"]:
-        return []
-    table = published[key]
+    return [key for key in (name, data["protocol"], data["dataset"], path.name, path.stem) if key]
+
+
+def note_on_unused(keys: Sequence[str], known: Sequence[str]) -> list[str]:
+    if unused := [key for key in dict.fromkeys(keys) if key not in known]:
+        hint = registry.suggest(unused[0], known)
+        return [f"No results are on {listing(unused)}, whose published figures are left out. {hint}"]
+    return []
+
+
+def place_published(all_tables: Sequence[Mapping[str, Any]], sections: Sequence[Section]) -> Placement:
+    """`all_tables` has each grid's `[published]`. Validation gets no rows, since published figures are from tests."""
+    keys = {section: keys_for(section.data, section.name) for section in sections}
+    tables = [(key, table) for published in all_tables for key, table in published.items()]
+    known = list(dict.fromkeys(key for some in keys.values() for key in some))
+    placement = Placement(
+        rows={section: [] for section in sections},
+        left_out={section: [] for section in sections},
+        notes=note_on_unused([key for key, _ in tables], known),
+    )
+    for key, table in tables:
+        tested = [section for section in sections if key in keys[section] and not section.data["validate"]]
+        for section in tested:
+            _place(table, section, tested, placement.rows[section], placement.left_out[section])
+    return placement
+
+
+def _place(
+    table: Mapping[str, Any], section: Section, alike: Sequence[Section], rows: list[PublishedRow], notes: list[str]
+) -> None:
+    sizes = {"shots": _USUAL_SHOTS, **(section.config["standard"] or {})}
+    sizes |= {name: table[name] for name in _SIZES if isinstance(table.get(name), int)}
+    if others := [
+        f"{name}={sizes[name]}" for name in _SIZES if sizes.get(name, section.data[name]) != section.data[name]
+    ]:
+        notes.append(f"The published figures are for {listing(others)}, and are left out.")
+        return
+    if unclear := [name for name in _SIZES if name not in sizes and len({one.data[name] for one in alike}) > 1]:
+        notes.append(f"The published figures don't state their {listing(unclear)}, and are left out.")
+        return
     shared_source = table["source"] if isinstance(table.get("source"), str) else ""
-    return [_row(label, row, shared_source) for label, row in table.items() if isinstance(row, dict)]
+    unfit = []
+    for label, entry in table.items():
+        if isinstance(entry, dict) and all(row.label != label for row in rows):
+            row = _row(label, entry, shared_source, section.data["sessions"], section.config["full_sessions"])
+            rows += [row] if row else []
+            unfit += [] if row else [label]
+    if unfit:
+        notes.append(f"These published rows have another number of sessions, and are left out: {listing(unfit)}.")
 
 
-def _row(label: str, row: Mapping[str, Any], shared_source: str) -> PublishedRow:
-    figures = {}
-    if sessions := row.get("sessions", []):
-        figures = {"last": sessions[-1], "average": statistics.fmean(sessions), "drop": sessions[0] - sessions[-1]}
-    figures |= {metric: row[metric] for metric in FINAL_METRICS if metric in row}
-    return PublishedRow(label, figures, sessions, row.get("source", shared_source))
+def _row(label: str, entry: Mapping[str, Any], source: str, sessions: int, full_sessions: int) -> PublishedRow | None:
+    """A run that stops early has the first sessions of a published curve, but none of its final figures."""
+    curve = entry.get("sessions", [])
+    if len(curve) not in (0, 1 + full_sessions) or (not curve and sessions != full_sessions):
+        return None
+    curve = curve[: 1 + sessions]
+    figures = {"last": curve[-1], "average": statistics.fmean(curve), "drop": curve[0] - curve[-1]} if curve else {}
+    if sessions == full_sessions:
+        figures |= {metric: entry[metric] for metric in FINAL_METRICS if metric in entry}
+    return PublishedRow(label, figures, curve, entry.get("source", source))

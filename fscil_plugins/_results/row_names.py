@@ -4,7 +4,7 @@ A row's label is made of its axes, such as "dino,Ours=mine.py:Head Ours.power=2"
 show: aliases stand alone in it, and a grid's `[report] names` replace any part of it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import fscil_registry as registry
@@ -22,12 +22,12 @@ def axes_text(axes: Axes) -> str:
     return " ".join(_word(axis, value) for axis, value in axes.items() if value is not None)
 
 
-def _lists_plugins(axis: str) -> bool:
+def names_plugins(axis: str) -> bool:
     return axis in settings_with(Role.PLUGINS)
 
 
 def _word(axis: str, value: object) -> str:
-    return str(value) if _lists_plugins(axis) else f"{axis}={value}"
+    return str(value) if names_plugins(axis) else f"{axis}={value}"
 
 
 def row_axes(axes: Axes, config: Config) -> Axes:
@@ -37,30 +37,35 @@ def row_axes(axes: Axes, config: Config) -> Axes:
     return own or {"plugins": config["plugins"]}
 
 
-def display_name(axes: Axes, names: Mapping[str, str]) -> str:
-    """Return a row's name. A key of `names` is a whole label, a list of plugins, one plugin, or `AXIS=VALUE`."""
-    name_of = {_comparable(key): name for key, name in names.items()}
-    if whole := name_of.get(_comparable(axes_text(axes))):
+def display_name(axes: Axes, names: Mapping[str, str], as_text: Callable[[str], str] = str) -> str:
+    """Return a row's name. A key of `names` is a whole label, a list of plugins, one plugin, or `AXIS=VALUE`.
+
+    The parts that no name replaces go through `as_text`.
+    """
+    if whole := name_given_to(axes_text(axes), names):
         return whole
     words = []
     for axis, value in axes.items():
         if value is None:
             continue
         word = _word(axis, value)
-        if _comparable(word) in name_of:
-            word = name_of[_comparable(word)]
-        elif _lists_plugins(axis):
-            word = ",".join(_name_of_plugin(item, name_of) for item in word.split(","))
-        words.append(word)
+        if name := name_given_to(word, names):
+            words.append(name)
+        elif names_plugins(axis):
+            words.append(",".join(_name_of_plugin(item, names, as_text) for item in word.split(",")))
+        else:
+            words.append(as_text(word))
     return " ".join(words)
 
 
-def _name_of_plugin(item: str, name_of: Mapping[str, str]) -> str:
-    for spelling in _spellings_of_plugin(item):
-        if _comparable(spelling) in name_of:
-            return name_of[_comparable(spelling)]
+def name_given_to(text: str, names: Mapping[str, str]) -> str | None:
+    return {_comparable(key): name for key, name in names.items()}.get(_comparable(text))
+
+
+def _name_of_plugin(item: str, names: Mapping[str, str], as_text: Callable[[str], str]) -> str:
+    given = (name_given_to(spelling, names) for spelling in _spellings_of_plugin(item))
     alias, _, reference = item.rpartition("=")
-    return alias.strip() or reference
+    return next(filter(None, given), as_text(alias.strip() or reference))
 
 
 def _spellings_of_plugin(item: str) -> list[str]:
@@ -87,7 +92,7 @@ def _parts_of(axes: Axes) -> list[str]:
 
 
 def _plugins_of(axes: Axes) -> list[str]:
-    return [item for axis, value in axes.items() if _lists_plugins(axis) for item in str(value).split(",")]
+    return [item for axis, value in axes.items() if names_plugins(axis) for item in str(value).split(",")]
 
 
 def find_baseline(wanted: str, rows: Mapping[str, Axes], names: Mapping[str, str]) -> str:

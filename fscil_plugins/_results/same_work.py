@@ -34,7 +34,7 @@ def _request_of(config: Config) -> dict[str, tuple[Any, str | None]]:
     """Return each setting and option without aliases: its value, and the digest of any content that this names."""
     contents = dict.fromkeys(WHERE_DATA_IS, config["data_digest"]) | {"index_list": config["lists_digest"]}
     if config["class_order"] not in ("fixed", "random"):
-        contents["class_order"] = config["data_digest"]
+        contents["class_order"] = config["order_digest"] or config["data_digest"]
     settings = recorded_settings(config, Role.DATA) | recorded_settings(config, Role.COMPUTATION)
     settings |= {f"the data's {name}": value for name, value in config["dataset_options"].items()}
     request = {name: (value, contents.get(name)) for name, value in settings.items()}

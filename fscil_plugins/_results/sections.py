@@ -1,19 +1,39 @@
 """Sorts results into sections, each of which has one division of one data set, and into methods within them."""
 
+import collections
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from .._common.digests import digest_of
-from .metrics import directions_of, interval_over
-from .provenance import data_identity, data_of, details_of_method
+from .metrics import directions_of
+from .provenance import Config, data_identity, data_of, details_of_method
 from .result import Result
 from .row_names import Axes, axes_text, display_name, row_axes
 
-# A section's title always has these settings, and the other data settings only where sections differ in them.
-_ALWAYS_IN_TITLE = ("dataset", "base", "ways", "shots", "sessions", "validate")
+# What tells a method's runs apart: a seed, or a seed with the digest of a file's order of classes.
+Draw = int | tuple[int, str]
+
+# A figure over some runs. It has their number as `runs`, the `mean`, the `std`, the 95% interval from `low` to `high`,
+# the `spread` that the report shows, and `p`, the p-value of a mean of 0. What can't be known is None.
+Summary = Mapping[str, Any]
+NO_SUMMARY: Summary = dict.fromkeys(["runs", "mean", "std", "low", "high", "spread", "p"])
+
+# The session of a figure that describes a whole run.
+FINAL = -1
+
+
+class Entry(NamedTuple):
+    """A result with its axes, and with the name that its grid gives its data."""
+
+    axes: Axes
+    result: Result
+    data_name: str = ""
+
+
+def _draw_of(run: Mapping[str, Any], config: Config) -> Draw:
+    return (run["seed"], config["order_digest"]) if config["order_digest"] else int(run["seed"])
 
 
 @attrs.define(eq=False)
@@ -25,7 +45,9 @@ class MethodRuns:
         axes: all its axes but the seed.
         own_axes: those that its label is made of.
         config: the `config` of its first result.
-        runs: its runs by seed.
+        runs: its runs by draw.
+        configs: their configs.
+        summaries: its figures by metric and session, which the tidy table gives.
         name: what tables and figures call it.
         is_renamed: whether the user gave it that name.
     """
@@ -34,7 +56,9 @@ class MethodRuns:
     axes: Axes
     own_axes: Axes
     config: Mapping[str, Any]
-    runs: dict[int, Mapping[str, Any]] = attrs.field(factory=dict)
+    runs: dict[Draw, Mapping[str, Any]] = attrs.field(factory=dict)
+    configs: dict[Draw, Config] = attrs.field(factory=dict)
+    summaries: Mapping[tuple[str, int], Summary] = attrs.field(factory=dict)
     name: str = ""
     is_renamed: bool = False
 
@@ -47,31 +71,31 @@ class MethodRuns:
     def first_run(self) -> Mapping[str, Any]:
         return next(iter(self.runs.values()))
 
-    def summary(self, metric: str) -> dict[str, Any]:
-        """Return a final metric's interval over the seeds. Its mean is None if a run lacks the metric."""
-        runs = list(self.runs.values())
-        if not all(metric in run["final"] for run in runs):
-            return {"mean": None, "low": None, "high": None}
-        return interval_over(runs, [run["final"][metric] for run in runs])
+    def summary(self, metric: str, session: int = FINAL) -> Summary:
+        return self.summaries.get((metric, session), NO_SUMMARY)
 
 
 @attrs.define(eq=False)
 class Section:
-    """Methods that can be compared, since the same seed gave each of them the same split.
+    """Methods that can be compared, since the same draw gave each of them the same split.
 
     Attributes:
         data: the data settings and the content that they share.
-        title: the section's heading.
+        name: what the data is called.
+        title: that with its division.
+        heading: the least that tells the section from the others.
         methods: the methods by label.
-        splits: the digest of each seed's split.
+        splits: the digest of each draw's split.
         notes: the notes of all their results, each once.
         caveats: those of the notes that every table repeats.
     """
 
     data: Mapping[str, Any]
+    name: str = ""
     title: str = ""
+    heading: str = ""
     methods: dict[str, MethodRuns] = attrs.field(factory=dict)
-    splits: dict[int, str] = attrs.field(factory=dict)
+    splits: dict[Draw, str] = attrs.field(factory=dict)
     notes: list[str] = attrs.field(factory=list)
     caveats: list[str] = attrs.field(factory=list)
 
@@ -80,44 +104,53 @@ class Section:
         """The final figures of its methods, each with which values are better."""
         return directions_of(*(method.config for method in self.methods.values()))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether all its methods have the same draws. Only then may their means be ranked."""
+        return all(method.runs.keys() == self.splits.keys() for method in self.methods.values())
+
+    @property
+    def config(self) -> Config:
+        """The config of its first result."""
+        return next(iter(self.methods.values())).config
+
     def has_splits_of(self, result: Result) -> bool:
-        """Say whether a result has this section's split for every seed that both have."""
-        return all(run["split"] == self.splits[run["seed"]] for run in result["runs"] if run["seed"] in self.splits)
+        """Say whether a result has this section's split for every draw that both have."""
+        return all(
+            self.splits.get(_draw_of(run, result["config"]), run["split"]) == run["split"] for run in result["runs"]
+        )
 
     def add(self, axes: Axes, own_axes: Axes, result: Result) -> None:
-        label = axes_text(own_axes)
+        label, config = axes_text(own_axes), result["config"]
         axes = {axis: value for axis, value in axes.items() if axis != "seed"}
         for run in result["runs"]:
-            row_label = self._row_with_room_for(label, run)
-            method = self.methods.setdefault(row_label, MethodRuns(row_label, axes, own_axes, result["config"]))
-            earlier_figures = method.runs.get(run["seed"], run)["final"]
-            method.runs[run["seed"]] = {**run, "final": earlier_figures | run["final"]}
-            method.config = {**method.config, "metrics": _figures_of_plugins(method.config, result["config"])}
+            draw = _draw_of(run, config)
+            row_label = self._row_with_room_for(label, draw, run)
+            method = self.methods.setdefault(row_label, MethodRuns(row_label, axes, own_axes, config))
+            earlier_figures = method.runs.get(draw, run)["final"]
+            method.runs[draw] = {**run, "final": earlier_figures | run["final"]}
+            method.configs[draw] = config
+            method.config = {**method.config, "metrics": _figures_of_plugins(method.config, config)}
             if row_label != label:
                 self._note(f"{label} has different results for one seed, as runs on CUDA can. Each has its own row.")
 
-    def _row_with_room_for(self, label: str, run: Mapping[str, Any]) -> str:
-        """A run that repeats a seed with the same figures counts once. With other figures, it replaces nothing."""
+    def _row_with_room_for(self, label: str, draw: Draw, run: Mapping[str, Any]) -> str:
+        """A run that repeats a draw with the same figures counts once. With other figures, it replaces nothing."""
         row_label = label
         repeat = 1
-        while row_label in self.methods and _disagree(self.methods[row_label].runs.get(run["seed"], run), run):
+        while row_label in self.methods and _disagree(self.methods[row_label].runs.get(draw, run), run):
             repeat += 1
             row_label = f"{label} (repeat {repeat})"
         return row_label
 
-    def name_methods(self, names: Mapping[str, str]) -> None:
-        """Give each method its display name. Methods that would share a name show their labels."""
-        wanted = [display_name(method.own_axes, names) for method in self.methods.values()]
-        for method, name in zip(self.methods.values(), wanted, strict=True):
-            method.name = name if wanted.count(name) == 1 else method.label
-            method.is_renamed = method.name == name != display_name(method.own_axes, {})
-
     def take_splits_and_notes(self, result: Result) -> None:
         for run in result["runs"]:
-            self.splits[run["seed"]] = run["split"]
+            self.splits[_draw_of(run, result["config"])] = run["split"]
         for note in result["notes"]:
             self._note(note)
         self.caveats = list(dict.fromkeys([*self.caveats, *result["caveats"]]))
+        if (orders := len({draw[1] for draw in self.splits if isinstance(draw, tuple)})) > 1:
+            self.data = {**self.data, "class_order": f"{orders} files"}
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
@@ -142,28 +175,33 @@ def _disagree(run: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return any(other["final"].get(name, value) != value for name, value in run["final"].items())
 
 
-def make_sections(results: Sequence[tuple[Axes, Result]], names: Mapping[str, str]) -> list[Section]:
+def make_sections(entries: Sequence[Entry]) -> list[Section]:
     sections_by_data: dict[str, list[Section]] = {}
     results_by_row: dict[tuple[Section, str], list[tuple[Axes, Result]]] = {}
-    for axes, result in results:
+    for axes, result, data_name in entries:
         data = data_of(result["config"])
         candidates = sections_by_data.setdefault(digest_of(data_identity(result["config"])), [])
         section = next((candidate for candidate in candidates if candidate.has_splits_of(result)), None)
         if section is None:
             section = Section(data)
             candidates.append(section)
+        section.name = section.name or data_name
         section.take_splits_and_notes(result)
         label = axes_text(row_axes(axes, result["config"]))
         results_by_row.setdefault((section, label), []).append((axes, result))
     for (section, _), row_results in results_by_row.items():
         _add_keeping_apart(section, row_results)
+    return [section for candidates in sections_by_data.values() for section in candidates]
 
-    sections = [section for candidates in sections_by_data.values() for section in candidates]
-    all_data = [section.data for section in sections]
-    for section in sections:
-        section.title = _title(section, all_data)
-        section.name_methods(names)
-    return sections
+
+def name_methods(methods: Sequence[MethodRuns], names: Mapping[str, str]) -> None:
+    """Give each method its display name. Methods that would share a name show their labels."""
+    wanted = {method.label: display_name(method.own_axes, names) for method in methods}
+    counts = collections.Counter(wanted.values())
+    for method in methods:
+        name = wanted[method.label]
+        method.name = name if counts[name] == 1 else method.label
+        method.is_renamed = method.name == name != display_name(method.own_axes, {})
 
 
 def _add_keeping_apart(section: Section, results: Sequence[tuple[Axes, Result]]) -> None:
@@ -172,29 +210,3 @@ def _add_keeping_apart(section: Section, results: Sequence[tuple[Axes, Result]])
     all_differences = varying([details_of_method(config) for config in configs])
     for (axes, result), differences in zip(results, all_differences, strict=True):
         section.add({**axes, **differences}, {**row_axes(axes, result["config"]), **differences}, result)
-
-
-def _title(section: Section, all_data: Sequence[Mapping[str, Any]]) -> str:
-    """Return a title that differs from those of the other sections. `all_data` has every section's data settings."""
-    data = section.data
-    name = _short_name(data["dataset"], {other["dataset"] for other in all_data})
-    if data["validate"]:
-        name = f"Validation on {name}"
-    shots = "all shots" if data["shots"] == "all" else f"{data['shots']}-shot"
-    title = f"{name}: {data['base']} base classes + {data['sessions']} sessions of {data['ways']}, {shots}"
-    for setting, value in data.items():
-        differs = any(other.get(setting, value) != value for other in all_data)
-        if differs and value is not None and setting not in (*_ALWAYS_IN_TITLE, "content"):
-            title += f", {setting}={value}"
-    if any(other != data and {**other, "content": data["content"]} == data for other in all_data):
-        title += f", content {data['content']}"
-    if all_data.count(data) > 1:
-        title += f", split {next(iter(section.splits.values()))}"
-    return title
-
-
-def _short_name(dataset: str, all_datasets: set[str]) -> str:
-    """Return the last part of a data set's path, unless another data set's path ends in the same."""
-    name = Path(dataset).name
-    namesakes = [other for other in all_datasets if Path(other).name == name]
-    return name if len(namesakes) == 1 else dataset

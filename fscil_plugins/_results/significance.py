@@ -1,70 +1,45 @@
-"""Compares methods with a baseline: paired differences, their intervals, and their p-values."""
+"""Compares methods with a baseline: paired differences, their spreads, and their p-values."""
 
-import statistics
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import attrs
 
-from .metrics import interval_over
-from .sections import MethodRuns, Section
-
-# Differences of equal counts of images can differ in a float's last digits, which is no variation.
-_DECIMALS_OF_GAPS = 10
+from .sections import MethodRuns, Section, Summary
 
 
 @attrs.frozen
 class Difference:
-    """One method's figures minus a baseline's, paired by seed. The mappings have each metric that both methods have.
+    """One method's figures minus a baseline's, paired by draw. The mappings have each metric that both methods have.
 
     Attributes:
-        pairs: the number of seeds that both have.
-        intervals: the 95% interval of the mean difference.
-        p_values: the two-sided p-value of the paired t-test, or None if the differences don't vary.
-        corrected: those p-values after Holm's correction for the section's comparisons in that metric.
+        pairs: the number of draws that both have.
+        summaries: those of the differences.
+        corrected: their p-values after Holm's correction for the section's comparisons in that metric.
     """
 
     method: MethodRuns
     baseline: MethodRuns
     pairs: int
-    intervals: dict[str, dict[str, Any]] = attrs.field(factory=dict)
-    p_values: dict[str, float | None] = attrs.field(factory=dict)
+    summaries: Mapping[str, Summary]
     corrected: dict[str, float | None] = attrs.field(factory=dict)
 
 
-def differences_in(section: Section, baseline: MethodRuns | None) -> list[Difference]:
-    """Compare each of a section's other methods with the baseline, if they have any seed in common."""
-    if baseline is None:
-        return []
-    others = [method for method in section.methods.values() if method is not baseline]
-    metrics = list(section.directions)
-    differences = [_difference(method, baseline, metrics) for method in others if method.runs.keys() & baseline.runs]
-    for metric in metrics:
-        compared = [difference for difference in differences if metric in difference.p_values]
-        corrected = holm([difference.p_values[metric] for difference in compared])
+def differences_in(
+    section: Section, baseline: MethodRuns | None, gaps: Mapping[MethodRuns, Mapping[str, Summary]]
+) -> list[Difference]:
+    """Compare each of a section's other methods with the baseline, if they have any draw in common."""
+    differences = []
+    for method in section.methods.values():
+        if baseline and method in gaps:
+            pairs = len(method.runs.keys() & baseline.runs)
+            summaries = {metric: summary for metric, summary in gaps[method].items() if summary["runs"] == pairs}
+            differences.append(Difference(method, baseline, pairs, summaries))
+    for metric in section.directions:
+        compared = [difference for difference in differences if metric in difference.summaries]
+        corrected = holm([difference.summaries[metric]["p"] for difference in compared])
         for difference, p_value in zip(compared, corrected, strict=True):
             difference.corrected[metric] = p_value
     return differences
-
-
-def _difference(method: MethodRuns, baseline: MethodRuns, metrics: Sequence[str]) -> Difference:
-    pairs = [(run, baseline.runs[seed]) for seed, run in method.runs.items() if seed in baseline.runs]
-    difference = Difference(method, baseline, len(pairs))
-    for metric in metrics:
-        if all(metric in run["final"] for pair in pairs for run in pair):
-            gaps = [round(run["final"][metric] - other["final"][metric], _DECIMALS_OF_GAPS) for run, other in pairs]
-            difference.intervals[metric] = interval_over([run for run, _ in pairs], gaps)
-            difference.p_values[metric] = _p_value(gaps)
-    return difference
-
-
-def _p_value(gaps: Sequence[float]) -> float | None:
-    if len(set(gaps)) == 1:
-        return None
-    from scipy.special import stdtr  # Student's distribution, without the second that `scipy.stats` takes to import.
-
-    standard_error = statistics.stdev(gaps) / len(gaps) ** 0.5
-    return 2 * float(stdtr(len(gaps) - 1, -abs(statistics.fmean(gaps)) / standard_error))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

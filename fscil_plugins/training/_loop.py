@@ -81,13 +81,10 @@ def run_stage(training: Training, stage: Stage) -> None:
     """
     seed = training.generator.initial_seed()
     history = _resume(training, stage)
+    for number, finished in enumerate(history, start=1):
+        _record(training, stage, number, finished)
     if len(history) < _last_epoch(stage):
         _run_epochs(training, stage, history, seed)
-
-    for number, finished in enumerate(history, start=1):
-        training.record_epoch(
-            number, finished.loss, accuracy=finished.accuracy, learning_rate=finished.learning_rate, stage=stage.name
-        )
     _reseed(training, seed, f"{stage.name} ended")
     stage.modules.eval()
 
@@ -109,7 +106,14 @@ def _run_epochs(training: Training, stage: Stage, history: list[FinishedEpoch], 
             training.checkpoints.save(stage.name, progress_of(stage.modules, stage.optimiser, history))
             saved_epochs, saved_at = len(history), time.monotonic()
         pace.advance(1)
+        _record(training, stage, len(history), history[-1])
         _log_epoch(stage, history, time.monotonic() - started, pace)
+
+
+def _record(training: Training, stage: Stage, number: int, finished: FinishedEpoch) -> None:
+    training.record_epoch(
+        number, finished.loss, accuracy=finished.accuracy, learning_rate=finished.learning_rate, stage=stage.name
+    )
 
 
 def _last_epoch(stage: Stage) -> int:

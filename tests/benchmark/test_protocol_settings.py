@@ -30,7 +30,7 @@ def test_a_file_orders_the_classes_and_its_content_counts_as_data(features, tmp_
         results.append(run("np", dataset=features, base=4, ways=2, class_order=file))
         assert results[-1]["runs"][0]["class_names"] == order.split()
     assert results[0]["notes"] == ["These classes are in no session: 0, 5."]
-    assert results[0]["config"]["data_digest"] != results[1]["config"]["data_digest"]
+    assert all(results[0]["config"][name] != results[1]["config"][name] for name in ("order_digest", "key"))
     with pytest.raises(FscilError, match=r"need 10 classes, and .*order\.txt has 8"):
         run("np", dataset=features, base=8, ways=2, class_order=file)
 

@@ -35,7 +35,7 @@ def test_a_few_are_named_under_every_table(fscil, folder, tmp_path, no_figures):
 
 def test_tables_say_that_ncm_keeps_five_images_of_a_base_class(features, tmp_path, no_figures):
     run("ncm", dataset=features, base=6, ways=2, out=tmp_path)
-    assert (tmp_path / "tables.tex").read_text().count("keeps only the 5 most central images") == 2
+    assert (tmp_path / "tables.tex").read_text().count("keeps only the 5 most central images") == 3
     assert not run("ncm", dataset=features, base=6, ways=2, options={"ncm.shots": 0})["caveats"]
 
 

@@ -41,7 +41,8 @@ def test_a_run_that_stops_while_it_draws_leaves_nothing_of_an_earlier_report(fsc
     assert fscil(*arguments).code == 0
     monkeypatch.setattr(Figure, "savefig", stop)
     fscil(*arguments)
-    assert {file.name for file in out.rglob("[!.]*.*")} == {"result.json", "predictions.csv"}
+    left = {file.name for file in out.rglob("[!.]*.*")}
+    assert left == {"result.json", "predictions.csv", "command.txt", "requirements.txt"}
 
 
 def test_a_failed_check_shows_where_under_fscil_debug(fscil, lab, monkeypatch):

@@ -85,13 +85,21 @@ def test_runs_and_other_grids_keep_out_of_a_grids_folder(fscil, lab):
     assert "1 done, 1 to run" in fscil("grid", "renamed.toml", "--out", "out").err
 
 
+def as_version_0_2_left_it(folder):
+    for name in (".fscil-outputs.json", "main.csv", "notes.csv", "tidy.csv"):
+        (folder / name).unlink()
+    for name in ("made-with", "tables"):
+        shutil.rmtree(folder / name)
+    (folder / "tables.md").write_text("## data: 4 base classes\n\n| method | last | average |\n")
+
+
 @pytest.mark.parametrize("command", ["run", "grid"])
 def test_a_folder_from_before_the_list_of_outputs_is_still_its_commands_own(fscil, command):
     arguments, file = COMMANDS[command]
     fscil(*arguments)
-    Path("out/.fscil-outputs.json").unlink()
+    as_version_0_2_left_it(Path("out"))
     assert fscil(*arguments).code == 0
-    Path("out/.fscil-outputs.json").unlink()
+    as_version_0_2_left_it(Path("out"))
     Path(file).write_text("my own work")
     assert fscil(*arguments).refused(file)
 

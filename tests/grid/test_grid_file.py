@@ -1,4 +1,6 @@
 import pytest
+import torch
+from safetensors.torch import save_file
 
 import fscil_registry as registry
 import internals
@@ -46,8 +48,20 @@ def test_a_study_runs_on_features_with_its_published_figures_apart(fscil, featur
     data = ["--dataset", features, "--protocol", "cub200", "--base", 6, "--ways", 2]
     assert fscil("grid", "base-bias-modules", *data, *quick, "--out", tmp_path).code == 0
     assert len(read_csv(tmp_path / "results.csv")) == 7
+    assert "published figures are for base=100, ways=10" in (tmp_path / "tables.md").read_text()
+
+    labels = torch.arange(200).repeat(5)
+    parts = {"features": torch.randn(len(labels), 4), "labels": labels}
+    tensors = {
+        f"{split}.{name}": one + (split == "test") * (name == "features")
+        for split in ("train", "test")
+        for name, one in parts.items()
+    }
+    save_file(tensors, birds := tmp_path / "birds.safetensors")
+    assert fscil("grid", "base-bias-modules", "--dataset", birds, *data[2:4], *quick, "--out", tmp_path).code == 0
+    assert "| ln,ncm (published) | 79.54 | 63.77 | 15.77 | 65.20 |" in (tmp_path / "tables.md").read_text()
     assert "| published session_avg |" in (tmp_path / "tables.md").read_text()
-    assert "| 79.54 | 63.77 | 15.77 | 65.20 |" in (tmp_path / "tables.md").read_text()
+    assert "| method | ln | gat | ncm | birds base |" in (tmp_path / "tables.md").read_text()
 
 
 @pytest.mark.parametrize("choice", ['[run]\nplugins = "np"\n[axes]', '[axes]\nplugins = ["np", "ncm"]'])

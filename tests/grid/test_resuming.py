@@ -123,4 +123,4 @@ def test_a_grid_of_the_first_release_opens_and_runs_again_to_the_same_figures(fs
     ran = fscil("grid", grid('[axes]\nplugins = ["np", "ncm"]'), "--draw", "fixed", "--out", out)
     assert "2 cells run again: an earlier fscil recorded neither the code nor the data." in ran.err
     assert read_csv(out / "summary.csv")[0]["forgetting"] != old[0]["forgetting"] == ""
-    assert [row | {"forgetting": ""} for row in read_csv(out / "summary.csv")] == old
+    assert [row | {"forgetting": "", "gacc": ""} for row in read_csv(out / "summary.csv")] == old

@@ -22,7 +22,9 @@ def test_harmonic_mean_is_of_base_and_all_novel_classes():
     assert metrics_of([0], [0], [1])["harmonic"] is None
     assert metrics_of([0, 1], [1, 0], [1, 1])["harmonic"] == 0
     by_session = metrics.session_accuracy(np.array(labels), np.array(predicted), [1, 1, 1])
-    final = metrics.final_metrics([{"accuracy": 90}, {"accuracy": 70}, row], [[90], [85, 55], by_session])
+    final = metrics.final_metrics(
+        [{"accuracy": 90, "classes": 1}, {"accuracy": 70, "classes": 2}, row], [[90], [85, 55], by_session]
+    )
     assert by_session == [80, 60, 20]
     expected = {"inc_avg": 40, "imb": 40, "session_avg": 160 / 3, "drop": 90 - 160 / 3, "average": 640 / 9}
     assert {key: final[key] for key in expected} == pytest.approx(expected)

@@ -8,7 +8,7 @@ from scipy import stats
 
 from fscil_plugins import run
 from fscil_plugins._results.collect import collect
-from fscil_plugins._results.figures import comparisons, diagnostics, saving
+from fscil_plugins._results.figures import comparisons, diagnostics, saving, sweeps
 from helpers import REPOSITORY, Pixels, write_features
 
 AWKWARD = "<b>my_method&50%$\\x$"
@@ -26,13 +26,15 @@ def test_a_run_writes_its_report_and_names_stay_text(tmp_path):
     run(f"{AWKWARD}=np", dataset=file, base=6, ways=2, out=tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;my_method&amp;50%" in page
-    assert not re.search(r'<b>|<script|(src|href)="(?!data:)', page)
+    assert not re.search(r'<b>|<script|(src|href)="(?!data:|#)', page)
     assert r"\textless{}b\textgreater{}my\_method\&50\%\$\textbackslash{}x\$ &" in (tmp_path / "tables.tex").read_text()
     assert r"| \<b\>my_method\&50%\$\\x\$ |" in (tmp_path / "tables.md").read_text()
     assert (tmp_path / "summary.csv").read_text().splitlines()[1].startswith("\"'@data")
     assert (tmp_path / "predictions.csv").read_text().splitlines()[1].startswith("0,test/0,'=1+1,")
     drawn = {
-        f"1-{name}.{kind}" for name in ("accuracy", "session-wise", "logits", "confusion") for kind in ("pdf", "png")
+        f"1-{name}.{kind}"
+        for name in ("overall", "accuracy", "session-wise", "logits", "confusion", "features")
+        for kind in ("pdf", "png")
     }
     assert {file.name for file in (tmp_path / "figures").iterdir()} == drawn
 
@@ -71,7 +73,7 @@ def test_different_splits_and_options_are_never_merged(tmp_path):
 def test_the_sweep_and_the_bars_show_the_results(folder, tmp_path):
     settings = {"dataset": folder, "base": 4, "ways": 2}
     pixels = [save(tmp_path / f"a{n}", run([Pixels, "ncm"], options={"ncm.shots": n}, **settings)) for n in (1, 3)]
-    (line,) = comparisons.sweep(collect(tmp_path), "ncm.shots").axes[2].lines
+    (line,) = sweeps.sweep(collect(tmp_path), "ncm.shots").axes[2].lines
     assert line.get_xydata().tolist() == [
         [n, one["summary"]["last"]["mean"]] for n, one in zip((1, 3), pixels, strict=True)
     ]

@@ -1,10 +1,18 @@
 """What a network is trained on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import attrs
 
 from ..._data.lazy_image import LazyImage
+
+# It takes a trainer's alias, and a row of its curve.
+ShowEpoch = Callable[[str, Mapping[str, Any]], None]
+
+
+def show_to_nobody(trainer: str, row: Mapping[str, Any]) -> None:
+    pass
 
 
 @attrs.frozen(eq=False)
@@ -16,12 +24,14 @@ class BaseSession:
         labels: their classes, from 0.
         class_names: the base classes' names, by label.
         total_classes: the number of classes after the last session, or None if more may come at any time.
+        show_epoch: what gets each epoch as it ends.
     """
 
     images: Sequence[LazyImage]
     labels: Sequence[int]
     class_names: Sequence[str] = ()
     total_classes: int | None = None
+    show_epoch: ShowEpoch = show_to_nobody
 
     def content(self, reads: Collection[str]) -> list[object]:
         """Return all that can affect a trainer with these `Plugin.reads`."""

@@ -65,6 +65,17 @@ class Network:
         return module.eval()
 
     @property
+    def is_built(self) -> bool:
+        return "module" in vars(self)
+
+    @property
+    def trained_names(self) -> set[str]:
+        """The names of the weights that its trainers have changed. Loading is no training."""
+        earlier = self.earlier.trained_names if self.earlier else set()
+        only_loads = self.branch.trainer and self.branch.trainer.plugin.only_loads
+        return earlier if only_loads else earlier | select_prefix("network", self.trained_state).keys()
+
+    @property
     def _starts_pretrained(self) -> bool:
         return bool(self.branch.weights.file or self.earlier)
 
@@ -220,6 +231,7 @@ class Network:
                 exports=self._exports_of_earlier(),
                 checkpoints=checkpoints,
                 curve=curve,
+                show_epoch=functools.partial(session.show_epoch, trainer.alias),
                 bf16=self.hardware.precision == "bf16",
                 device=device,
                 generator=generator,

@@ -1,47 +1,83 @@
 """The figures that compare methods."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from ..collect import Report
-from ..metrics import interval
-from ..row_names import display_name
 from ..sections import MethodRuns, Section
-from .drawing import COLOURS, Curve, draw_curves, make_panels, wrapped
-
-MOST_CURVES = 12
+from ..tables.comparisons import published_by_session, published_name
+from ..tidy import AT_END
+from .drawing import (
+    COLOURS,
+    MOST_CURVES,
+    Curve,
+    Legend,
+    draw_curve,
+    draw_curves,
+    finish_panel,
+    make_panels,
+    remark_on,
+    unit_of,
+    wrapped,
+)
 
 _BAR_NAME_WIDTH = 24
 _INCHES_PER_CHARACTER = 0.065
 _INCHES_PER_BAR = 0.28
 
-# A sweep gets a logarithmic axis if its largest value is more than this many times its smallest.
-_LOGARITHMIC_RATIO = 50
+_OVERALL_HEIGHT = 1.9
+_LONGEST_TITLE = 50
+_PUBLISHED_MARKERS = "osD^v<>ph"
+
+
+def overall(report: Report, section: Section) -> Figure:
+    """Draw the accuracy on all classes so far. Published figures are grey, and a last one alone is a point."""
+    methods = _drawn_methods(section)
+    sessions = 1 + section.data["sessions"]
+    published = [(row, figures[:sessions]) for row, figures in published_by_session(report, section)]
+    published = [(row, figures) for row, figures in published if figures[-1] is not None]
+    names = [*(method.name for method in methods), *(published_name(report, row) for row, _ in published)]
+    legend = Legend(names, remark_on(len(section.methods)))
+    figure, (panel,) = make_panels(1, 1, _OVERALL_HEIGHT, legend.lines)
+    labels, number = list(report.methods), report.sections.index(section)
+    for method in methods:
+        index = labels.index(method.label)  # A method has one colour in all sections.
+        draw_curve(panel, _by_session(method, "accuracy"), index, name=f"curve-{index}-{number}")
+    for index, (_, figures) in enumerate(published):
+        marker = _PUBLISHED_MARKERS[index % len(_PUBLISHED_MARKERS)]
+        style: dict[str, Any] = {"marker": marker, "markersize": 3.2, "markerfacecolor": "white", "linewidth": 0.9}
+        values = [math.nan if figure is None else figure for figure in figures]
+        panel.plot(values, color="#666666", linestyle=":", gid=f"curve-published-{index}-{number}", **style)
+    finish_panel(panel, wrapped(section.heading, _LONGEST_TITLE, lines=1), unit_of([section]))
+    panel.set_xlabel("session")
+    legend.draw(figure, panel)
+    return figure
 
 
 def accuracy(section: Section) -> Figure:
-    methods = _drawn_methods(section)
-    curves = {metric: [_by_session(method, metric) for method in methods] for metric in ("base", "novel", "weighted")}
-    return draw_curves([method.name for method in methods], curves, "session", _accuracy_label(methods))
+    return _by_sessions(section, {metric: metric for metric in ("base", "novel", "weighted")})
 
 
 def session_wise(section: Section) -> Figure:
-    methods = _drawn_methods(section)
-    curves = {
-        "session-wise: a session's own classes, at the end": [_on_own_classes(method) for method in methods],
-        "conventional: all classes so far": [_by_session(method, "accuracy") for method in methods],
+    titles = {
+        AT_END: "session-wise: a session's own classes, at the end",
+        "accuracy": "conventional: all classes so far",
     }
-    figure = draw_curves([method.name for method in methods], curves, "session", _accuracy_label(methods))
+    figure = _by_sessions(section, titles)
     limits = [limit for panel in figure.axes for limit in panel.get_ylim()]
     for panel in figure.axes:
         panel.set_ylim(min(limits), max(limits))
     return figure
 
 
-def _accuracy_label(methods: Sequence[MethodRuns]) -> str:
-    are_validated = all(method.config["validate"] for method in methods)
-    return "validation (%)" if are_validated else "accuracy (%)"
+def _by_sessions(section: Section, titles: Mapping[str, str]) -> Figure:
+    """Draw a panel for each metric of `titles`."""
+    methods = _drawn_methods(section)
+    curves = {title: [_by_session(method, metric) for method in methods] for metric, title in titles.items()}
+    return draw_curves([method.name for method in section.methods.values()], curves, "session", unit_of([section]))
 
 
 def _drawn_methods(section: Section) -> list[MethodRuns]:
@@ -49,20 +85,7 @@ def _drawn_methods(section: Section) -> list[MethodRuns]:
 
 
 def _by_session(method: MethodRuns, metric: str) -> Curve:
-    """Return a metric after each session that has it. The base session has no novel accuracy, for instance."""
-    curve = {}
-    for session in range(len(method.first_run["sessions"])):
-        values = [run["sessions"][session][metric] for run in method.runs.values()]
-        if values[0] is not None:
-            curve[float(session)] = interval(values)
-    return curve
-
-
-def _on_own_classes(method: MethodRuns) -> Curve:
-    curve = {}
-    for session in range(len(method.first_run["sessions"])):
-        curve[float(session)] = interval([run["session_accuracy"][session] for run in method.runs.values()])
-    return curve
+    return {session: method.summary(metric, session) for session in range(len(method.first_run["sessions"]))}
 
 
 def representations(section: Section) -> Figure | None:
@@ -73,7 +96,7 @@ def representations(section: Section) -> Figure | None:
     names = [wrapped(name, _BAR_NAME_WIDTH) for name in _names_by_backbones(methods)]
     summaries = [method.summary("session_avg") for method in methods]
     means = [summary["mean"] for summary in summaries]
-    errors = [0 if summary["high"] is None else summary["high"] - summary["mean"] for summary in summaries]
+    errors = [summary["spread"] or 0 for summary in summaries]
 
     longest_line = max(len(line) for name in names for line in name.split("\n"))
     left_margin = 0.2 + _INCHES_PER_CHARACTER * longest_line
@@ -99,49 +122,3 @@ def _names_by_backbones(methods: Sequence[MethodRuns]) -> list[str]:
     if len(set(names)) < len(names):
         return [method.name for method in methods]
     return names
-
-
-def swept_axes(report: Report) -> list[str]:
-    """Return the axes that have several numbers as their values."""
-    numbers: dict[str, set[float]] = {}
-    for method in _all_methods(report):
-        for axis, value in method.axes.items():
-            if isinstance(value, int | float) and not isinstance(value, bool):
-                numbers.setdefault(axis, set()).add(value)
-    return [axis for axis in numbers if len(numbers[axis]) > 1 and axis != "train_seed"]
-
-
-def sweep(report: Report, axis: str) -> Figure:
-    """Draw accuracy against one axis, with a curve for each combination of the other axes."""
-    series = dict(list(_series_along(report, axis).items())[:MOST_CURVES])
-    curves: dict[str, list[Curve]] = {}
-    for metric in ("base", "novel", "last"):
-        curves[metric] = [{x: methods[x].summary(metric) for x in sorted(methods)} for methods in series.values()]
-    figure = draw_curves(list(series), curves, axis, _accuracy_label(_all_methods(report)))
-
-    xs = sorted({x for methods in series.values() for x in methods})
-    if xs[0] > 0 and xs[-1] > _LOGARITHMIC_RATIO * xs[0]:
-        for panel in figure.axes:
-            panel.set_xscale("log")
-            panel.set_xticks(xs, [f"{x:g}" for x in xs])
-            panel.minorticks_off()
-    return figure
-
-
-def _series_along(report: Report, axis: str) -> dict[str, dict[float, MethodRuns]]:
-    """Return the methods that have a number on an axis, by the label of their other axes and then by that number."""
-    series: dict[str, dict[float, MethodRuns]] = {}
-    methods = _all_methods(report)
-    has_test_figures = not all(method.config["validate"] for method in methods)
-    for method in methods:
-        if isinstance(method.axes.get(axis), int | float):
-            other_axes = {name: value for name, value in method.axes.items() if name not in (axis, "validate")}
-            label = display_name(other_axes, report.names) or method.config["plugins"]
-            if has_test_figures and method.config["validate"]:
-                label += " (validation)"
-            series.setdefault(label, {})[method.axes[axis]] = method
-    return series
-
-
-def _all_methods(report: Report) -> list[MethodRuns]:
-    return [method for section in report.sections for method in section.methods.values()]

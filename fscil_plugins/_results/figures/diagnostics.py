@@ -1,5 +1,7 @@
 """The figures that look inside one run: the first run of a section's first method."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
@@ -17,6 +19,7 @@ _MOST_CELLS_ON_A_SIDE = 500
 _LONGEST_NAME_ON_AXIS = 16
 _LONGEST_TITLE = 44
 _PANEL_HEIGHT = 0.85
+_MAP_HEIGHT = 2.2
 
 
 def logits(section: Section) -> Figure:
@@ -91,6 +94,31 @@ def _confusion_cells(confusion: list[list[int]], classes: int) -> np.ndarray:
     for label, predicted, count in confusion:
         counts[label * cells // classes, predicted * cells // classes] += count
     return 100 * counts / counts.sum(1, keepdims=True)
+
+
+def features(section: Section) -> Figure | None:
+    """Draw a few classes' test images along the two main axes of their features, with the novel classes' shots."""
+    method = _first_method(section)
+    run = method.first_run
+    if not run["feature_map"]:
+        return None
+    classes = run["feature_map"]["classes"]
+    kinds = ["novel" if one["shots"] else "base" for one in classes]
+    legend = Legend([f"{run['class_names'][one['label']]} ({kind})" for one, kind in zip(classes, kinds, strict=True)])
+    figure, (panel,) = make_panels(1, 1, _MAP_HEIGHT, legend.lines)
+    for one, colour in zip(classes, COLOURS, strict=False):
+        panel.plot(
+            *zip(*one["queries"], strict=True), "^" if one["shots"] else "o", color=colour, markersize=2.6, alpha=0.7
+        )
+    legend.draw(figure, panel)
+    for one, colour in zip(classes, COLOURS, strict=False):
+        if one["shots"]:
+            style: dict[str, Any] = {"markersize": 7, "markeredgecolor": "black", "markeredgewidth": 0.4}
+            panel.plot(*zip(*one["shots"], strict=True), "*", color=colour, **style)
+    first, second = (f"{100 * share:.0f}% of the variance" for share in run["feature_map"]["shares"])
+    title = f"{method.name}, on validation" if section.data["validate"] else method.name
+    panel.set(title=wrapped(title, _LONGEST_TITLE, lines=1), xlabel=first, ylabel=second, xticks=[], yticks=[])
+    return figure
 
 
 def _first_method(section: Section) -> MethodRuns:

@@ -5,12 +5,14 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..._common.terminal import printable
+from ..sections import Section, Summary
+
+MOST_CURVES = 12
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -29,6 +31,7 @@ STYLE: dict[Any, Any] = {
     "legend.handletextpad": 0.5,
     "legend.labelspacing": 0.3,
     "pdf.fonttype": 42,
+    "svg.hashsalt": "fscil",  # This makes the same page from the same results.
 }
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -51,8 +54,13 @@ _LEGEND_WIDTH = 54
 _LEGEND_MARKER_WIDTH = 6
 _MOST_LEGEND_COLUMNS = 4
 
-# For each x in order, an interval as `metrics.interval` gives it.
-Curve = Mapping[float, Mapping[str, Any]]
+# For each x in order, the figure there.
+Curve = Mapping[float, Summary]
+
+
+def unit_of(sections: Sequence[Section]) -> str:
+    """Return the label of an axis. Where test and validation figures are mixed, the legend says which are which."""
+    return "validation (%)" if all(section.data["validate"] for section in sections) else "accuracy (%)"
 
 
 def wrapped(text: str, width: int, lines: int = 2) -> str:
@@ -98,49 +106,69 @@ class Legend:
         lines: the number of lines of text that it takes.
     """
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], remark: str = "") -> None:
+        self._remark = remark
         self._labels = [wrapped(name, _LEGEND_WIDTH - _LEGEND_MARKER_WIDTH) for name in names]
         entry_width = max(len(label) for label in self._labels) + _LEGEND_MARKER_WIDTH
         self._columns = max(1, min(_MOST_LEGEND_COLUMNS, _LEGEND_WIDTH // entry_width))
-        self.lines = math.ceil(sum(1 + label.count("\n") for label in self._labels) / self._columns)
+        self.lines = math.ceil(sum(1 + label.count("\n") for label in self._labels) / self._columns) + bool(remark)
 
     def draw(self, figure: Figure, panel: Axes) -> None:
         """Name the lines of one of the figure's panels."""
-        figure.legend(panel.lines, self._labels, loc="lower center", ncols=self._columns)
+        figure.legend(panel.lines, self._labels, loc="lower center", ncols=self._columns, title=self._remark or None)
+
+
+def remark_on(curves: int) -> str:
+    return f"the first {MOST_CURVES} of {curves}" if curves > MOST_CURVES else ""
 
 
 def draw_curves(
-    names: Sequence[str], curves_by_title: Mapping[str, Sequence[Curve]], x_label: str, y_label: str
+    names: Sequence[str],
+    curves_by_title: Mapping[str, Sequence[Curve]],
+    x_label: str,
+    y_label: str,
+    *,
+    with_bars: bool = False,
 ) -> Figure:
-    """Draw a panel for each title, one below the other, with one curve for each name."""
-    legend = Legend(names)
+    """Draw a panel for each title, one below the other. The curves are those of the first names, up to the most."""
+    legend = Legend(names[:MOST_CURVES], remark_on(len(names)))
     figure, panels = make_panels(len(curves_by_title), 1, _CURVE_PANEL_HEIGHT, legend.lines, sharex=True)
     for panel, (title, curves) in zip(panels, curves_by_title.items(), strict=True):
         for index, curve in enumerate(curves):
-            _draw_curve(panel, curve, index)
+            draw_curve(panel, curve, index, with_bars=with_bars)
         has_whole_xs = all(float(x).is_integer() for curve in curves for x in curve)
-        panel.set(title=title, ylabel=y_label)
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=has_whole_xs))
-        panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        panel.grid(axis="y", alpha=0.25)
+        finish_panel(panel, title, y_label, has_whole_xs=has_whole_xs)
     panels[-1].set_xlabel(printable(x_label))
     legend.draw(figure, panels[0])
     return figure
 
 
-def _draw_curve(panel: Axes, curve: Curve, index: int) -> None:
+def finish_panel(panel: Axes, title: str, y_label: str, *, has_whole_xs: bool = True) -> None:
+    panel.set(title=printable(title), ylabel=y_label)
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=has_whole_xs))
+    panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    panel.grid(axis="y", alpha=0.25)
+
+
+def draw_curve(panel: Axes, curve: Curve, index: int, *, with_bars: bool = False, name: str | None = None) -> None:
+    """Draw the means, and their spreads as a band or as bars. `name` starts the ids of these in an SVG file."""
     colour = COLOURS[index % len(COLOURS)]
-    points = curve.values()
+    points = {x: point for x, point in curve.items() if point["mean"] is not None}
     panel.plot(
-        list(curve),
-        [point["mean"] for point in points],
+        list(points),
+        [point["mean"] for point in points.values()],
         color=colour,
         marker=_MARKERS[index % len(_MARKERS)],
         markersize=2.8,
         linestyle="-" if index < len(COLOURS) else "--",
         linewidth=1.0,
+        gid=name and f"{name}-line",
     )
-    if all(point["low"] is not None for point in points):
-        lows = np.clip([point["low"] for point in points], 0, 100)
-        highs = np.clip([point["high"] for point in points], 0, 100)
-        panel.fill_between(list(curve), lows, highs, color=colour, alpha=0.12, linewidth=0)
+    spread = {x: point for x, point in points.items() if point["spread"] is not None}
+    lows = [point["mean"] - point["spread"] for point in spread.values()]
+    highs = [point["mean"] + point["spread"] for point in spread.values()]
+    if spread and with_bars:
+        panel.vlines(list(spread), lows, highs, color=colour, linewidth=0.8)
+    elif spread:
+        band = [max(0, low) for low in lows], [min(100, high) for high in highs]
+        panel.fill_between(list(spread), *band, color=colour, alpha=0.12, linewidth=0, gid=name and f"{name}-band")

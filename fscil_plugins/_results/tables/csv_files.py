@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..._common.conversion import as_typed
 from ..._common.terminal import csv_text
 from ..collect import Report
-from ..metrics import directions_of
-from ..sections import MethodRuns, Section
-from ..significance import differences_in
-from .comparisons import OVER_ALL_SESSIONS, accuracy_by_session, published_by_session, published_name
+from ..notes import notes_on
+from ..sections import FINAL, NO_SUMMARY, MethodRuns, Section, Summary
+from . import comparisons
+from .comparisons import OVER_ALL_SESSIONS, published_by_session, published_name
 from .details import SIZES, STAGES, cost_of, mean_accuracy_matrix, mean_class_accuracy
 from .tuning import candidates_of, tuned_methods
 
@@ -21,10 +22,14 @@ _PARTS_OF_INTERVAL = {"": "mean", "_low": "low", "_high": "high"}
 
 def csv_files(report: Report) -> dict[str, str]:
     """Return the text of each file by its name. Only a grid that tunes gets `tuning.csv`."""
-    interval_columns = [metric + suffix for metric in _metrics_of(report) for suffix in _PARTS_OF_INTERVAL]
-    p_columns = [metric + suffix for metric in _metrics_of(report) for suffix in ("_p", "_p_holm")]
+    interval_columns = [metric + suffix for metric in report.directions for suffix in _PARTS_OF_INTERVAL]
+    std_columns = [f"{metric}_std" for metric in report.directions]
+    p_columns = [metric + suffix for metric in report.directions for suffix in ("_p", "_p_holm")]
     files = {
-        "summary.csv": _text(["data", "method", "runs", *interval_columns], summary_records(report)),
+        "main.csv": _main_text(report),
+        "notes.csv": csv_text([["note"], *([note] for note in notes_on(report, report.sections))]),
+        "tidy.csv": _tidy_text(report),
+        "summary.csv": _text(["data", "method", "runs", *interval_columns, *std_columns], summary_records(report)),
         "differences.csv": _text(
             ["data", "method", "minus", "pairs", *interval_columns, *p_columns], _difference_records(report)
         ),
@@ -56,10 +61,6 @@ def _all_methods(report: Report) -> list[tuple[Section, MethodRuns]]:
     return [(section, method) for section in report.sections for method in section.methods.values()]
 
 
-def _metrics_of(report: Report) -> list[str]:
-    return list(directions_of(*(method.config for _, method in _all_methods(report))))
-
-
 def _sessions_of(report: Report) -> list[str]:
     return [str(session) for session in range(1 + max(section.data["sessions"] for section in report.sections))]
 
@@ -68,31 +69,65 @@ def _identity(section: Section, method: MethodRuns) -> Record:
     return {"data": section.title, "method": method.name_in_csv}
 
 
-def _interval_record(intervals: Mapping[str, Mapping[str, Any]]) -> Record:
+def _interval_record(summaries: Mapping[str, Summary]) -> Record:
     record: Record = {}
-    for metric, interval in intervals.items():
-        record |= {metric + suffix: _rounded(interval[part]) for suffix, part in _PARTS_OF_INTERVAL.items()}
+    for metric, summary in summaries.items():
+        record |= {metric + suffix: _rounded(summary[part]) for suffix, part in _PARTS_OF_INTERVAL.items()}
     return record
+
+
+def _main_text(report: Report) -> str:
+    pairs = [(section, metric) for section in report.sections for metric in comparisons.main_metrics(report)]
+    rows: list[list[object]] = [["method", *(f"{section.heading} {metric}" for section, metric in pairs)]]
+    for label, first in report.methods.items():
+        summaries = [
+            one.methods[label].summary(metric) if label in one.methods else NO_SUMMARY for one, metric in pairs
+        ]
+        rows.append([first.name, *(_rounded(summary["mean"]) for summary in summaries)])
+    for row in comparisons.published_in_main_table(report):
+        rows.append([published_name(report, row), *map(_rounded, comparisons.published_figures(report, row.label))])
+    return csv_text(rows)
+
+
+def _tidy_text(report: Report) -> str:
+    """Each run's settings are turned into text once, since they fill most of the file."""
+    tidy = report.tidy
+    choices = tidy.runs.drop(columns=["section", "row", "paired_by", "forced"])
+    starts = []
+    for section, row, values in zip(tidy.runs["section"], tidy.runs["row"], choices.values, strict=True):
+        cells = [as_typed(one) if isinstance(one, list | dict) else None if one != one else one for one in values]
+        identity = _identity(report.sections[section], tidy.methods[row])
+        starts.append(csv_text([[*identity.values(), *cells]]).removesuffix("\n"))
+    metrics = {metric: csv_text([[metric]]).removesuffix("\n") for metric in tidy.figures["metric"].unique()}
+    figures = zip(*(tidy.figures[name].tolist() for name in ("run", "session", "metric", "value")), strict=True)
+    lines = (
+        f"{starts[run]},{'' if session == FINAL else session},{metrics[metric]},{round(value, _DECIMALS)}\n"
+        for run, session, metric, value in figures
+    )
+    return csv_text([["data", "method", *choices.columns, "session", "metric", "value"]]) + "".join(lines)
 
 
 def summary_records(report: Report) -> list[Record]:
     """Return the rows of `summary.csv`."""
-    metrics = _metrics_of(report)
+    metrics = list(report.directions)
     records = []
     for section, method in _all_methods(report):
-        intervals = _interval_record({metric: method.summary(metric) for metric in metrics})
-        records.append(_identity(section, method) | {"runs": len(method.runs)} | intervals)
+        summaries = {metric: method.summary(metric) for metric in metrics}
+        deviations = {f"{metric}_std": _rounded(summary["std"]) for metric, summary in summaries.items()}
+        records.append(
+            _identity(section, method) | {"runs": len(method.runs)} | _interval_record(summaries) | deviations
+        )
     return records
 
 
 def _difference_records(report: Report) -> list[Record]:
     records = []
-    for section in report.sections:
-        for difference in differences_in(section, report.baseline_in(section)):
-            record = _identity(section, difference.method) | _interval_record(difference.intervals)
+    for section, differences in report.differences.items():
+        for difference in differences:
+            record = _identity(section, difference.method) | _interval_record(difference.summaries)
             record |= {"minus": difference.baseline.name_in_csv, "pairs": difference.pairs}
-            for metric, p_value in difference.p_values.items():
-                record |= {f"{metric}_p": p_value, f"{metric}_p_holm": difference.corrected[metric]}
+            for metric, corrected in difference.corrected.items():
+                record |= {f"{metric}_p": difference.summaries[metric]["p"], f"{metric}_p_holm": corrected}
             records.append(record)
     return records
 
@@ -102,7 +137,8 @@ def _sessions_text(report: Report) -> str:
     records = []
     for section in report.sections:
         for method in section.methods.values():
-            record = {"method": method.name, "data": section.title} | _by_session(accuracy_by_session(method))
+            means = [method.summary("accuracy", session)["mean"] for session in range(1 + section.data["sessions"])]
+            record = {"method": method.name, "data": section.title} | _by_session(means)
             records.append(record | {metric: _rounded(method.summary(metric)["mean"]) for metric in OVER_ALL_SESSIONS})
         for row, figures in published_by_session(report, section):
             record = {"method": published_name(report, row), "data": section.title, "source": row.source}

@@ -6,14 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ..sections import MethodRuns, Section
-from .table import ResultTable, TableCell, figure_cells, rows_of
+from ..collect import Report
+from ..sections import MethodRuns
+from .comparisons import protocols_of
+from .table import ResultTable, Row, TableCell, figure_cells, plain_headings
 
 STAGES = ("train", "encode", "learn", "predict")
-SIZES = ("peak_memory", "peak_gpu_memory", "state_bytes")
 
-_HEADER_OF_SIZES = {"peak_memory": "memory (MB)", "peak_gpu_memory": "GPU (MB)", "state_bytes": "stored (MB)"}
-_BYTES_PER_MB = 1e6
+# Each size, with its heading, its unit and its decimals.
+SIZES = {
+    "peak_memory": ("memory (MB)", 1e6, 0),
+    "peak_gpu_memory": ("GPU (MB)", 1e6, 0),
+    "state_bytes": ("stored (MB)", 1e6, 3),
+    "parameters": ("parameters (M)", 1e6, 2),
+    "trained_parameters": ("trained (M)", 1e6, 2),
+    "flops": ("GFLOPs", 1e9, 2),
+}
 
 
 def _values_of(method: MethodRuns, key: str) -> list[Any]:
@@ -55,11 +63,19 @@ def matrix_table(method: MethodRuns) -> ResultTable | None:
         return None
     blank = [TableCell("")]
     return ResultTable(
+        key="matrix",
         title=f"Accuracy matrix of {method.name}",
-        caption="After each row's session, the accuracy on the classes of each column's session.",
-        header=["after session", *map(str, range(len(matrix)))],
-        rows=[(str(index), figure_cells(row) + blank * (len(matrix) - len(row))) for index, row in enumerate(matrix)],
+        caption=f"After each row's session, the {_noun_for(method)} on the classes of each column's session.",
+        corner="after session",
+        headings=plain_headings(range(len(matrix))),
+        rows=[
+            Row(str(index), figure_cells(row) + blank * (len(matrix) - len(row))) for index, row in enumerate(matrix)
+        ],
     )
+
+
+def _noun_for(method: MethodRuns) -> str:
+    return "validation accuracy" if method.config["validate"] else "accuracy"
 
 
 def classes_table(methods: Sequence[MethodRuns]) -> ResultTable | None:
@@ -68,32 +84,41 @@ def classes_table(methods: Sequence[MethodRuns]) -> ResultTable | None:
     if not classes:
         return None
     return ResultTable(
+        key="classes",
         title="Accuracy per class",
-        caption="Percent, after the last session.",
-        header=["class", *(method.name for method in methods)],
-        rows=rows_of(classes, [figure_cells([accuracies.get(name) for name in classes]) for accuracies in by_method]),
+        caption=f"The {_noun_for(methods[0])} in percent, after the last session.",
+        corner="class",
+        headings=plain_headings([method.name for method in methods]),
+        rows=[Row(name, figure_cells([accuracies.get(name) for accuracies in by_method])) for name in classes],
     )
 
 
-def costs_table(section: Section) -> ResultTable | None:
-    costs = {method.name: cost for method in section.methods.values() if (cost := cost_of(method))}
-    if not costs:
-        return None
-    sizes = [size for size in SIZES if any(cost[size] is not None for cost in costs.values())]
+def costs_table(report: Report) -> ResultTable:
+    """The table has no rows if the results are too old to have costs."""
+    methods = [(section, method) for section in report.sections for method in section.methods.values()]
+    costs = [(section, method, cost) for section, method in methods if (cost := cost_of(method))]
+    sizes = [size for size in SIZES if any(cost[size] is not None for *_, cost in costs)]
+    caption = (
+        f"{protocols_of(report.sections)} Seconds per run, the process's peak memory, and the size of the learned "
+        "state. A stage is cached if it reused work, also that of another row."
+    )
+    if "parameters" in sizes:
+        caption += " Parameters and FLOPs are the networks', for one image. A multiplication and an addition are two."
     return ResultTable(
+        key="costs",
         title="Cost",
-        caption=(
-            f"{section.title}. Seconds per run, the process's peak memory, and the size of the learned state. A stage "
-            "is cached if it reused work, also that of another row."
-        ),
-        header=["method", *(f"{stage} (s)" for stage in STAGES), *(_HEADER_OF_SIZES[size] for size in sizes)],
-        rows=[(name, _cost_cells(cost, sizes)) for name, cost in costs.items()],
+        caption=caption,
+        headings=plain_headings([*(f"{stage} (s)" for stage in STAGES), *(SIZES[size][0] for size in sizes)]),
+        rows=[
+            Row(method.name, _cost_cells(cost, sizes), label=method.label, group=report.group_of(section))
+            for section, method, cost in costs
+        ],
     )
 
 
 def _cost_cells(cost: Mapping[str, Any], sizes: Sequence[str]) -> list[TableCell]:
     texts = ["cached" if cost[stage] is None else f"{cost[stage]:.2f}" for stage in STAGES]
     for size in sizes:
-        decimals = 3 if size == "state_bytes" else 0
-        texts.append("-" if cost[size] is None else f"{cost[size] / _BYTES_PER_MB:.{decimals}f}")
+        _, unit, decimals = SIZES[size]
+        texts.append("-" if cost[size] is None else f"{cost[size] / unit:.{decimals}f}")
     return [TableCell(text) for text in texts]

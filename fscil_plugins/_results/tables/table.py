@@ -1,15 +1,16 @@
 """A table before it is put into any format."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import attrs
 
 from ..metrics import badness
-from ..result import format_figure, format_spread
+from ..result import format_figure
+from ..sections import Summary
 
 BEST = 1
 SECOND_BEST = 2
+TICK = "\u2713"
 
 
 @attrs.frozen
@@ -25,42 +26,79 @@ class TableCell:
         return f"{self.value} {self.spread}".strip()
 
 
-# A row's name, with its cells.
-Row = tuple[str, Sequence[TableCell]]
+@attrs.frozen
+class Heading:
+    """What stands above a column. Neighbours that have one `group` share a heading above their own."""
+
+    name: str
+    group: str = ""
+
+    @property
+    def text(self) -> str:
+        return f"{self.group} {self.name}".strip()
 
 
 @attrs.frozen
-class ResultTable:
-    """A table of measured rows, below which published ones may stand apart."""
+class Row:
+    """A row's name and its cells.
 
+    Attributes:
+        label: the label of its method, by which it gets its name in LaTeX and is picked out on the page.
+        group: a heading that it shares with its neighbours.
+        is_published: whether it stands apart, below the measured rows.
+    """
+
+    name: str
+    cells: Sequence[TableCell]
+    label: str | None = attrs.field(default=None, kw_only=True)
+    group: str = attrs.field(default="", kw_only=True)
+    is_published: bool = attrs.field(default=False, kw_only=True)
+
+
+@attrs.frozen(kw_only=True)
+class ResultTable:
+    """A table.
+
+    Attributes:
+        key: the name of its LaTeX file and of its label.
+        corner: what stands above the rows' names.
+        notes: what stands under it.
+    """
+
+    key: str
     title: str
     caption: str
-    header: Sequence[str]
+    headings: Sequence[Heading]
     rows: Sequence[Row]
-    published_rows: Sequence[Row] = ()
+    corner: str = "method"
+    notes: Sequence[str] = ()
 
     @property
-    def all_rows(self) -> list[Row]:
-        return [*self.rows, *self.published_rows]
+    def header(self) -> list[str]:
+        """The headings on one line."""
+        return [self.corner, *(heading.text for heading in self.headings)]
 
 
-def interval_cell(summary: Mapping[str, Any], rank: int | None = None) -> TableCell:
-    return TableCell(format_figure(summary["mean"]), format_spread(summary), rank)
+def plain_headings(names: Sequence[object]) -> list[Heading]:
+    return [Heading(str(name)) for name in names]
+
+
+def summary_cell(summary: Summary, rank: int | None = None) -> TableCell:
+    """Runs that all agree have no spread to show."""
+    spread = f"± {summary['spread']:.2f}" if summary["spread"] else ""
+    return TableCell(format_figure(summary["mean"]), spread, rank)
 
 
 def figure_cells(figures: Sequence[float | None]) -> list[TableCell]:
     return [TableCell(format_figure(figure)) for figure in figures]
 
 
-def ranked_column(summaries: Sequence[Mapping[str, Any]], direction: str) -> list[TableCell]:
-    """Figures that print the same share a rank. One figure gets no rank, and two get only the first."""
+def summary_column(summaries: Sequence[Summary], direction: str | None) -> list[TableCell]:
+    """Figures that print the same share a rank. One figure gets no rank, two get only the first, and none does
+    without a direction."""
     means = [summary["mean"] for summary in summaries]
-    scores = [None if mean is None else badness(direction, round(mean, 2)) for mean in means]
+    scores = [None if mean is None or direction is None else badness(direction, round(mean, 2)) for mean in means]
     present = [score for score in scores if score is not None]
     ranks = (BEST, SECOND_BEST)[: len(present) - 1]
     rank_of: dict[float | None, int] = dict(zip(sorted(set(present)), ranks, strict=False))
-    return [interval_cell(summary, rank_of.get(score)) for summary, score in zip(summaries, scores, strict=True)]
-
-
-def rows_of(names: Sequence[str], columns: Sequence[Sequence[TableCell]]) -> list[Row]:
-    return [(name, [column[index] for column in columns]) for index, name in enumerate(names)]
+    return [summary_cell(summary, rank_of.get(score)) for summary, score in zip(summaries, scores, strict=True)]

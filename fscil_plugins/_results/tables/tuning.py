@@ -9,10 +9,11 @@ from typing import Any
 import attrs
 
 from ..._common.conversion import as_typed
+from ..collect import Report
 from ..metrics import badness, directions_of
 from ..result import format_figure
 from ..sections import MethodRuns, Section
-from .table import ResultTable, TableCell
+from .table import ResultTable, Row, TableCell, plain_headings
 
 _MOST_TRIALS_SHOWN = 20
 _MOST_VALUES_SHOWN = 9
@@ -67,21 +68,26 @@ def edge_warnings(section: Section) -> list[str]:
     return warnings
 
 
-def choices_table(section: Section) -> ResultTable | None:
+def choices_table(report: Report) -> ResultTable:
     """Return each tuned option's list, with the values that won."""
-    methods = tuned_methods(section)
-    if not methods:
-        return None
-    rows = []
-    for method in methods:
-        for key, values in method.config["tune"]["options"].items():
-            texts = [key, _list_text(values), _winners_text(method, key)]
-            rows.append((method.name, [TableCell(text) for text in texts]))
-    explanation = (
-        f"{section.title}. Each run chose by {methods[0].config['tune']['by']} on its own validation sessions."
+    rows, warnings = [], []
+    figures: dict[str, None] = {}
+    for section in report.sections:
+        group = report.group_of(section)
+        warnings += [f"{group}: {warning}" if group else warning for warning in edge_warnings(section)]
+        for method in tuned_methods(section):
+            figures[method.config["tune"]["by"]] = None
+            for key, values in method.config["tune"]["options"].items():
+                cells = [TableCell(text) for text in (key, _list_text(values), _winners_text(method, key))]
+                rows.append(Row(method.name, cells, label=method.label, group=group))
+    return ResultTable(
+        key="tuned",
+        title="Tuned options",
+        caption=f"Each run chose by {' or '.join(figures)} on its own validation sessions.",
+        headings=plain_headings(["option", "tried", "chosen"]),
+        rows=rows,
+        notes=warnings,
     )
-    caption = " ".join([explanation, *edge_warnings(section)])
-    return ResultTable("Tuned options", caption, ["method", "option", "tried", "chosen"], rows)
 
 
 def _list_text(values: Sequence[Any]) -> str:
@@ -97,7 +103,7 @@ def _winners_text(method: MethodRuns, key: str) -> str:
     return ", ".join(f"{as_typed(json.loads(value))} ({count}x)" for value, count in counts.most_common())
 
 
-def trials_table(method: MethodRuns) -> ResultTable:
+def trials_table(section: Section, method: MethodRuns) -> ResultTable:
     """Return a tuned method's best candidates, with their validation scores."""
     by = method.config["tune"]["by"]
     direction = directions_of(method.config)[by]
@@ -109,5 +115,12 @@ def trials_table(method: MethodRuns) -> ResultTable:
     rows = []
     for candidate in candidates[:_MOST_TRIALS_SHOWN]:
         score = "failed" if candidate.score is None else format_figure(candidate.score)
-        rows.append((candidate.text, [TableCell(score), TableCell(str(candidate.wins))]))
-    return ResultTable(f"What {method.name} tried", caption, ["options", f"validation {by}", "times chosen"], rows)
+        rows.append(Row(candidate.text, [TableCell(score), TableCell(str(candidate.wins))]))
+    return ResultTable(
+        key="trials",
+        title=f"What {method.name} tried on {section.heading}",
+        caption=caption,
+        corner="options",
+        headings=plain_headings([f"validation {by}", "times chosen"]),
+        rows=rows,
+    )

@@ -1,0 +1,65 @@
+"""Turns a result into the settings that run it again."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from loguru import logger
+
+from .._common.errors import FscilError
+from .._common.settings import Role, settings_with
+from .._results.migration import UNRECORDED
+from .._results.provenance import Config, changes_between
+from .._results.result import read_result
+from .._results.same_work import IN_MEMORY
+from .job import SETTLED_BY_DATA, Job
+from .made_with import PLUGINS
+
+
+def is_result(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def settings_of_result(path: Path, replaced: Mapping[str, Any]) -> dict[str, Any]:
+    """`replaced` has the settings that the user gives beside it, which need not be found."""
+    if not path.is_file():
+        raise FscilError(f"There is no file {path}.")
+    config = read_result(path)["config"]
+    if config["dataset"] == IN_MEMORY and "dataset" not in replaced:
+        raise FscilError(f"The data of {path} came from a program. Give it again, as the dataset.")
+    if config["asked"] is None and config["validate"]:
+        raise FscilError(f"{path} is from an earlier fscil, and doesn't say which protocol it validates.")
+
+    settings = {name: config[name] for name in [*settings_with(Role.DATA, Role.COMPUTATION), "seeds"]}
+    if config["asked"] is not None:
+        settings |= {name: config["asked"].get(name) for name in SETTLED_BY_DATA}
+    for setting, are_metrics in (("plugins", False), ("metrics", True)):
+        members = [member for member in config["members"] if (member["kind"] == "metric") == are_metrics]
+        if replaced.keys().isdisjoint([setting] if are_metrics else ["plugins", "preset"]):
+            settings[setting] = ",".join(_reference_to(member, config, path) for member in members) or None
+    owners = {member["alias"]: member["options"] for member in config["members"]}
+    owners[config["dataset"]] = config["dataset_options"]
+    options = {f"{owner}.{name}": value for owner, values in owners.items() for name, value in values.items()}
+    return {name: value for name, value in settings.items() if value is not None} | {"set": options}
+
+
+def _reference_to(member: Mapping[str, Any], config: Config, path: Path) -> str:
+    """A loose plugin runs as the output folder has kept it, or else as its own file is now."""
+    alias, name = member["alias"], member["name"]
+    if member["package"]:
+        return f"{alias}={name}"
+    source = config["sources"].get(alias)
+    kept = [folder / PLUGINS / source for folder in (path.parent, path.parent.parent)] if source else []
+    files = [file for file in [*kept, *([Path(source)] if source else [])] if file.is_file()]
+    if not files:
+        raise FscilError(f"{path} needs the plugin {name}, whose file isn't beside it. Name the plugins yourself.")
+    return f"{alias}={files[0]}:{name}"
+
+
+def warn_of_changes(path: Path, job: Job) -> None:
+    """Say why a run may not give a result's figures again."""
+    config = read_result(path)["config"]
+    if config["key"] not in (job.key, UNRECORDED):
+        now = job.as_json() | {name: config[name] for name in ("edited_files", "tune") if name in config}
+        changes = " and ".join(changes_between(config, now)) or "the split or the preprocessing has changed"
+        logger.warning("This run differs from that of {}: {}.", path, changes)
