@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -150,3 +151,16 @@ def server(tmp_path):
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield served, f"http://127.0.0.1:{running.server_port}"
         running.shutdown()
+
+
+@pytest.fixture
+def page():
+    """A page of a real Chromium, whose camera shows a test picture."""
+    from playwright.sync_api import sync_playwright
+
+    program = os.environ.get("FSCIL_TEST_BROWSER") or shutil.which("chromium")
+    if not program:
+        pytest.skip("chromium is not installed, and FSCIL_TEST_BROWSER is not set")
+    flags = ["--disable-quic", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=flags) as browser:
+        yield browser.new_page()

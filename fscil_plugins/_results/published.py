@@ -15,8 +15,8 @@ from .metrics import FINAL_METRICS
 from .sections import Section
 
 # A table may state its protocol by these keys.
-_SIZES = ("base", "ways", "shots")
-_USUAL_SHOTS = 5
+_SIZES = ("base", "ways", "shots", "base_shots")
+_USUAL_SIZES = {"shots": 5, "base_shots": None}
 
 _ROW_KEYS = (*FINAL_METRICS, "sessions", "source")
 _EXAMPLE = 'cec = { sessions = [73.1, 68.9, 65.3], source = "Zhang et al., 2021" }'
@@ -124,12 +124,11 @@ def place_published(all_tables: Sequence[Mapping[str, Any]], sections: Sequence[
 def _place(
     table: Mapping[str, Any], section: Section, alike: Sequence[Section], rows: list[PublishedRow], notes: list[str]
 ) -> None:
-    sizes = {"shots": _USUAL_SHOTS, **(section.config["standard"] or {})}
+    sizes = {**_USUAL_SIZES, **(section.config["standard"] or {})}
     sizes |= {name: table[name] for name in _SIZES if isinstance(table.get(name), int)}
-    if others := [
-        f"{name}={sizes[name]}" for name in _SIZES if sizes.get(name, section.data[name]) != section.data[name]
-    ]:
-        notes.append(f"The published figures are for {listing(others)}, and are left out.")
+    if others := [name for name in sizes if sizes[name] != section.data[name]]:
+        stated = listing(f"{name}={sizes[name] or 'all'}" for name in others)
+        notes.append(f"The published figures are for {stated}, and are left out.")
         return
     if unclear := [name for name in _SIZES if name not in sizes and len({one.data[name] for one in alike}) > 1]:
         notes.append(f"The published figures don't state their {listing(unclear)}, and are left out.")

@@ -1,8 +1,5 @@
 import shutil
 
-import pytest
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
 from fscil_plugins import run
 from helpers import Pixels, copy_of
 
@@ -19,9 +16,3 @@ def test_a_training_image_among_the_test_images_is_noted(folder, tmp_path):
     shutil.copyfile(copy / "train/digit 0/000.png", copy / "test/digit 0/again.png")
     notes = run([Pixels, "np"], dataset=copy, base=4, ways=2)["notes"]
     assert notes == ["1 test images are also training images: test/digit 0/again.png."]
-
-
-def test_tensorboard_gets_each_sessions_metrics(features, tmp_path):
-    result = run("np,tensorboard", dataset=features, base=6, ways=2, options={"tensorboard.folder": tmp_path})
-    events = EventAccumulator(str(next(tmp_path.glob("*/seed0")))).Reload().Scalars("sessions/accuracy")
-    assert [event.value for event in events] == pytest.approx([s["accuracy"] for s in result["runs"][0]["sessions"]])

@@ -76,3 +76,29 @@ def test_an_uncalibrated_model_says_that_it_cannot_reject():
     assert "can't reject these 4 images" in str(model.evaluate(digit_features(range(3), 3, 7)))
     with pytest.raises(FscilError, match="has none of the classes 5"):
         model.evaluate(digit_features([5]))
+
+
+@pytest.mark.slow
+def test_the_page_counts_pairs_both_ways_enlarges_a_photo_and_says_what_it_is_of(page, tmp_path):
+    names = ["zero", "one", "six", "four"]
+    model = fit(
+        {name: digit_images(digit, 0, 30) for name, digit in zip(names, [0, 1, 6, 4], strict=True)}, [Pixels, "np"]
+    )
+    write_digits(tmp_path / "photos", {"six": 4}, 30, 33)
+    write_digits(tmp_path / "photos", {"zero": 1, "one": 0}, 30, 32)
+    (tmp_path / "photos/one/broken.png").write_bytes(b"half")
+    model.evaluate(tmp_path / "photos", out=tmp_path / "out", skip_damaged=True)
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto((tmp_path / "out/mistakes.html").as_uri())
+
+    rows = [row.split("\t") for row in page.locator("table").first.locator("tbody tr").all_inner_texts()]
+    assert [(set(row[:2]), row[2:]) for row in rows] == [
+        ({"zero", "one"}, ["4", "2", "2"]),
+        ({"six", "four"}, ["3", "3", "0"]),
+    ]
+    assert all(word in page.inner_text("body") for word in ("Pixels", "photos", "broken.png"))
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    photo = page.locator("img").first
+    width = photo.bounding_box()["width"]
+    photo.click()
+    assert photo.bounding_box()["width"] > 2 * width

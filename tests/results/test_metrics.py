@@ -60,3 +60,10 @@ def test_a_high_accuracy_a_low_drop_and_an_imbalance_near_zero_rank_first(metric
 def test_forgetting_is_from_each_sessions_best_accuracy_before_the_last():
     matrix = [[80], [90, 50], [70, 40, 60], [60, 55, 30, 99]]
     assert metrics.forgetting(matrix) == pytest.approx(((90 - 60) + (50 - 55) + (60 - 30)) / 3)
+
+
+def test_gacc_is_the_mean_over_the_base_sessions_weights():
+    """Four base classes and two ways give the weights 0, 1 and 2."""
+    at_weights = [(0 + 30) / 2, (90 + (80 + 30) / 2) / 2, (90 + (2 * 80 + 30) / 3) / 2]
+    expected = (at_weights[0] / 2 + at_weights[1] + at_weights[2] / 2) / 2
+    assert generalised_accuracy([{"classes": 4}, {"classes": 6}], [[90], [80, 30]]) == pytest.approx(expected)

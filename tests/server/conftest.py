@@ -1,5 +1,3 @@
-import os
-import shutil
 import subprocess
 
 import httpx
@@ -43,16 +41,3 @@ def start_server():
 def model_file(folder, tmp_path):
     fit(folder, "resnet18,looks", options={"resnet18.size": 32}).save(tmp_path / "model.safetensors")
     return tmp_path / "model.safetensors"
-
-
-@pytest.fixture
-def page():
-    """A page of a real Chromium, whose camera shows a test picture."""
-    from playwright.sync_api import sync_playwright
-
-    program = os.environ.get("FSCIL_TEST_BROWSER") or shutil.which("chromium")
-    if not program:
-        pytest.skip("chromium is not installed, and FSCIL_TEST_BROWSER is not set")
-    flags = ["--disable-quic", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=flags) as browser:
-        yield browser.new_page()

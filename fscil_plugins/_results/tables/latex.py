@@ -89,6 +89,7 @@ def _tabular(table: ResultTable, rows: Sequence[Row], columns: Sequence[int], re
     """Return the rows' names and some of the columns. It is scaled down if it doesn't fit."""
     headings = [table.headings[column] for column in columns]
     has_ticks = [any(row.cells[column].value == TICK for row in table.rows) for column in columns]
+    widest_spreads = {column: max((row.cells[column].spread for row in rows), key=len) for column in columns}
     lines = [
         r"\par\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -101,7 +102,9 @@ def _tabular(table: ResultTable, rows: Sequence[Row], columns: Sequence[int], re
         lines.append(r"\midrule")
         if group and not is_published:
             lines.append(_line([rf"\multicolumn{{{1 + len(columns)}}}{{l}}{{\textit{{{escaped(group)}}}}}"]))
-        lines += [_line([_name_of(row, report), *(_cell(row.cells[column]) for column in columns)]) for row in some]
+        for row in some:
+            cells = [_cell(row.cells[column], widest_spreads[column]) for column in columns]
+            lines.append(_line([_name_of(row, report), *cells]))
     return [*lines, r"\bottomrule", r"\end{tabular}}"]
 
 
@@ -145,7 +148,8 @@ def _line(texts: Iterable[str]) -> str:
     return " & ".join(texts) + r" \\"
 
 
-def _cell(cell: TableCell) -> str:
+def _cell(cell: TableCell, widest_spread: str) -> str:
+    """A cell without a spread leaves room for one, so that the means of a column line up."""
     text = escaped(cell.value)
     if text == "-":
         text = "--"
@@ -155,7 +159,7 @@ def _cell(cell: TableCell) -> str:
         text = rf"\textbf{{{text}}}"
     elif cell.rank == SECOND_BEST:
         text = rf"\underline{{{text}}}"
-    if cell.spread:
-        spread = cell.spread.replace("± ", r"$\pm$")
-        text += rf"\,{{\scriptsize {spread}}}"
+    if widest_spread:
+        spread = (cell.spread or widest_spread).replace("± ", r"$\pm$")
+        text += rf"\,{{\scriptsize {spread}}}" if cell.spread else rf"\,\phantom{{\scriptsize {spread}}}"
     return text
