@@ -24,16 +24,14 @@ class LeakFinder:
         if split.digest not in self._own_caveats:
             trained = set(self._marks_of(itertools.chain(*split.train)))
             remedy = "Remove the copies from the training images or from the test images."
-            self._own_caveats[split.digest] = self._check(split, trained, "are also training images", remedy)
+            self._own_caveats[split.digest] = self._check(split, trained, "among the training images", remedy)
         caveats = list(self._own_caveats[split.digest])
         for trainer in (trainer for branch in branches for trainer in branch.trainers):
             with trainer.named_in_errors("images_seen"):
                 seen = trainer.plugin.images_seen()
             if seen:
                 remedy = "Give the data, the seed and the settings that its network was trained with."
-                caveats += self._check(
-                    split, set(seen), f"are among those that '{trainer.alias}' was trained on", remedy
-                )
+                caveats += self._check(split, set(seen), f"among those that '{trainer.alias}' was trained on", remedy)
             elif seen is None and not any(self._data.items[row].test for row in split.test):
                 caveats.append(
                     f"The test images are drawn at random, and '{trainer.alias}' may have been trained on them."
@@ -43,10 +41,11 @@ class LeakFinder:
     def _check(self, split: Split, trained: Collection[int], fault: str, remedy: str) -> list[str]:
         marks = zip(split.test, self._marks_of(split.test), strict=True)
         leaked = [self._data.items[row].name for row, mark in marks if mark in trained]
-        names = listing(leaked, at_most=5)
+        verb = "is" if len(leaked) == 1 else "are"
+        finding = f"{len(leaked)} of the {len(split.test)} test images {verb} {fault}: {listing(leaked, at_most=5)}."
         if len(leaked) > _LARGEST_SHARE * len(split.test):
-            raise FscilError(f"{len(leaked)} of the {len(split.test)} test images {fault}: {names}. {remedy}")
-        return [f"{len(leaked)} test images {fault}: {names}."] if leaked else []
+            raise FscilError(f"{finding} {remedy}")
+        return [finding] if leaked else []
 
     def _marks_of(self, rows: Iterable[int]) -> list[int]:
         rows = list(rows)

@@ -31,7 +31,8 @@ def test_a_result_runs_again_with_the_source_that_made_it(fscil, lab, monkeypatc
 def test_a_tuned_cell_runs_again_to_its_figures(fscil, tmp_path, monkeypatch, flags):
     monkeypatch.chdir(tmp_path)
     write_features(tmp_path / "digits.safetensors")
-    text = '# Mine\n[run]\nplugins = "teen"\ndataset = "digits.safetensors"\nbase = 6\nways = 2\n[tune]\nteen.alpha = [0.1, 0.2]'
+    text = '# Mine\n[run]\nplugins = "teen"\ndataset = "digits.safetensors"\nbase = 6\nways = 2\n'
+    text += "[tune]\nteen.alpha = [0.1, 0.2]"
     (tmp_path / "grid.toml").write_text(text)
     assert fscil("grid", "grid.toml", "--out", "out", *flags).code == 0
     assert (tmp_path / "out/made-with/grid.toml").read_text() == text

@@ -15,4 +15,4 @@ def test_a_training_image_among_the_test_images_is_noted(folder, tmp_path):
     copy = copy_of(folder, tmp_path / "copy")
     shutil.copyfile(copy / "train/digit 0/000.png", copy / "test/digit 0/again.png")
     notes = run([Pixels, "np"], dataset=copy, base=4, ways=2)["notes"]
-    assert notes == ["1 test images are also training images: test/digit 0/again.png."]
+    assert notes == ["1 of the 37 test images is among the training images: test/digit 0/again.png."]

@@ -19,14 +19,14 @@ def with_leaks(folder, target, count):
 
 
 def test_many_test_images_among_the_training_images_are_refused_before_any_work(folder, tmp_path, cache):
-    with pytest.raises(FscilError, match="2 of the 38 test images are also training images: test/digit 0/copy"):
+    with pytest.raises(FscilError, match="2 of the 38 test images are among the training images: test/digit 0/copy"):
         run([Pixels, "np"], dataset=with_leaks(folder, tmp_path / "data", 2), **SIZES)
     assert not (cache / "features").exists()
 
 
 def test_a_few_are_named_under_every_table(fscil, folder, tmp_path, no_figures):
     data = with_leaks(folder, tmp_path / "data", 1)
-    note = "1 test images are also training images"
+    note = "test images is among the training images"
     assert note in str(run([Pixels, "np"], dataset=data, out=tmp_path / "out", **SIZES))
     assert note in fscil("report", tmp_path / "out").out
     for file in ("tables.md", "tables.tex", "report.html"):

@@ -14,6 +14,7 @@ def tables_in(folder):
     return [(folder / name).read_text() for name in TABLES]
 
 
+@pytest.mark.slow
 def test_each_cell_runs_in_one_shard_and_the_last_writes_the_report(fscil, grid, tmp_path):
     fscil("grid", grid(GRID), "--out", tmp_path / "whole")
     counts = []

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
@@ -38,19 +39,21 @@ def test_the_first_figure_has_the_measured_and_the_published_curve(report_of):
 
 
 def test_a_sweep_keeps_two_data_sets_apart_and_has_error_bars(report_of, features, tmp_path):
-    roots = write_features(tmp_path / "roots.safetensors", train_features=np.sqrt, test_features=np.sqrt)
+    roots = write_features(tmp_path / "roots.safetensors", train_features=torch.sqrt, test_features=torch.sqrt)
     axes = {"plugins": ["np"], "dataset": [str(features), str(roots)], "shots": [1, 5], "seed": [0, 1]}
-    rows, report = report_of(axes, report={"metrics": ["novel"]})
+    rows, report = report_of(axes, report={"metrics": ["novel"], "spread": "std"})
     (panel,) = sweeps.sweep(report, "shots").axes
-    drawn = [list(bars.lines[0].get_ydata()) for bars in panel.containers if bars.has_yerr]
-    assert np.allclose(drawn, np.reshape([row["novel"] for row in rows], (2, 2, 2)).mean(2), atol=1e-3)
+    figures = np.reshape([row["novel"] for row in rows], (2, 2, 2))
+    assert np.allclose([line.get_ydata() for line in panel.lines], figures.mean(2), atol=1e-3)
+    lengths = [[top - bottom for (_, bottom), (_, top) in bars.get_segments()] for bars in panel.collections]
+    assert np.allclose(lengths, 2 * figures.std(2, ddof=1), atol=1e-3)
 
 
 def test_a_heat_map_has_each_pair_of_options_in_its_place(report_of):
-    rows, report = report_of({"plugins": ["teen"], "teen.alpha": [1, 0.1, 0.5], "teen.tau": [1, 32]})
+    rows, report = report_of({"plugins": ["teen"], "teen.alpha": [1, 0.1, 0.5], "teen.temperature": [1, 32]})
     ((section, pair, methods),) = sweeps.crossed_options(report)
-    by_options = {(row["teen.alpha"], row["teen.tau"]): row["last"] for row in rows}
-    expected = [[by_options[alpha, tau] for tau in (1, 32)] for alpha in (0.1, 0.5, 1)]
+    by_options = {(row["teen.alpha"], row["teen.temperature"]): row["last"] for row in rows}
+    expected = [[by_options[alpha, other] for other in (1, 32)] for alpha in (0.1, 0.5, 1)]
     assert np.allclose(sweeps.heat_map(report, section, pair, methods).axes[0].images[0].get_array(), expected)
 
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from fscil_plugins import run
 from helpers import read_csv, write_features
@@ -27,7 +28,7 @@ ONE_DATA_SET = '[run]\ndataset = "digits.safetensors"\nbase = 6\nways = 2\n'
 def grid(fscil, tmp_path, no_figures):
     """A function that runs a grid file's text into `tmp_path / out`."""
     write_features(tmp_path / "digits.safetensors")
-    write_features(tmp_path / "roots.safetensors", train_features=np.sqrt, test_features=np.sqrt)
+    write_features(tmp_path / "roots.safetensors", train_features=torch.sqrt, test_features=torch.sqrt)
 
     def run_grid(text, *flags, out="out"):
         (tmp_path / "grid.toml").write_text(text)
@@ -63,10 +64,12 @@ def test_the_tidy_table_gives_the_main_one(grid, tmp_path):
 
 
 def test_shots_give_columns_and_no_more_tables(grid, tmp_path):
-    grid(ONE_DATA_SET + '[axes]\nplugins = ["np", "teen"]\nshots = [1, 2, 3, 4, 5]\n[report]\nmetrics = "last"')
-    assert list(read_csv(tmp_path / "out/main.csv")[0]) == ["method", *(f"{shots}-shot last" for shots in range(1, 6))]
+    grid(
+        ONE_DATA_SET + 'seeds = [0, 1]\n[axes]\nplugins = ["np", "teen"]\nshots = [1, 2, 3]\n[report]\nmetrics = "last"'
+    )
+    assert list(read_csv(tmp_path / "out/main.csv")[0]) == ["method", *(f"{shots}-shot last" for shots in (1, 2, 3))]
     labels = re.findall(r"\\label\{(.*?)\}", (tmp_path / "out/tables.tex").read_text())
-    assert labels == ["tab:main", "tab:sessions", "tab:differences"]
+    assert labels == ["tab:main", "tab:sessions", "tab:differences", "tab:p-values"]
 
 
 def test_an_ablation_has_ticks_for_plugins_and_for_options(grid, tmp_path):

@@ -66,4 +66,4 @@ def test_gacc_is_the_mean_over_the_base_sessions_weights():
     """Four base classes and two ways give the weights 0, 1 and 2."""
     at_weights = [(0 + 30) / 2, (90 + (80 + 30) / 2) / 2, (90 + (2 * 80 + 30) / 3) / 2]
     expected = (at_weights[0] / 2 + at_weights[1] + at_weights[2] / 2) / 2
-    assert generalised_accuracy([{"classes": 4}, {"classes": 6}], [[90], [80, 30]]) == pytest.approx(expected)
+    assert metrics.generalised_accuracy([{"classes": 4}, {"classes": 6}], [[90], [80, 30]]) == pytest.approx(expected)

@@ -145,7 +145,7 @@ def draw_curves(
 
 def finish_panel(panel: Axes, title: str, y_label: str, *, has_whole_xs: bool = True) -> None:
     panel.set(title=printable(title), ylabel=y_label)
-    panel.xaxis.set_major_locator(MaxNLocator(6, integer=has_whole_xs))
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=has_whole_xs, steps=[1, 2, 3, 5, 10]))
     panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     panel.grid(axis="y", alpha=0.25)
 

@@ -26,6 +26,7 @@ _LOGARITHMIC_RATIO = 50
 
 _MOST_CELLS_WITH_FIGURES = 100
 _LONGEST_TICK = 9
+_LONGEST_LABEL = 24
 _LONGEST_TITLE = 50
 
 # The points of one curve: its methods, with their sections, by their number on the axis.
@@ -131,7 +132,7 @@ def heat_map(report: Report, section: Section, pair: tuple[str, str], methods: S
 
     figure, (panel,) = make_panels(1, 1, min(2.4, 0.3 + 0.3 * len(rows)), left_margin=0.72)
     image = panel.imshow(means, cmap="Blues" if report.directions[metric] == HIGHER else "Blues_r", aspect="auto")
-    figure.colorbar(image, label=f"{metric}, {unit_of([section])}")
+    figure.colorbar(image, fraction=0.24, label=wrapped(f"{metric}, {unit_of([section])}", _LONGEST_LABEL, lines=2))
     if means.size <= _MOST_CELLS_WITH_FIGURES:
         _write_figures(panel, image, means)
     panel.set_yticks(range(len(rows)), [wrapped(value, _LONGEST_TICK, lines=1) for value in rows])
