@@ -37,8 +37,10 @@ def settings_of_result(path: Path, replaced: Mapping[str, Any]) -> dict[str, Any
         members = [member for member in config["members"] if (member["kind"] == "metric") == are_metrics]
         if replaced.keys().isdisjoint([setting] if are_metrics else ["plugins", "preset"]):
             settings[setting] = ",".join(_reference_to(member, config, path) for member in members) or None
+    settings.setdefault("plugins", config["plugins"])  # Whatever replaces these also drops their options.
     owners = {member["alias"]: member["options"] for member in config["members"]}
-    owners[config["dataset"]] = config["dataset_options"]
+    if replaced.get("dataset", config["dataset"]) == config["dataset"]:
+        owners[config["dataset"]] = config["dataset_options"]
     options = {f"{owner}.{name}": value for owner, values in owners.items() for name, value in values.items()}
     return {name: value for name, value in settings.items() if value is not None} | {"set": options}
 
@@ -61,5 +63,8 @@ def warn_of_changes(path: Path, job: Job) -> None:
     config = read_result(path)["config"]
     if config["key"] not in (job.key, UNRECORDED):
         now = job.as_json() | {name: config[name] for name in ("edited_files", "tune") if name in config}
-        changes = " and ".join(changes_between(config, now)) or "the split or the preprocessing has changed"
+        other_seeds = ["the seeds have changed"] if list(now["seeds"]) != config["seeds"] else []
+        changes = (
+            " and ".join([*changes_between(config, now), *other_seeds]) or "the split or the preprocessing has changed"
+        )
         logger.warning("This run differs from that of {}: {}.", path, changes)

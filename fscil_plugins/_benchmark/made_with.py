@@ -36,7 +36,9 @@ def _sources_of(member: Member[Any]) -> dict[str, Path]:
     if member.plugin_class.package or not code.own_file:
         return {}
     root = Path(os.path.commonpath([file.parent for file in code.texts]))
-    start = os.path.relpath(root) if root.is_relative_to(Path.cwd()) else root.name
+    kept_in = [folder for folder in (root, *root.parents) if folder.match(PLUGINS)]  # Where a result runs again.
+    base = next(iter(kept_in), Path.cwd())
+    start = root.relative_to(base) if root.is_relative_to(base) else root.name
     return {Path(start, file.relative_to(root)).as_posix(): file for file in code.texts}
 
 

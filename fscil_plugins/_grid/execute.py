@@ -104,7 +104,7 @@ def _records_of(plan: Plan) -> dict[str, str]:
     grid, first_job = plan.grid, plan.cells[0].job
     name = TABLES_FROM_PYTHON if grid.text.startswith("{") else GRID_FILE
     flags = {"options" if key == "set" else key: as_json(value) for key, value in grid.flags.items()}
-    call = call_of("grid", {"file": Path(name).name, **first_job.with_typed_paths(flags)})
+    call = call_of("grid", {"file": Path(name).name, "out": "again", **first_job.with_typed_paths(flags)})
     members = [member for cell in plan.cells for member in cell.job.composition.members]
     return records_of({member.plugin_class: member for member in members}.values(), call) | {name: grid.text}
 
@@ -166,7 +166,7 @@ class _GridRun:
         causes = {file: cause_of_failure(self._folder / file) for file in files.values() if file not in found}
         if left := list(causes.values()).count(None):
             return (
-                f"Shard {self._shard} is done. {left} cells of others are left, and the last to end writes the report."
+                f"Shard {self._shard} is done. Others have {left} of the cells left. The last to end writes the report."
             )
         results = {file: self._results.get(file) or read_result(self._folder / file) for file in found}
         outcomes = {cell: results.get(file) or Failure(str(causes[file]), "") for cell, file in files.items()}

@@ -38,7 +38,8 @@ class GridResults:
 
     def entries(self) -> list[Entry]:
         cells = [cell for cell in self.manifest["cells"] if cell["file"] in self.results]
-        return [Entry(cell["axes"], self.results[cell["file"]], cell.get("data", "")) for cell in cells]
+        published = self.manifest["published"]
+        return [Entry(cell["axes"], self.results[cell["file"]], cell.get("data", ""), published) for cell in cells]
 
     def missing(self) -> list[tuple[str, str | None]]:
         cells = [cell for cell in self.manifest["cells"] if cell["file"] not in self.results]

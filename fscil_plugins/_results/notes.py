@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from .._common.conversion import as_typed
 from .._common.errors import listing
 from .collect import Report
-from .sections import Section
+from .provenance import details_of_method
+from .sections import Section, varying
 
 _CELLS_NAMED = 5
 _CAUSES_NAMED = 3
 _LONGEST_CAUSE = 200
+_DETAILS_NAMED = 3
 
 
 def notes_on(report: Report, sections: Sequence[Section], *, only_limits: bool = False) -> list[str]:
@@ -27,7 +30,25 @@ def notes_on(report: Report, sections: Sequence[Section], *, only_limits: bool =
         note if len(headings) == len(sections) else f"{listing(headings)}: {note}"
         for note, headings in headings_by_note.items()
     ]
-    return [*notes_on_missing_cells(report), *notes, *([] if only_limits else report.published.notes)]
+    unplaced = [] if only_limits else report.published.notes
+    return [*notes_on_missing_cells(report), *_notes_on_changing_methods(report, sections), *notes, *unplaced]
+
+
+def _notes_on_changing_methods(report: Report, sections: Sequence[Section]) -> list[str]:
+    """A method has one name in all sections, but may have other options in each, as a preset has for each data set."""
+    notes = []
+    for label, first in report.methods.items():
+        configs = {one.heading: one.methods[label].config for one in sections if label in one.methods}
+        if len(configs) < 2:
+            continue
+        all_details = varying([{"plugins": one["plugins"], **details_of_method(one)} for one in configs.values()])
+        if any(all_details):
+            places = [
+                f"{listing((f'{name}={as_typed(value)}' for name, value in details.items()), _DETAILS_NAMED)} for {at}"
+                for at, details in zip(configs, all_details, strict=True)
+            ]
+            notes.append(f"{first.name} isn't the same throughout. It has {'; '.join(places)}.")
+    return notes
 
 
 def notes_on_missing_cells(report: Report) -> list[str]:

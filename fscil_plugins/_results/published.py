@@ -18,6 +18,9 @@ from .sections import Section
 _SIZES = ("base", "ways", "shots", "base_shots")
 _USUAL_SIZES = {"shots": 5, "base_shots": None}
 
+# Papers print one or two decimals.
+_ROUNDING = 0.051
+
 _ROW_KEYS = (*FINAL_METRICS, "sessions", "source")
 _EXAMPLE = 'cec = { sessions = [73.1, 68.9, 65.3], source = "Zhang et al., 2021" }'
 
@@ -31,12 +34,14 @@ class PublishedRow:
         figures: its final metrics, of which `last`, `average` and `drop` may be derived from `sessions`.
         sessions: its accuracy after each session. It is empty if the file doesn't give them.
         source: where the figures were published, or "" if the file doesn't say.
+        heading: that of the section which it stands beside.
     """
 
     label: str
     figures: Mapping[str, float]
     sessions: list[float]
     source: str
+    heading: str
 
 
 def check_published(table: object) -> dict[str, Any]:
@@ -45,11 +50,15 @@ def check_published(table: object) -> dict[str, Any]:
         raise FscilError(f"Published figures go under [published.DATASET], in rows like {_EXAMPLE}.")
     for dataset, rows in table.items():
         for label, row in rows.items():
-            if (label == "source" and isinstance(row, str)) or (label in _SIZES and type(row) is int):
+            if (label == "source" and isinstance(row, str)) or _is_size(label, row):
                 continue
             if problem := _problem_of(row):
                 raise FscilError(f"[published.DATASET] takes rows like {_EXAMPLE}. '{label}' of '{dataset}' {problem}")
     return table
+
+
+def _is_size(key: str, value: object) -> bool:
+    return key in _SIZES and (type(value) is int or (key, value) == ("shots", "all"))
 
 
 def _problem_of(row: object) -> str | None:
@@ -65,6 +74,10 @@ def _problem_of(row: object) -> str | None:
             return "must have two or more numbers from 0 to 100 as its sessions."
         if key in FINAL_METRICS and not _is_number(value):
             return f"has {key} = {value!r}, which is no number."
+        if key in FINAL_METRICS and abs(value) > 100:
+            return f"has {key} = {value!r}, which is no percentage."
+    if "last" in row and abs(row.get("sessions", [row["last"]])[-1] - row["last"]) > _ROUNDING:
+        return f"has last = {row['last']}, but its sessions end with {row['sessions'][-1]}."
     return None
 
 
@@ -86,8 +99,8 @@ class Placement:
         notes: on the tables that are for no section's data.
     """
 
-    rows: Mapping[Section, list[PublishedRow]]
-    left_out: Mapping[Section, list[str]]
+    rows: dict[Section, list[PublishedRow]]
+    left_out: dict[Section, list[str]]
     notes: list[str]
 
 
@@ -105,52 +118,59 @@ def note_on_unused(keys: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def place_published(all_tables: Sequence[Mapping[str, Any]], sections: Sequence[Section]) -> Placement:
-    """`all_tables` has each grid's `[published]`. Validation gets no rows, since published figures are from tests."""
-    keys = {section: keys_for(section.data, section.name) for section in sections}
-    tables = [(key, table) for published in all_tables for key, table in published.items()]
-    known = list(dict.fromkeys(key for some in keys.values() for key in some))
-    placement = Placement(
-        rows={section: [] for section in sections},
-        left_out={section: [] for section in sections},
-        notes=note_on_unused([key for key, _ in tables], known),
-    )
-    for key, table in tables:
-        tested = [section for section in sections if key in keys[section] and not section.data["validate"]]
-        for section in tested:
-            _place(table, section, tested, placement.rows[section], placement.left_out[section])
+    """`all_tables` has each grid's `[published]`. A grid's rows stand only beside the data that it has results on."""
+    known = dict.fromkeys(key for one in sections for name, _ in one.published for key in keys_for(one.data, name))
+    placement = Placement({}, {}, note_on_unused([key for tables in all_tables for key in tables], list(known)))
+    tables_by_section = {section: _tables_for(section) for section in sections}
+    for section, tables in tables_by_section.items():
+        rows: dict[str, PublishedRow] = {}
+        unfit: dict[str, str] = {}
+        notes = []
+        for table in tables:
+            alike = [other for other in sections if table in tables_by_section[other]]
+            for label in [label for label, entry in table.items() if isinstance(entry, dict)]:
+                if reason := _other_protocol(table, section, alike) or _other_sessions(table[label], section):
+                    unfit[label] = reason
+                elif rows.setdefault(label, row := _row(label, table, section)) != row:
+                    notes.append(f"{label} has differing published figures, of which the first are shown.")
+        for reason in dict.fromkeys(unfit.values()):
+            if labels := [label for label in unfit if unfit[label] == reason and label not in rows]:
+                notes.append(f"These published rows {reason}, and are left out: {listing(labels)}.")
+        placement.rows[section] = list(rows.values())
+        placement.left_out[section] = list(dict.fromkeys(notes))
     return placement
 
 
-def _place(
-    table: Mapping[str, Any], section: Section, alike: Sequence[Section], rows: list[PublishedRow], notes: list[str]
-) -> None:
+def _tables_for(section: Section) -> list[Mapping[str, Any]]:
+    """Validation gets none, since published figures are from tests."""
+    if section.data["validate"]:
+        return []
+    return [tables[key] for name, tables in section.published for key in tables if key in keys_for(section.data, name)]
+
+
+def _other_protocol(table: Mapping[str, Any], section: Section, alike: Sequence[Section]) -> str | None:
+    """Say why a table may not be of a section's protocol. `alike` are all the sections whose data it names."""
     sizes = {**_USUAL_SIZES, **(section.config["standard"] or {})}
-    sizes |= {name: table[name] for name in _SIZES if isinstance(table.get(name), int)}
+    sizes |= {name: value for name, value in table.items() if _is_size(name, value)}
     if others := [name for name in sizes if sizes[name] != section.data[name]]:
-        stated = listing(f"{name}={sizes[name] or 'all'}" for name in others)
-        notes.append(f"The published figures are for {stated}, and are left out.")
-        return
+        return "are for " + listing(f"{name}={sizes[name] or 'all'}" for name in others)
     if unclear := [name for name in _SIZES if name not in sizes and len({one.data[name] for one in alike}) > 1]:
-        notes.append(f"The published figures don't state their {listing(unclear)}, and are left out.")
-        return
-    shared_source = table["source"] if isinstance(table.get("source"), str) else ""
-    unfit = []
-    for label, entry in table.items():
-        if isinstance(entry, dict) and all(row.label != label for row in rows):
-            row = _row(label, entry, shared_source, section.data["sessions"], section.config["full_sessions"])
-            rows += [row] if row else []
-            unfit += [] if row else [label]
-    if unfit:
-        notes.append(f"These published rows have another number of sessions, and are left out: {listing(unfit)}.")
+        return f"don't state their {listing(unclear)}"
+    return None
 
 
-def _row(label: str, entry: Mapping[str, Any], source: str, sessions: int, full_sessions: int) -> PublishedRow | None:
+def _other_sessions(entry: Mapping[str, Any], section: Section) -> str | None:
+    """Final figures without a curve are those of the whole protocol."""
+    published_sessions = len(entry["sessions"]) - 1 if "sessions" in entry else section.data["sessions"]
+    return None if published_sessions == section.config["full_sessions"] else "have another number of sessions"
+
+
+def _row(label: str, table: Mapping[str, Any], section: Section) -> PublishedRow:
     """A run that stops early has the first sessions of a published curve, but none of its final figures."""
-    curve = entry.get("sessions", [])
-    if len(curve) not in (0, 1 + full_sessions) or (not curve and sessions != full_sessions):
-        return None
-    curve = curve[: 1 + sessions]
+    entry, sessions = table[label], section.data["sessions"]
+    curve = entry.get("sessions", [])[: 1 + sessions]
     figures = {"last": curve[-1], "average": statistics.fmean(curve), "drop": curve[0] - curve[-1]} if curve else {}
-    if sessions == full_sessions:
+    if sessions == section.config["full_sessions"]:
         figures |= {metric: entry[metric] for metric in FINAL_METRICS if metric in entry}
-    return PublishedRow(label, figures, curve, entry.get("source", source))
+    shared_source = table["source"] if isinstance(table.get("source"), str) else ""
+    return PublishedRow(label, figures, curve, entry.get("source", shared_source), section.heading)

@@ -25,11 +25,12 @@ FINAL = -1
 
 
 class Entry(NamedTuple):
-    """A result with its axes, and with the name that its grid gives its data."""
+    """A result with its axes, the name that its grid gives its data, and that grid's `[published]`."""
 
     axes: Axes
     result: Result
     data_name: str = ""
+    published: Mapping[str, Any] = {}
 
 
 def _draw_of(run: Mapping[str, Any], config: Config) -> Draw:
@@ -86,6 +87,7 @@ class Section:
         heading: the least that tells the section from the others.
         methods: the methods by label.
         splits: the digest of each draw's split.
+        published: of each grid that has results here, its name for the data and its `[published]`.
         notes: the notes of all their results, each once.
         caveats: those of the notes that every table repeats.
     """
@@ -96,6 +98,7 @@ class Section:
     heading: str = ""
     methods: dict[str, MethodRuns] = attrs.field(factory=dict)
     splits: dict[Draw, str] = attrs.field(factory=dict)
+    published: list[tuple[str, Mapping[str, Any]]] = attrs.field(factory=list)
     notes: list[str] = attrs.field(factory=list)
     caveats: list[str] = attrs.field(factory=list)
 
@@ -178,7 +181,7 @@ def _disagree(run: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
 def make_sections(entries: Sequence[Entry]) -> list[Section]:
     sections_by_data: dict[str, list[Section]] = {}
     results_by_row: dict[tuple[Section, str], list[tuple[Axes, Result]]] = {}
-    for axes, result, data_name in entries:
+    for axes, result, data_name, published in entries:
         data = data_of(result["config"])
         candidates = sections_by_data.setdefault(digest_of(data_identity(result["config"])), [])
         section = next((candidate for candidate in candidates if candidate.has_splits_of(result)), None)
@@ -186,6 +189,8 @@ def make_sections(entries: Sequence[Entry]) -> list[Section]:
             section = Section(data)
             candidates.append(section)
         section.name = section.name or data_name
+        if published and (data_name, published) not in section.published:
+            section.published.append((data_name, published))
         section.take_splits_and_notes(result)
         label = axes_text(row_axes(axes, result["config"]))
         results_by_row.setdefault((section, label), []).append((axes, result))

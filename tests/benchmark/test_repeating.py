@@ -25,6 +25,29 @@ def test_a_result_runs_again_with_the_source_that_made_it(fscil, lab, monkeypatc
     assert (again.json["config"]["key"], runs_of(again.json)) == (first["config"]["key"], runs_of(first))
     assert "differs" not in again.err
     assert "shots has changed from 2 to 1" in fscil("run", "--config", "out/result.json", "--shots", 1).err
+    assert fscil("run", "--config", "out/result.json", "--out", "out").code == 0
+    assert (made_with / "plugins/net.py").is_file()
+
+
+def test_flags_replace_a_results_plugins_with_their_options(fscil, features, tmp_path):
+    fscil(
+        "run",
+        "--plugins",
+        "teen,np",
+        "--set",
+        "teen.alpha=0.3",
+        "--dataset",
+        features,
+        "--base",
+        6,
+        "--ways",
+        2,
+        "--out",
+        tmp_path,
+    )
+    again = fscil("run", "--config", tmp_path / "result.json", "--plugins", "teen", "--seeds", 3, "--json")
+    assert again.json["config"]["members"][0]["options"]["alpha"] == 0.3
+    assert "the seeds have changed" in again.err
 
 
 @pytest.mark.parametrize("flags", [[], ["--validate"], ["--sessions", 1]])

@@ -48,7 +48,7 @@ def test_a_study_runs_on_features_with_its_published_figures_apart(fscil, featur
     data = ["--dataset", features, "--protocol", "cub200", "--base", 6, "--ways", 2]
     assert fscil("grid", "base-bias-modules", *data, *quick, "--out", tmp_path).code == 0
     assert len(read_csv(tmp_path / "results.csv")) == 7
-    assert "published figures are for base=100, ways=10" in (tmp_path / "tables.md").read_text()
+    assert "published rows are for base=100, ways=10" in (tmp_path / "tables.md").read_text()
 
     labels = torch.arange(200).repeat(5)
     parts = {"features": torch.randn(len(labels), 4), "labels": labels}

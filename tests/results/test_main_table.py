@@ -72,12 +72,44 @@ def test_shots_give_columns_and_no_more_tables(grid, tmp_path):
     assert labels == ["tab:main", "tab:sessions", "tab:differences", "tab:p-values"]
 
 
-def test_an_ablation_has_ticks_for_plugins_and_for_options(grid, tmp_path):
-    grid(ONE_DATA_SET + 'off.alpha = 0\n[axes]\nplugins = ["np", "np,off=teen", "np,teen", "proto"]')
-    lines = (tmp_path / "out/tables/ablation.tex").read_text().splitlines()
-    header, *rows = [line.split(" & ") for line in lines if " & " in line and "multicolumn" not in line]
-    assert header[:3] == ["method", "teen", "alpha"]
-    assert [["checkmark" in cell for cell in row[1:3]] for row in rows] == [[False, False], [True, False], [True, True]]
+def ablation_in(folder, columns):
+    lines = (folder / "tables.md").read_text().partition("## Ablation")[2].partition("## ")[0].splitlines()
+    header, _, *rows = [[cell.strip() for cell in line.split("|")[2 : 2 + columns]] for line in lines if "|" in line]
+    return [header, *rows]
+
+
+def test_an_ablation_has_ticks_for_plugins_and_shows_all_else_that_differs(grid, tmp_path):
+    options = "off.alpha = 0\noff.temperature = 2\nteen.temperature = 1\n"
+    grid(ONE_DATA_SET + options + '[axes]\nplugins = ["np", "np,off=teen", "np,teen", "proto"]')
+    assert ablation_in(tmp_path / "out", 3) == [
+        ["teen", "temperature", "alpha"],
+        ["", "", ""],
+        ["✓", "2", "0"],
+        ["✓", "1", "0.9"],
+    ]
+
+
+def test_a_method_whose_options_differ_between_data_sets_says_so(grid, tmp_path):
+    text = TWO_DATA_SETS.replace("ways = 3", "ways = 3, teen.alpha = 0").replace('"teen"]', '"np,teen"]')
+    ran = grid(text.replace("[run]", "[run]\noff.alpha = 0").replace('"np",', '"np,off=teen",'))
+    note = "It has teen.alpha=0.9 for Digits; teen.alpha=0 for Roots."
+    assert all(note in text for text in in_every_format(ran, tmp_path / "out"))
+    assert ablation_in(tmp_path / "out", 1) == [["alpha"], ["0"], ["varies"]]
+
+
+def test_each_grids_published_figures_stay_with_its_own_data(fscil, grid, tmp_path):
+    for file, last in (("digits", 50), ("roots", 20)):
+        data = f'[datasets]\nD = {{ dataset = "{file}.safetensors", base = 6, ways = 2 }}\n'
+        published = f'[published.D]\nX = {{ last = {last}, source = "On {file}" }}'
+        grid(f'{data}[run]\ndataset = "D"\nplugins = "np"\n{published}', out=f"all/{file}")
+    ran = fscil("report", tmp_path / "all", "--metrics", "last")
+    assert list(read_csv(tmp_path / "all/main.csv")[-1].values()) == ["X (published)", "50", "20"]
+    assert re.search("Source of X for D.*: On digits. Source of X for D.*: On roots.", ran.out)
+
+
+@pytest.mark.parametrize("row", ["{ average = 520 }", "{ sessions = [80, 70, 60], last = 65 }"])
+def test_published_figures_that_cannot_be_right_are_refused(grid, row):
+    assert grid(f"{ONE_DATA_SET}[published.digits]\nX = {row}").refused("'X' of 'digits' has")
 
 
 def test_only_names_for_latex_are_taken_as_they_are(grid, tmp_path):

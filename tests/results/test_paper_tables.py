@@ -184,7 +184,9 @@ def test_a_faulty_table_is_named(paper, old, new, message):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
 def test_the_tables_compile_and_fit_a_page_of_two_columns(paper, tmp_path):
-    paper("--metrics", "top5,ece", text=f"{GRID}[tune]\nteen.alpha = [0.1, 0.9]")
+    paper(
+        "--metrics", "top5,ece", text=f"title = 'λ ≤ 0.5, Δ\N{MINUS SIGN}é ± 2'\n{GRID}[tune]\nteen.alpha = [0.1, 0.9]"
+    )
     (tmp_path / "paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
         r"\begin{document}Text.\input{tables}\input{costs}\end{document}"

@@ -40,7 +40,7 @@ def logits(section: Section) -> Figure:
             in_row[1].plot(diagnostics[session]["weight_norms"], ".", color="#444444", markersize=2)
         for panel in in_row:
             _mark_classes(panel, section.data["base"], run["sessions"][session]["classes"])
-        in_row[0].set_ylabel(f"session {session}")
+        in_row[0].set_ylabel(f"validation {session}" if section.data["validate"] else f"session {session}")
 
     panels[0].set_title(f"{wrapped(alias, _LONGEST_NAME_ON_AXIS, lines=1)}: mean logit")
     if has_norms:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from ..._common.conversion import as_typed
 from ..collect import Report
 from ..metrics import HIGHER
+from ..provenance import details_of_method
 from ..row_names import axes_text, display_name
 from ..sections import MethodRuns, Section
 from .drawing import MOST_CURVES, Curve, draw_curves, make_panels, unit_of, wrapped
@@ -52,7 +53,8 @@ def series_along(report: Report, axis: str) -> list[Series]:
             x: Any = section.data[axis] if axis in section.data else method.own_axes.get(axis)
             if not _is_number(x):
                 continue
-            rest = (rest_of_data if axis in section.data else section, axes_text(_other_axes(method, [axis])))
+            where = (rest_of_data, repr(details_of_method(method.config))) if axis in section.data else section
+            rest = (where, axes_text(_other_axes(method, [axis])))
             candidates = by_rest.setdefault(rest, [])
             if (series := next((one for one in candidates if x not in one), None)) is None:
                 candidates.append(series := {})

@@ -179,12 +179,13 @@ def caption_of(report: Report, subject: str, sections: Sequence[Section], publis
         sentences.append(f"Means of {runs} runs, with {spread_in_words(report)} where these differ.")
     if published:
         sentences.append("Published figures come from their authors' own backbones, schedules and splits.")
-    all_names = {_name_of(report, row) for row in published}
     names_by_source: dict[str, dict[str, None]] = {}
     for row in published:
-        if row.source:
-            names_by_source.setdefault(row.source, {})[_name_of(report, row)] = None
+        has_one_source = all(other.source == row.source for other in published if other.label == row.label)
+        name = _name_of(report, row) if has_one_source else f"{_name_of(report, row)} for {row.heading}"
+        names_by_source.setdefault(row.source, {})[name] = None
     for source, names in names_by_source.items():
-        subject = "all" if len(names) == len(all_names) > 1 else ", ".join(names)
-        sentences.append(f"Source of {subject}: {source.rstrip('.')}.")
+        if source:
+            subject = "all" if len(names_by_source) == 1 and len(names) > 1 else ", ".join(names)
+            sentences.append(f"Source of {subject}: {source.rstrip('.')}.")
     return " ".join(sentences)

@@ -23,6 +23,15 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     TICK: r"\ifdefined\checkmark\checkmark\else$\surd$\fi",  # amssymb has the better one.
 }
 
+# pdflatex knows these only by their names, as mathematics.
+_SYMBOLS = "αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞ℓ∗"
+_NAMES_OF_SYMBOLS = (
+    "alpha beta gamma delta varepsilon epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon "
+    "varphi phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq neq approx infty ell ast"
+)
+_ESCAPES |= {symbol: f"$\\{name}$" for symbol, name in zip(_SYMBOLS, _NAMES_OF_SYMBOLS.split(), strict=True)}
+_ESCAPES["\N{MINUS SIGN}"] = "$-$"
+
 _NEGATIVE_FIGURE = re.compile(r"-[\d.]+")
 
 # About this many characters of small type fit in one column of a two-column page, and across both.
