@@ -24,10 +24,10 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 # pdflatex knows these only by their names, as mathematics.
-_SYMBOLS = "αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞ℓ∗"
+_SYMBOLS = "αβγδεϵζηθικλμνξπρστυφϕχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞"
 _NAMES_OF_SYMBOLS = (
     "alpha beta gamma delta varepsilon epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon "
-    "varphi phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq neq approx infty ell ast"
+    "varphi phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq neq approx infty"
 )
 _ESCAPES |= {symbol: f"$\\{name}$" for symbol, name in zip(_SYMBOLS, _NAMES_OF_SYMBOLS.split(), strict=True)}
 _ESCAPES["\N{MINUS SIGN}"] = "$-$"
