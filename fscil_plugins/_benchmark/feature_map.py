@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -27,16 +27,17 @@ def feature_map(split: Split, features_of: Callable[[Sequence[int]], Tensor]) ->
         return [row for row in among if split.labels[row] == label][:_MOST_ITEMS_OF_A_CLASS]
 
     groups = [rows_of(label, among) for label in labels for among in (split.test, all_shots)]
-    features = F.normalize(features_of([row for rows in groups for row in rows]).double(), dim=1).cpu().numpy()
+    features = F.normalize(features_of([row for rows in groups for row in rows]).cpu().double(), dim=1)
     centred = features - features.mean(0)
-    variances, vectors = np.linalg.eigh(centred @ centred.T)
+    variances, vectors = torch.linalg.eigh(centred @ centred.T)  # NumPy's threads would go on to slow torch's.
     if not variances[-1] > 0:
         return None
-    points = vectors[:, :-3:-1] * np.sqrt(variances[:-3:-1].clip(0))
-    points *= np.where(points[0] < 0, -1, 1)  # An axis has no direction of its own.
-    by_group = [part.tolist() for part in np.split(points.round(_DECIMALS), np.cumsum(list(map(len, groups))))]
+    largest = variances[-2:].flip(0).clamp(min=0)
+    points = vectors[:, -2:].flip(1) * largest.sqrt()
+    points *= torch.where(points[0] < 0, -1, 1)  # An axis has no direction of its own.
+    by_group = [part.tolist() for part in points.round(decimals=_DECIMALS).split(list(map(len, groups)))]
     return {
-        "shares": (variances[:-3:-1] / variances.sum()).round(_DECIMALS).tolist(),
+        "shares": (largest / variances.sum()).round(decimals=_DECIMALS).tolist(),
         "classes": [
             {"label": label, "queries": by_group[2 * index], "shots": by_group[2 * index + 1]}
             for index, label in enumerate(labels)
