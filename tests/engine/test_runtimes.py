@@ -29,6 +29,7 @@ def stored(cache):
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_a_large_job_compiles_once_to_the_same_features(folder, cache, monkeypatch):
     small = {"resnet18.size": 32}
     encoded("resnet18,np", folder, small)

@@ -31,6 +31,7 @@ def test_faulty_grids_are_refused_before_any_cell_runs(fscil, grid, tmp_path, te
 
 
 @pytest.mark.parametrize("study", [entry.name for entry in registry.entries(["study"])])
+@pytest.mark.slow
 def test_every_cell_of_a_shipped_study_composes(study):
     grid = read_grid(study, {})
     aliases = set()
@@ -43,6 +44,7 @@ def test_every_cell_of_a_shipped_study_composes(study):
         assert rows.keys() - {"source"} <= labels
 
 
+@pytest.mark.slow
 def test_a_study_runs_on_features_with_its_published_figures_apart(fscil, features, tmp_path, no_figures):
     quick = ["--set", "ln.steps=20", "--set", "ln.session_steps=5", "--set", "gat.episodes=2"]
     data = ["--dataset", features, "--protocol", "cub200", "--base", 6, "--ways", 2]

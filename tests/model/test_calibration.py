@@ -70,6 +70,7 @@ def test_most_images_of_unseen_classes_are_rejected(grown):
     assert share_rejected(grown, range(45, 60), 0.1) > 0.6
 
 
+@pytest.mark.slow
 def test_an_added_class_keeps_its_threshold_when_base_classes_are_removed():
     model = fit(clusters(range(30), 60, seed=1), "np")
     model.add(clusters(range(30, 45), 5, seed=2))

@@ -62,6 +62,7 @@ def test_the_default_model_works_from_two_classes_of_a_few_photos(fscil, data, t
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_the_review_finds_the_photo_that_is_out_of_place(data):
     photos = {folder.name: sorted(folder.iterdir()) for folder in (data / "flowers-mini/train").iterdir()}
     model = fit({name: photos[name][:3] for name in ("tiger lily", "camellia")})

@@ -44,6 +44,7 @@ def test_rows_of_few_dimensions_make_no_bursts():
     assert len(find_looks(rows, (rows[:, 0] > 0).long()).look_of_scene) == 200
 
 
+@pytest.mark.slow
 def test_classes_of_four_looks_gain_and_ordinary_ones_lose_nothing(real):
     train, test = real("cub-dinov2")
     several = named([torch.cat([rows[:5] for rows in train[name::25]]) for name in range(25)])

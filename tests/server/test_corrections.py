@@ -40,6 +40,7 @@ def test_a_stale_edit_is_refused_also_after_an_undo(model_file):
     assert model_file.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_retry_gets_the_first_answer_and_changes_nothing(model_file):
     client = client_of(model_file)
     for name in ("digit 0", "digit 1"):

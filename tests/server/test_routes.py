@@ -48,6 +48,7 @@ def test_each_edit_is_in_the_file_when_it_is_answered(model_file):
     assert model_file.read_bytes() == before and len(names(client)) == 6
 
 
+@pytest.mark.slow
 def test_an_edit_from_outside_is_picked_up_and_kept(fscil, model_file):
     client = client_of(model_file)
     fscil("classes", model_file, "rename", "digit 0", "zero")
@@ -97,6 +98,7 @@ def test_uploads_past_a_limit_or_of_no_image_are_refused(model_file, monkeypatch
     assert client.post("/predict", **without_length).status_code == 413
 
 
+@pytest.mark.slow
 def test_a_model_of_format_1_is_served_evaluated_and_edited(tmp_path):
     before = (REPOSITORY / "tests/files/format-1.safetensors").read_bytes()
     (file := tmp_path / "old").write_bytes(before)

@@ -44,6 +44,7 @@ def test_ln_favours_base_classes_and_ncm_novel_ones_and_together_they_beat_both(
 @pytest.mark.parametrize(
     ("name", "last", "harmonic"), [("cub-dinov2", 79.5, 79), ("cub-resnet18", 49, 46), ("flowers-resnet18", 82.5, 80.5)]
 )
+@pytest.mark.slow
 def test_whitened_reaches_its_documented_scores(data, name, last, harmonic):
     final = run_benchmark(data, name, "whitened")["final"]
     assert final["last"] >= last
@@ -51,6 +52,7 @@ def test_whitened_reaches_its_documented_scores(data, name, last, harmonic):
 
 
 @pytest.mark.parametrize("name", ["flowers-resnet18", "flowers-dinov2"])
+@pytest.mark.slow
 def test_sgd_at_its_defaults_keeps_base_and_novel_classes(data, name):
     final = run_benchmark(data, name, "sgd")["final"]
     assert min(final["base"], final["novel"]) > 20
