@@ -25,7 +25,7 @@ def model(fscil, folder, tmp_path):
 
 @pytest.mark.network
 @pytest.mark.slow
-def test_old_classes_keep_their_order_and_a_known_name_needs_a_choice(fscil, tmp_path):
+def test_old_classes_keep_their_order_and_a_known_name_needs_a_choice(fscil, tmp_path, cache):
     first = write_digits(tmp_path / "first", {"2": 2, "10": 1, "zebra": 3, "café": 4}, 0, 3)
     second = write_digits(tmp_path / "second", {"aardvark": 5, unicodedata.normalize("NFD", "café"): 4}, 3, 5)
     model = tmp_path / "model.safetensors"

@@ -124,9 +124,11 @@ def test_a_model_file_is_never_lost():
         other.save("grid.toml")
 
 
-def on_a_full_disk(*arguments, **keywords):
+def on_a_full_disk(*arguments, room=900, **keywords):
     """A limit on the size of files stands for a disk that fills up during the command."""
-    return own_process(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900, 900)), **keywords)
+    return own_process(
+        *arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)), **keywords
+    )
 
 
 @pytest.mark.slow
@@ -136,7 +138,7 @@ def on_a_full_disk(*arguments, **keywords):
 )
 def test_on_a_full_disk_the_result_is_printed_and_nothing_is_half_written(command, printed):
     arguments, file = COMMANDS[command]
-    ran = on_a_full_disk(*arguments)
+    ran = on_a_full_disk(*arguments, room=6000 if command == "grid" else 900)  # A grid first writes its `made-with`.
     assert ran.refused("Could not write", "Is the disk full?") and printed in ran.out
     assert not Path(file).exists() and not list(Path().glob("out/session_*"))
     assert all(json.loads(written.read_text()) for written in Path().glob("out/**/*.json"))

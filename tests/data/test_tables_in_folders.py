@@ -47,7 +47,7 @@ def test_a_run_on_a_table_is_the_run_on_its_folder(folder, table, tmp_path):
 
 @pytest.mark.network
 @pytest.mark.slow
-def test_each_command_takes_a_table_with_its_flags(fscil, folder, table, tmp_path):
+def test_each_command_takes_a_table_with_its_flags(fscil, folder, table, tmp_path, cache):
     flags, model = ["--label-column", "species", "--photos", folder], tmp_path / "model"
     plugins = ["--plugins", "resnet18,np", "--set", "resnet18.size=16"]
     assert fscil("fit", table, "--model", model, *plugins).refused("'category'", "'species'", "--label-column")

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.network
 
 
 @pytest.mark.slow
-def test_a_bundle_predicts_offline_on_an_empty_cache(fscil, folder, tmp_path, monkeypatch):
+def test_a_bundle_predicts_offline_on_an_empty_cache(fscil, folder, tmp_path, cache, monkeypatch):
     fit(folder, "resnet18,np", options={"resnet18.size": 32}).save(model := tmp_path / "model")
     assert fscil("export", model, "--bundle", model).refused("model file itself")
     assert fscil("export", model, "--bundle", tmp_path / "bundle").code == 0
