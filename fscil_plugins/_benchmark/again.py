@@ -9,7 +9,7 @@ from loguru import logger
 from .._common.errors import FscilError
 from .._common.settings import Role, settings_with
 from .._results.migration import UNRECORDED
-from .._results.provenance import Config, changes_between
+from .._results.provenance import Config, changes_between, options_of_dataset, options_of_plugins
 from .._results.result import read_result
 from .._results.same_work import IN_MEMORY
 from .job import SETTLED_BY_DATA, Job
@@ -38,10 +38,9 @@ def settings_of_result(path: Path, replaced: Mapping[str, Any]) -> dict[str, Any
         if replaced.keys().isdisjoint([setting] if are_metrics else ["plugins", "preset"]):
             settings[setting] = ",".join(_reference_to(member, config, path) for member in members) or None
     settings.setdefault("plugins", config["plugins"])  # Whatever replaces these also drops their options.
-    owners = {member["alias"]: member["options"] for member in config["members"]}
+    options = options_of_plugins(config)
     if replaced.get("dataset", config["dataset"]) == config["dataset"]:
-        owners[config["dataset"]] = config["dataset_options"]
-    options = {f"{owner}.{name}": value for owner, values in owners.items() for name, value in values.items()}
+        options |= options_of_dataset(config)
     return {name: value for name, value in settings.items() if value is not None} | {"set": options}
 
 

@@ -65,7 +65,9 @@ def run(
     arguments = {"plugins": plugins, "dataset": IN_MEMORY if pair else dataset, "set": options, **settings}
     given = {setting_name(key): value for key, value in arguments.items() if value is not None}
     repeated = Path(config) if config and is_result(Path(config)) else None
-    from_file = settings_of_result(repeated, given) if repeated else read_config(Path(config)) if config else {}
+    from_file = {}
+    if config:
+        from_file = settings_of_result(repeated, given) if repeated else read_config(Path(config))
     merged = _merge_settings(from_file, given)
     if out:
         check_writable(Path(out, RESULT_FILE))

@@ -1,7 +1,5 @@
 """Makes `report.html`, which holds its own figures and needs no script."""
 
-import itertools
-from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
@@ -11,7 +9,7 @@ from .figures.drawing import MOST_CURVES
 from .figures.saving import notes_on_figures, save_figures
 from .tables import details
 from .tables.selection import Tables
-from .tables.table import Heading
+from .tables.table import groups_of
 
 # More methods than this get no buttons to pick them out.
 _MOST_PICKED = 40
@@ -37,10 +35,6 @@ def page_of(tables: Tables, figures_folder: Path) -> str:
         sections=sections,
         numbers={label: number for number, label in enumerate(report.methods)},
         picked=list(report.methods.values()) if 1 < len(report.methods) <= _MOST_PICKED else [],
-        groups_of=_groups_of,
+        groups_of=groups_of,
         most_curves=MOST_CURVES,
     )
-
-
-def _groups_of(headings: Sequence[Heading]) -> list[tuple[str, int]]:
-    return [(group, len(list(some))) for group, some in itertools.groupby(headings, lambda heading: heading.group)]

@@ -20,10 +20,19 @@ def recorded_settings(config: Config, role: Role) -> dict[str, Any]:
     return {name: config[name] for name in settings_with(role)}
 
 
+def options_of_plugins(config: Config) -> dict[str, Any]:
+    """Return the options by `ALIAS.OPTION`."""
+    return {f"{one['alias']}.{name}": value for one in config["members"] for name, value in one["options"].items()}
+
+
+def options_of_dataset(config: Config) -> dict[str, Any]:
+    return {f"{config['dataset']}.{name}": value for name, value in config["dataset_options"].items()}
+
+
 def data_of(config: Config) -> dict[str, Any]:
     """Return what a result says about its data, except for the seed's split."""
-    options = {f"{config['dataset']}.{name}": value for name, value in config["dataset_options"].items()}
-    return recorded_settings(config, Role.DATA) | options | {"content": _short(config["data_digest"])}
+    content = _short(config["data_digest"])
+    return recorded_settings(config, Role.DATA) | options_of_dataset(config) | {"content": content}
 
 
 def data_identity(config: Config) -> dict[str, Any]:
@@ -37,10 +46,7 @@ def data_identity(config: Config) -> dict[str, Any]:
 
 def choices_of(config: Config) -> dict[str, Any]:
     """Return what the user chose beside the plugins and the data, such as options and weights."""
-    choices = recorded_settings(config, Role.COMPUTATION)
-    for member in config["members"]:
-        for name, value in member["options"].items():
-            choices[f"{member['alias']}.{name}"] = value
+    choices = recorded_settings(config, Role.COMPUTATION) | options_of_plugins(config)
     for alias, backbone in config["backbones"].items():
         choices[f"{alias}.sha256"] = _short(backbone["sha256"] or "")
     return choices

@@ -81,8 +81,7 @@ def confusion(section: Section) -> Figure:
     if shows_names:
         panel.set_xticks(range(len(names)), names, rotation=90, fontsize=6)
         panel.set_yticks(range(len(names)), names, fontsize=6)
-    title = f"{method.name}, on validation" if section.data["validate"] else method.name
-    figure.suptitle(wrapped(title, _LONGEST_TITLE), y=0.99, fontsize="medium")
+    figure.suptitle(wrapped(_title_of(section), _LONGEST_TITLE), y=0.99, fontsize="medium")
     panel.set(xlabel="predicted class", ylabel="true class (novel below the line)")
     return figure
 
@@ -98,8 +97,7 @@ def _confusion_cells(confusion: list[list[int]], classes: int) -> np.ndarray:
 
 def features(section: Section) -> Figure | None:
     """Draw a few classes' test images along the two main axes of their features, with the novel classes' shots."""
-    method = _first_method(section)
-    run = method.first_run
+    run = _first_method(section).first_run
     if not run["feature_map"]:
         return None
     classes = run["feature_map"]["classes"]
@@ -116,9 +114,15 @@ def features(section: Section) -> Figure | None:
             style: dict[str, Any] = {"markersize": 7, "markeredgecolor": "black", "markeredgewidth": 0.4}
             panel.plot(*zip(*one["shots"], strict=True), "*", color=colour, **style)
     first, second = (f"{100 * share:.0f}% of the variance" for share in run["feature_map"]["shares"])
-    title = f"{method.name}, on validation" if section.data["validate"] else method.name
-    panel.set(title=wrapped(title, _LONGEST_TITLE, lines=1), xlabel=first, ylabel=second, xticks=[], yticks=[])
+    panel.set(
+        title=wrapped(_title_of(section), _LONGEST_TITLE, lines=1), xlabel=first, ylabel=second, xticks=[], yticks=[]
+    )
     return figure
+
+
+def _title_of(section: Section) -> str:
+    name = _first_method(section).name
+    return f"{name}, on validation" if section.data["validate"] else name
 
 
 def _first_method(section: Section) -> MethodRuns:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from ..._common.terminal import printable
 from ..collect import Report
 from ..row_names import display_name, name_given_to
-from .table import BEST, SECOND_BEST, TICK, Heading, ResultTable, Row, TableCell
+from .table import BEST, SECOND_BEST, TICK, Heading, ResultTable, Row, TableCell, groups_of
 
 _PREAMBLE = "% Needs \\usepackage{booktabs} and \\usepackage{graphicx}.\n"
 
@@ -119,8 +119,7 @@ def _tabular(table: ResultTable, rows: Sequence[Row], columns: Sequence[int], re
 
 def _headings_of_groups(headings: Sequence[Heading]) -> list[str]:
     cells, rules, first = [""], [], 2
-    for group, some in itertools.groupby(headings, lambda heading: heading.group):
-        count = len(list(some))
+    for group, count in groups_of(headings):
         cells.append(rf"\multicolumn{{{count}}}{{c}}{{{escaped(group)}}}")
         rules += [rf"\cmidrule(lr){{{first}-{first + count - 1}}}"] if group else []
         first += count

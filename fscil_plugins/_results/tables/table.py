@@ -1,5 +1,6 @@
 """A table before it is put into any format."""
 
+import itertools
 from collections.abc import Sequence
 
 import attrs
@@ -77,6 +78,11 @@ class ResultTable:
     def header(self) -> list[str]:
         """The headings on one line."""
         return [self.corner, *(heading.text for heading in self.headings)]
+
+
+def groups_of(headings: Sequence[Heading]) -> list[tuple[str, int]]:
+    """Return each group of neighbouring headings, with their number."""
+    return [(group, len(list(some))) for group, some in itertools.groupby(headings, lambda heading: heading.group)]
 
 
 def plain_headings(names: Sequence[object]) -> list[Heading]:
