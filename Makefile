@@ -8,9 +8,10 @@ READY := $(VENV)/.ready
 
 setup: $(READY)
 
-$(READY): pyproject.toml plugins/example/pyproject.toml plugins/closer/pyproject.toml
+$(READY): pyproject.toml plugins/example/pyproject.toml plugins/closer/pyproject.toml plugins/lora/pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable '.[dev]' --editable plugins/example --editable plugins/closer
+	$(BIN)/python -m pip install --quiet $(PIP_ARGS) --editable '.[dev]' --editable plugins/example --editable plugins/closer \
+		--editable plugins/lora
 	touch $@
 
 run: $(READY)

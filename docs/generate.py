@@ -10,6 +10,7 @@ import fscil_plugins
 import fscil_registry as registry
 from fscil_plugins import hookspecs, sklearn, testing, training
 from fscil_plugins._authoring.catalogue import describe_entry
+from fscil_plugins._authoring.checks.rules import RULES
 from fscil_plugins._common.conversion import as_typed
 from fscil_plugins._common.settings import SETTINGS
 from fscil_plugins._plugins.kinds import BASE_CLASSES
@@ -17,6 +18,9 @@ from fscil_plugins._plugins.member import HOOKS
 from fscil_plugins._plugins.plugin import Plugin
 
 NOTICE = "<!-- Generated from the code by `make docs`. -->"
+
+# Signatures show no other types than these.
+IMAGE_TYPES = {fscil_plugins.Pixels: "Pixels", fscil_plugins.NormalisedImages: "NormalisedImages"}
 
 # A page is a sequence of Markdown blocks.
 Blocks = Iterator[str]
@@ -100,9 +104,9 @@ def reference() -> Blocks:
     for_users = ["run", "Result", "grid", "report", "fit", "load", "Model", "Prediction", "Photo", "Review"]
     for_users += ["undo", "redo", "purge", "FscilError"]
     base_classes = [base_class.__name__ for base_class in BASE_CLASSES.values()] + ["Method"]
-    others = sorted(set(fscil_plugins.__all__) - {*for_users, *base_classes, "hookimpl"})
+    others = sorted(set(fscil_plugins.__all__) - {*for_users, *base_classes, "hookimpl", *IMAGE_TYPES.values()})
     hooks = sorted(HOOKS, key=lambda hook: getattr(hookspecs, hook).__code__.co_firstlineno)
-    rules = [[f"`{name}`", rule.statement, rule.remedy] for name, rule in testing._RULES.items()]
+    rules = [[f"`{name}`", rule.statement, rule.remedy] for name, rule in RULES.items()]
 
     yield NOTICE
     yield "# Hook and Python reference"
@@ -118,6 +122,10 @@ def reference() -> Blocks:
     yield from entries(fscil_plugins, base_classes)
     yield "## Records and helpers"
     yield "`hookimpl` is pluggy's marker for the hooks above."
+    yield (
+        "`Pixels` and `NormalisedImages` are two names for a tensor of images `[N, 3, H, W]`. `Pixels` have values "
+        "from 0 to 1, and a network takes `NormalisedImages`. Each signature says which it means."
+    )
     yield from entries(fscil_plugins, others)
     yield "## `fscil_plugins.training`"
     yield prose(training)
@@ -150,12 +158,24 @@ def members_of(cls: type) -> Blocks:
 
 
 def signature(name: str, function: Any) -> str:
+    full = inspect.signature(function)
     parameters = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in inspect.signature(function).parameters.values()
+        parameter.replace(annotation=image_type(parameter.annotation))
+        for parameter in full.parameters.values()
         if parameter.name != "self"
     ]
-    return f"{name}{inspect.Signature(parameters)}"
+    text = str(inspect.Signature(parameters, return_annotation=image_type(full.return_annotation)))
+    return name + re.sub(r"(: | -> )'([\w\[\]]+)'", r"\1\2", text)
+
+
+def image_type(annotation: Any) -> Any:
+    """Return the name of a type of images, or of a list or an iterator of them, and else no annotation."""
+    for alias, name in IMAGE_TYPES.items():
+        spellings = {name: alias, f"list[{name}]": list[alias], f"Iterator[{name}]": Iterator[alias]}
+        for text, known in spellings.items():
+            if annotation == known:
+                return text
+    return inspect.Parameter.empty
 
 
 def prose(documented: object) -> str:

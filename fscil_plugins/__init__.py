@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ._data.images import Canvases, Images
     from ._data.items import Benchmark, Data, Item
     from ._data.looks import Looks, find_looks
-    from ._data.preprocessing import Preprocessing
+    from ._data.preprocessing import NormalisedImages, Pixels, Preprocessing
     from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
     from ._grid.from_python import grid
     from ._model.edits.review import Review
@@ -58,7 +58,7 @@ _NAMES_BY_MODULE = {
     "._data.images": ["Canvases", "Images"],
     "._data.items": ["Benchmark", "Data", "Item"],
     "._data.looks": ["Looks", "find_looks"],
-    "._data.preprocessing": ["Preprocessing"],
+    "._data.preprocessing": ["NormalisedImages", "Pixels", "Preprocessing"],
     "._data.pseudo_sessions": ["PseudoSession", "draw_pseudo_session"],
     "._grid.from_python": ["grid"],
     "._model.evaluation": ["Evaluation", "Mistake", "Rejection"],
@@ -90,10 +90,11 @@ _NAMES_BY_MODULE = {
 # Type checkers and linters read this list, so it is written out.
 __all__ = [
     "Aggregator", "Answers", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset",
-    "Evaluation", "FscilError", "Images", "Item", "Looks", "Method", "Metric", "Mistake", "Model", "Observer", "Photo",
-    "Pin", "Prediction", "Preprocessing", "Preset", "PseudoSession", "Queries", "Rejection", "Result", "Review",
-    "Session", "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session", "find_images", "find_looks", "fit",
-    "grid", "hookimpl", "learned", "load", "option", "progress", "purge", "redo", "report", "run", "undo",
+    "Evaluation", "FscilError", "Images", "Item", "Looks", "Method", "Metric", "Mistake", "Model", "NormalisedImages",
+    "Observer", "Photo", "Pin", "Pixels", "Prediction", "Preprocessing", "Preset", "PseudoSession", "Queries",
+    "Rejection", "Result", "Review", "Session", "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session",
+    "find_images", "find_looks", "fit", "grid", "hookimpl", "learned", "load", "option", "progress", "purge", "redo",
+    "report", "run", "undo",
 ]  # fmt: skip
 
 

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from ._common.cache import optional_write
 from ._common.tensors import load_if_whole, save_tensors
 from ._data.images import Images
+from ._data.preprocessing import NormalisedImages
 
 __all__ = [
     "add_shots",
@@ -38,6 +39,7 @@ __all__ = [
     "rename_class",
     "save_state",
     "train_base",
+    "train_session",
     "wrap_encode",
 ]
 
@@ -143,15 +145,17 @@ class Checkpoints:
 
 @attrs.frozen(eq=False, kw_only=True)
 class Training:
-    """The base session, as a trainer sees it.
+    """One session, as a trainer sees it.
 
     Attributes:
-        network: the backbone, on `device`, which is to be trained in place.
+        network: the backbone as the session before left it, on `device`. It is to be trained in place.
         dimensions: the number of dimensions of its features.
-        images: the base training images.
-        labels: `[N]`, from 0 to `classes - 1`.
-        classes: the number of base classes.
-        class_names: their names, by label.
+        images: this session's training images.
+        labels: `[N]`, from `known` to `classes - 1`.
+        session: 0 for the base session, and one more for each later one.
+        known: the number of classes before this session.
+        classes: the number of classes with this session's.
+        class_names: the names of all these classes, by label.
         total_classes: the number of classes after the benchmark's last session. It is None for a saved model.
         exports: what the trainer before this one exports, if the backbone has several.
         checkpoints: a store that survives a kill.
@@ -164,6 +168,8 @@ class Training:
     dimensions: int
     images: Images
     labels: Tensor
+    session: int
+    known: int
     classes: int
     class_names: Sequence[str]
     total_classes: int | None
@@ -175,6 +181,11 @@ class Training:
     generator: torch.Generator
     _show_epoch: Callable[[Mapping[str, Any]], None] = lambda row: None
 
+    @property
+    def main_stage(self) -> str:
+        """The name of a stage that has none of its own: "base", or "session" in a later session."""
+        return "session" if self.session else "base"
+
     def record_epoch(
         self,
         epoch: int,
@@ -182,12 +193,16 @@ class Training:
         *,
         accuracy: float | None = None,
         learning_rate: float | None = None,
-        stage: str = "base",
+        stage: str | None = None,
     ) -> None:
         """Add an epoch, counted from 1, to the result's training curve, and show it to observers.
 
-        The accuracy is in percent. The loop of `fscil_plugins.training` does this by itself.
+        The accuracy is in percent. The loop of `fscil_plugins.training` does this by itself. A later session's number
+        is added to the stage's name, which is `main_stage` by default.
         """
+        stage = stage or self.main_stage
+        if self.session:
+            stage = f"{stage} {self.session}"
         figures = {"loss": loss, "accuracy": accuracy, "learning_rate": learning_rate}
         finite = {name: _finite_or_none(value) for name, value in figures.items()}
         self._curve.append({"stage": stage, "epoch": int(epoch), **finite})
@@ -217,18 +232,29 @@ def train_base(training: Training) -> None:
 
 
 @_hookspec
-def encode(network: nn.Module, images: Tensor) -> Tensor:
+def train_session(training: Training) -> None:
+    """A trainer trains `training.network` in place on a later session's images, unless its result is cached.
+
+    It runs before the classifiers learn that session. From then on, they all get the changed network's features. The
+    trainer has what it learned in `train_base` and in this hook, and nothing that it learned as a classifier.
+
+    Example: `self.fit(training, head, loss, epochs=10, lr=0.001)`
+    """
+
+
+@_hookspec
+def encode(network: nn.Module, images: NormalisedImages) -> Tensor:
     """A backbone or a trainer returns the features `[N, D]` of normalised images `[N, 3, H, W]`.
 
-    It runs once per image, since features are cached. A trainer's implementation replaces its backbone's, for instance
-    to encode several views.
+    It runs once per image and network, since features are cached. A trainer's implementation replaces its backbone's,
+    for instance to encode several views.
 
     Example: `return torch.cat([network(images), network(images.flip(3))], 1)`
     """
 
 
 @_hookspec
-def wrap_encode(encode: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+def wrap_encode(encode: Callable[[Tensor], Tensor], images: NormalisedImages) -> Tensor:
     """A wrapper returns the features `[N, D]` of normalised images, by calling `encode` as often as it likes.
 
     `encode` is the backbone with its trainers and with the wrappers before this one. The result is cached.

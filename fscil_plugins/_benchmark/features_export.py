@@ -13,9 +13,10 @@ from .._common.outputs import OutputFile
 from .._common.settings import Settings
 from .._data.features_file import ExportedFeatures, write_features
 from .._data.index_lists import IndexLists
-from .._data.items import Data, Item, check_files_exist, inputs_of
+from .._data.items import Data, Item, check_files_exist, images_of, inputs_of
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
+from .._engine.later_training import changing_branches, train_session
 from .._engine.networks.branch import Branch
 from .._plugins.composition import compose_backbones
 from .branches import branches_of, checked_branch_notes, choices_in, files_of, notes_on_pretraining
@@ -83,9 +84,9 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
     engine = Engine(
         composition, branches, hardware, seed, fresh_token, train_seed=settings.train_seed, total_classes=total_classes
     )
-    trained_rows = split.train[0] if split and is_trained else []
-    if split and is_trained:
-        engine.train(inputs_of(data, trained_rows), split.labels_of(trained_rows), split.base_classes)
+    trained_rows = _train(engine, data, split) if split and is_trained else []
+    if changing_branches(engine):
+        notes.append("The network was trained on the later sessions too, so no benchmark can run on these features.")
     features = engine.encode(inputs_of(data, list(items)))
     engine.forget_doubtful_work()
     notes += [note for encoder in engine.encoders for note in encoder.notes]
@@ -113,6 +114,15 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
         made_by=settings.with_typed_paths(made_by, files),
     )
     return exported, file
+
+
+def _train(engine: Engine, data: Data, split: Split) -> list[int]:
+    """Train through all the sessions that change a network, and return the rows that were trained on."""
+    base, *later = split.train if changing_branches(engine) else split.train[:1]
+    engine.train(inputs_of(data, base), split.labels_of(base), split.base_classes)
+    for number, rows in enumerate(later, start=1):
+        train_session(engine, number, images_of(data, rows), split.labels_of(rows), split.classes)
+    return [row for rows in (base, *later) for row in rows]
 
 
 def _items_to_write(data: Data, split: Split | None, settings: Settings) -> dict[int, Item]:

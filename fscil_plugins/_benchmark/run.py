@@ -19,6 +19,7 @@ from .._common.settings import Settings, names_plugins, override, setting_name
 from .._data.items import marks_of
 from .._data.python_inputs import read_train_and_test
 from .._engine.engine import Engine
+from .._engine.later_training import changing_branches
 from .._engine.networks.weights_export import check_weights_export, write_weights
 from .._plugins.selection import Plugins
 from .._results import metrics
@@ -131,7 +132,10 @@ def _checked_export(path: Path, job: Job, force: bool) -> OutputFile:
 
 def _export(file: OutputFile, job: Job, engine: Engine) -> None:
     (split,) = job.splits.values()
-    write_weights(file, engine.networks, split.base_classes, len(job.data.classes), marks_of(job.data, split.train[0]))
+    sessions = len(split.train) if changing_branches(engine) else 1
+    classes = split.classes[: sum(split.session_sizes[:sessions])]
+    marks = marks_of(job.data, [row for rows in split.train[:sessions] for row in rows])
+    write_weights(file, engine.networks, classes, len(job.data.classes), marks)
 
 
 def _merge_settings(from_file: dict[str, Any], given: Mapping[str, Any]) -> Settings:

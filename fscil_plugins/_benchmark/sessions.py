@@ -9,9 +9,10 @@ from torch import Tensor
 
 from .._common.progress import progress
 from .._engine.engine import Engine
-from .._engine.networks.base_session import show_to_nobody
+from .._engine.later_training import take_results
+from .._engine.networks.training_session import ShowEpoch, show_to_nobody
 from .cost import watching_memory
-from .encoded import Encoded
+from .encoded import Encoded, EncodedSession
 from .evaluator import Evaluator
 from .heads import HeadRecord, LiveHead
 from .job import Job
@@ -59,15 +60,13 @@ def run_seed(
         show_epoch = functools.partial(observing.epoch, seed) if observing else show_to_nobody
         encoded = reusable.encoded = reusable.encoded or Encoded(job, seed, show_epoch)
         engine = encoded.new_engine(job)
-        if observing:
-            observing.other_epochs(seed, _curves_of(engine))
         engine.classifiers = [one for one in engine.classifiers if one.learning_key not in reusable.records]
         live = {
             one.learning_key: LiveHead(engine, one, keep_logits=one.learning_key in keep) for one in engine.classifiers
         }
         heads = [live.get(key) or reusable.records[key] for key in keys]
         try:
-            _run_sessions(engine, encoded, heads, evaluator, observing)
+            _run_sessions(engine, encoded, heads, evaluator, observing, show_epoch)
             for head in live.values():
                 head.finish()
         finally:
@@ -85,7 +84,9 @@ def _record_of(head: LiveHead | HeadRecord) -> HeadRecord:
     return head.record if isinstance(head, LiveHead) else head
 
 
-def _logits_of(head: LiveHead | HeadRecord, session: int, rows: Sequence[int], encoded: Encoded) -> Iterable[Tensor]:
+def _logits_of(
+    head: LiveHead | HeadRecord, session: int, rows: Sequence[int], encoded: EncodedSession
+) -> Iterable[Tensor]:
     if isinstance(head, HeadRecord):
         return head.logits[session]
     return head.test(rows, encoded.features_of, _QUERIES_AT_ONCE)
@@ -97,14 +98,19 @@ def _run_sessions(
     heads: Sequence[LiveHead | HeadRecord],
     evaluator: Evaluator,
     observing: Observing | None,
+    show_epoch: ShowEpoch,
 ) -> None:
     split = evaluator.split
     with progress(f"Sessions, seed {engine.seed}", len(split.train)) as advance:
         for session, rows in enumerate(split.train):
-            engine.learn(encoded.features_of(rows), split.labels_of(rows), split.classes)
+            current = encoded.session(session, show_epoch)
+            take_results(engine, current.results)
+            if observing:
+                observing.other_epochs(engine.seed, _curves_of(engine))
+            engine.learn(current.features_of(rows), split.labels_of(rows), split.classes)
             queries = evaluator.queries()
             query_rows = [split.test[position] for position in queries]
-            chunks = [_logits_of(head, session, query_rows, encoded) for head in heads]
+            chunks = [_logits_of(head, session, query_rows, current) for head in heads]
             for start, *logits in zip(range(0, len(queries), _QUERIES_AT_ONCE), *chunks, strict=True):
                 on_device = [values.to(engine.hardware.device) for values in logits]
                 evaluator.add(queries[start : start + _QUERIES_AT_ONCE], on_device)
@@ -124,9 +130,9 @@ def _seed_run(
 ) -> SeedRun:
     split = evaluator.split
     classifiers = job.composition.classifiers
-    notes = split.notes + [note for encoder in encoded.engine.encoders for note in encoder.notes]
-    if stored_images := sum(record.stored_images for record in records):
-        notes.append(f"The classifiers keep {stored_images} training images.")
+    notes = split.notes + encoded.notes
+    if stored_images := sum(record.stored_images for record in records) + _images_of_trainers(job, engine):
+        notes.append(f"The method keeps {stored_images} training images.")
     pairs = zip(classifiers, records, strict=True)
     return SeedRun(
         record={
@@ -144,9 +150,16 @@ def _seed_run(
             (job.data.items[row].name, split.classes[label], split.classes[predicted])
             for row, label, predicted in zip(split.test, evaluator.labels, evaluator.predicted, strict=True)
         ],
-        encoded_images=sum(encoder.images_encoded for encoder in encoded.engine.encoders),
-        trained_backbones=sum(network.trained_here for network in encoded.engine.networks),
+        encoded_images=encoded.images_encoded,
+        trained_backbones=sum(network.trainings_run for network in encoded.engine.networks),
     )
+
+
+def _images_of_trainers(job: Job, engine: Engine) -> int:
+    """Count what the trainers of later sessions keep. A method that classifies has counted its own."""
+    counted = {classifier.alias for classifier in job.composition.classifiers}
+    trainers = [branch.trainers[-1] for branch in engine.branches if branch.trains_in_sessions]
+    return sum(trainer.plugin.stored_images for trainer in trainers if trainer.alias not in counted)
 
 
 def _cost(encoded: Encoded, records: Sequence[HeadRecord]) -> dict[str, Any]:

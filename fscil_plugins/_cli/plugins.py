@@ -23,6 +23,9 @@ def plugins(
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="OPTION=VALUE", help="Set an option for `check`.")
     ] = None,
+    backbone: Annotated[
+        str | None, typer.Option(metavar="LIST", help="The backbone that `check` runs it on, with any trainers.")
+    ] = None,
     root: flags.Root = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -33,7 +36,7 @@ def plugins(
         case ["new", name]:
             _new(name, kind)
         case ["check", name]:
-            _check(name, flags.parse_assignments(assignments), root)
+            _check(name, flags.parse_assignments(assignments), backbone, root)
         case [name] if name not in ("new", "check"):
             _show(name, as_json)
         case _:
@@ -101,19 +104,23 @@ def _new(name: str, kind: str) -> None:
     print(f"Wrote ./{name}. Next:\n  pip install -e ./{name}\n  fscil plugins check {name}")
 
 
-def _check(name: str, options: dict[str, str], root: Path | None) -> None:
+def _check(name: str, options: dict[str, str], backbone: str | None, root: Path | None) -> None:
+    from .._authoring.checks.rules import DoesNotRunError
     from ..testing import check_plugin, checks_for
 
     logger.remove()  # The checks train and encode many times, and their log would bury the verdicts.
     failed = False
     for check in checks_for(name):
         try:
-            check_plugin(name, check, options=options, root=root)
+            check_plugin(name, check, options=options, backbone=backbone, root=root)
         except AssertionError as error:
             failed = True
             print(render(f"FAILED  {error}"), flush=True)
             if shows_tracebacks():
                 traceback.print_exception(error)
+            if isinstance(error, DoesNotRunError):
+                print("The other checks need a plugin that runs.")
+                break
         else:
             print(f"ok      {check}", flush=True)
     if failed:

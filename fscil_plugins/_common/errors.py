@@ -18,6 +18,14 @@ class ErrorWithExample(FscilError):
         self.example = example
 
 
+class ShapeError(FscilError):
+    """A plugin has returned a tensor of another shape than its hook documents."""
+
+
+class NotFiniteError(FscilError):
+    """A plugin has computed NaN or infinity."""
+
+
 class WriteError(FscilError):
     """Something couldn't be written, as on a full disk.
 

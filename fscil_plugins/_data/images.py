@@ -1,5 +1,6 @@
 """Images as tensors, for trainers and for classifiers that change the backbone."""
 
+import itertools
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,12 +16,17 @@ from .._common.progress import ProgressLines
 from .._common.streams import chunks, map_in_threads
 from .kept_crops import KeptCrops
 from .lazy_image import DamagedImagesError, LazyImage, damaged_images_error
-from .preprocessing import Preprocessing, normalise, resample
+from .preprocessing import NormalisedImages, Pixels, Preprocessing, normalise, resample
 
 _MOST_BYTES_IN_MEMORY = 2 * 2**30
 _MOST_SHARE_OF_A_CARD = 0.25
 _IMAGES_PER_THREAD = 64
 _BYTES_PER_WRITE = 2**24
+
+# Noise may take a few pixels a little past 0 or 1. Normalising takes a large share of them far past.
+_MOST_DISTANCE_FROM_GREY = 0.75
+_MOST_SHARE_PAST_IT = 0.1
+_CALLS_CHECKED = 16  # A check waits for the device, and a loop that normalises twice does so from its first step.
 
 
 @attrs.frozen(eq=False)
@@ -57,6 +63,7 @@ class Images:
     _device: torch.device
     _copy_network: Callable[[], nn.Module]
     _crops: KeptCrops = attrs.field()
+    _calls_to_normalise: Iterator[int] = attrs.field(factory=itertools.count, init=False)
 
     @_crops.default
     def _no_crops_yet(self) -> KeptCrops:
@@ -72,25 +79,34 @@ class Images:
     def network(self, state: Mapping[str, Tensor] | None = None) -> nn.Module:
         """Return a private copy of the backbone, in evaluation mode.
 
-        It has the weights that the base session left, or those of the state dict if one is given.
+        It has the weights that its trainers have left so far, or those of the state dict if one is given.
         """
         network = self._copy_network()
         if state:
             network.load_state_dict(state)
         return network
 
-    def normalise(self, pixels: Tensor) -> Tensor:
-        """Turn images `[N, 3, H, W]`, with values from 0 to 1, into the network's input."""
+    def normalise(self, pixels: Pixels) -> NormalisedImages:
+        """Turn images `[N, 3, H, W]`, with values from 0 to 1, into the network's input.
+
+        Images that are normalised already, as those of `batches` and `Batch.view` are, are refused.
+        """
+        if pixels.is_floating_point() and next(self._calls_to_normalise) < _CALLS_CHECKED:
+            _require_pixels(pixels)
         return normalise(pixels, self.preprocessing)
 
-    def batches(self, size: int = 128) -> Iterator[Tensor]:
-        """Yield the images in order, under the test transform, on the device. Up to 2 GiB stay decoded."""
+    def batches(self, size: int = 128) -> Iterator[NormalisedImages]:
+        """Yield the images in order, cropped as for a test and normalised, on the device. Up to 2 GiB stay decoded."""
+        return (normalise(crops, self.preprocessing) for crops in self.pixel_batches(size))
+
+    def pixel_batches(self, size: int = 128) -> Iterator[Pixels]:
+        """Yield the same crops as `batches` does, but with values from 0 to 1."""
         lines = ProgressLines("Going through the images", len(self))  # The caller may have a bar of its own.
         for crops in map_in_threads(self._crops.stacked, chunks(self._images, size)):
             pixels = torch.from_numpy(crops)
             if self._device.type == "cuda":
                 pixels = pixels.pin_memory()
-            yield self.normalise(pixels.to(self._device, non_blocking=True).permute(0, 3, 1, 2))
+            yield pixels.to(self._device, non_blocking=True).permute(0, 3, 1, 2) / 255
             lines.advance(len(crops))
 
     def canvases(self) -> Canvases:
@@ -126,6 +142,16 @@ class Images:
         if all_problems:
             raise damaged_images_error(all_problems)
         return aspects
+
+
+def _require_pixels(values: Tensor) -> None:
+    is_far = (values.detach() - 0.5).abs() > _MOST_DISTANCE_FROM_GREY
+    if is_far.float().mean() > _MOST_SHARE_PAST_IT:
+        raise FscilError(
+            f"`normalise` takes pixels from 0 to 1, and got values from {values.min():.1f} to {values.max():.1f}. "
+            "`images.batches()` and `batch.view()` are normalised already, and an augmentation mustn't normalise. "
+            "For pixels, take `images.pixel_batches()` or `batch.pixels()`."
+        )
 
 
 def _room_on(device: torch.device) -> float:

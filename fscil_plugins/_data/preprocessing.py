@@ -1,11 +1,17 @@
 """The test transform, which turns a decoded image into a network's input."""
 
+from typing import Annotated
+
 import attrs
 import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
+
+# Two names for a tensor of images `[N, 3, H, W]`, by which every signature says whether it is normalised yet.
+Pixels = Annotated[Tensor, "Pixels"]  # Its values are from 0 to 1. Augmentation works on these.
+NormalisedImages = Annotated[Tensor, "NormalisedImages"]  # A network takes these.
 
 # An image with a larger aspect ratio has its ends cut off first, since enlarging it whole could take gigabytes.
 _LARGEST_ASPECT_RATIO = 256
@@ -75,7 +81,7 @@ def centre_crop_on_device(pixels: Tensor, preprocessing: Preprocessing) -> Tenso
     return crop.round().clamp(0, 255).byte()
 
 
-def normalise(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
+def normalise(pixels: Pixels, preprocessing: Preprocessing) -> NormalisedImages:
     """Turn images `[N, 3, H, W]`, which hold bytes or numbers from 0 to 1, into the network's input."""
     if pixels.dtype == torch.uint8:
         pixels = pixels / 255

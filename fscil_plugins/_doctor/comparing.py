@@ -41,7 +41,7 @@ def watch_updates(trainer: Member[Any]) -> Callable[[], Tensor]:
     pairs: list[tuple[Tensor, Tensor]] = []
 
     def before(hook: str, arguments: Mapping[str, Any]) -> None:
-        if hook == "train_base":
+        if hook in ("train_base", "train_session"):
             pairs.extend((one, one.detach().clone()) for one in arguments["training"].network.parameters())
 
     trainer.monitor(before, after=lambda: None)

@@ -21,17 +21,18 @@ from .encoding.feature_encoder import FeatureEncoder
 from .features import Features
 from .hardware import Hardware
 from .memory_limit import check_memory
-from .networks.base_session import BaseSession, ShowEpoch, show_to_nobody
 from .networks.branch import Branch
 from .networks.network import Network
+from .networks.training_session import ShowEpoch, TrainingSession, show_to_nobody
 from .true_fp32 import true_fp32
 
 
 class Engine:
     """One composition's plugins at work, with all that they have learned so far.
 
-    Its user calls `train` once, and then `encode`, `learn` and `logits` for each session. The engine makes its own
-    instances of the plugins, so that one composition can serve many engines.
+    Its user calls `train` once, and then `encode`, `learn` and `logits` for each session. A later session starts with
+    `later_training.train_session`. The engine makes its own instances of the plugins, so that one composition can serve
+    many engines.
 
     Attributes:
         encoders: one per branch, each with its network.
@@ -121,7 +122,7 @@ class Engine:
         if isinstance(inputs, Tensor):
             return
         for network in self.networks:
-            network.train(BaseSession(inputs, labels, class_names, self.total_classes, show_epoch))
+            network.train(TrainingSession(inputs, labels, class_names, self.total_classes, show_epoch))
         self.check_exports()
 
     def check_exports(self) -> None:

@@ -7,7 +7,7 @@ from .._benchmark.shared_work import SharedWork
 from .._common.terminal import TextTable, render
 from .._data.items import images_of
 from .._engine.encoding.feature_encoder import FeatureEncoder
-from .._engine.networks.base_session import BaseSession
+from .._engine.networks.training_session import TrainingSession
 from .cells import Cell, Task, make_tasks
 from .executor import Executor
 from .folder import Progress, files_of_earlier_grid, read_progress
@@ -86,9 +86,11 @@ def _branch_text(cell: Cell, encoder: FeatureEncoder) -> str:
     if has_trainer:
         split = cell.split
         rows = split.train[0]
-        session = BaseSession(images_of(data, rows), split.labels_of(rows), split.base_classes, split.total_classes)
+        session = TrainingSession(images_of(data, rows), split.labels_of(rows), split.base_classes, split.total_classes)
         if not encoder.network.load_cached_training(session):
             return "to train"
     images = images_of(data, cell.split.rows)
     cached = f"{encoder.count_cached(images)} of {len(images)} images cached"
+    if encoder.network.branch.trains_in_sessions:
+        return f"in the base session trained, {cached}"
     return f"trained, {cached}" if has_trainer else cached

@@ -19,6 +19,7 @@ from .._data.left_out import noting_left_out
 from .._data.names import refuse_mistaken_names
 from .._data.python_inputs import is_features, read_images, read_labelled
 from .._data.reading import Reading
+from .._engine.later_training import changing_branches
 from .._engine.networks.weights_export import check_weights_export, write_weights
 from .._plugins.plugin import Plugin
 from .._plugins.selection import Plugins
@@ -264,8 +265,9 @@ class Model:
         state = self._state
         file = self._export_file(path, "weights", force)
         check_weights_export(file, state.engine.branches)
-        base_classes = state.table.classes[: state.table.base_classes]
-        write_weights(file, state.engine.networks, base_classes, len(base_classes), state.trained_marks)
+        table = state.table
+        classes = table.classes if changing_branches(state.engine) else table.classes[: table.base_classes]
+        write_weights(file, state.engine.networks, classes, len(classes), state.trained_marks)
 
     def _become(self, state: ModelState) -> None:
         self._marks_lost |= set(self._state.table.marks.tolist()) - set(state.table.marks.tolist())

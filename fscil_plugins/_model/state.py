@@ -29,8 +29,8 @@ class ModelState:
         learned: all that is derived from them.
         probes: how its backbones and classifiers behaved when it was made, and whether they still do.
         precision: the precision as the user asked for it, which may be "auto".
-        trained_classes: the number of classes that a backbone was trained on, or 0 if all are frozen.
-        trained_marks: the marks of the photos of that training, which no edit takes out of the network.
+        trained_classes: the number of classes that a backbone was first trained on, or 0 if all are frozen.
+        trained_marks: the marks of the photos of all trainings, which no edit takes out of the network.
         unpacked_bundle: the files of its weights, if it came from a bundle.
     """
 

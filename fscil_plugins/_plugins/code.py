@@ -20,7 +20,7 @@ from .values import Reach
 _NOT_COMPUTING = ("_authoring", "_cli", "_grid", "_model", "_server", "figures", "tables")
 _LIBRARIES_OF_THE_CORE = {"numpy", "pillow", "torch", "torchvision"}
 _HEAD_HOOKS = frozenset(["after_base", "on_session", "predict", "class_weights", "add_shots", "remove_class"])
-_TRAINING_HOOKS = ("prepare_network", "train_base", "encode")
+_TRAINING_HOOKS = frozenset(["prepare_network", "train_base", "train_session", "encode"])
 _ANY_HEAD_MAY_SET = {"paper", "quick_options", "check_base_session", "check_backbone", "exports", "reads"}
 
 
@@ -64,15 +64,19 @@ def code_of(cls: type, own_packages: Collection[str], cut: frozenset[str] = froz
     return Code(digest, reach.mentions, late_files, kept, own_file)
 
 
-def training_code_of(cls: type, own_packages: Collection[str]) -> Code:
-    """Return the part of a class's code that networks and features depend on, which leaves out any head."""
+def training_code_of(cls: type, own_packages: Collection[str], *, of_later_sessions: bool = False) -> Code:
+    """Return the part of a class's code that the base session's network and its features depend on.
+
+    That leaves out any head, and also `train_session` unless the later sessions' networks are meant.
+    """
+    cut = _HEAD_HOOKS if of_later_sessions else _HEAD_HOOKS | {"train_session"}
     trainer = next((one for one in cls.__mro__ if issubclass(one, Trainer) and not issubclass(one, Classifier)), cls)
-    code = code_of(trainer, own_packages, _HEAD_HOOKS)
+    code = code_of(trainer, own_packages, cut)
     heads = [one for one in cls.__mro__ if one not in trainer.__mro__]
     added = {name for head in heads for name in vars(head) if name[:2] != "__" or name == "__attrs_post_init__"}
-    if (added - vars(Classifier).keys() - _ANY_HEAD_MAY_SET) & {*dir(trainer), *_TRAINING_HOOKS, *code.mentions}:
-        code = code_of(cls, own_packages, _HEAD_HOOKS)  # The class takes part in its parent's training.
-    return code if code.mentions.isdisjoint(_HEAD_HOOKS) else code_of(cls, own_packages)
+    if (added - cut - vars(Classifier).keys() - _ANY_HEAD_MAY_SET) & {*dir(trainer), *_TRAINING_HOOKS, *code.mentions}:
+        code = code_of(cls, own_packages, cut)  # The class takes part in its parent's training.
+    return code if code.mentions.isdisjoint(cut) else code_of(cls, own_packages)
 
 
 @functools.cache

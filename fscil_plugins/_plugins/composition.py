@@ -124,6 +124,12 @@ def _checked_members(selection: Selection, options: Mapping[str, object], on_ima
     for backbone in composition.backbones:
         if backbone.plugin.untrained and not composition.trainers_of(backbone):
             raise FscilError(f"'{backbone.alias}' has random weights. Name a trainer right after it.")
+        for trainer, following in itertools.pairwise(composition.trainers_of(backbone)):
+            if trainer.implements("train_session"):
+                raise FscilError(
+                    f"'{trainer.alias}' trains in later sessions, so it must be the last trainer of its backbone. "
+                    f"Name it after '{following.alias}'."
+                )
     return composition
 
 

@@ -37,6 +37,7 @@ class PluginClass:
         version: that package's version, or else the start of the code's digest.
         code: its code.
         training_code: the part of it that networks and features depend on.
+        session_code: the part that the networks of later sessions depend on.
     """
 
     cls: type[Plugin]
@@ -45,6 +46,7 @@ class PluginClass:
     version: str
     code: Code
     training_code: Code
+    session_code: Code
     _digests: dict[Path, str] = attrs.field(factory=dict, init=False)
     _stamps: dict[Path, str] = attrs.field(factory=dict, init=False)
 
@@ -131,13 +133,17 @@ def _from_class(cls: type) -> PluginClass:
     for entry in registry.entries([kind]):
         if entry.point.value == f"{cls.__module__}:{cls.__qualname__}":
             return from_entry(entry)
-    code, training_code = _codes_of(cls, ())
-    return PluginClass(cls, cls.__name__, "", code.digest[:_VERSION_LENGTH], code, training_code)
+    code, *parts = _codes_of(cls, ())
+    return PluginClass(cls, cls.__name__, "", code.digest[:_VERSION_LENGTH], code, *parts)
 
 
-def _codes_of(cls: type, own_packages: Collection[str]) -> tuple[Code, Code]:
-    code = code_of(cls, own_packages)
-    return code, training_code_of(cls, own_packages) if issubclass(cls, Backbone | Trainer | Wrapper) else code
+def _codes_of(cls: type, own_packages: Collection[str]) -> tuple[Code, Code, Code]:
+    code = training_code = session_code = code_of(cls, own_packages)
+    if issubclass(cls, Backbone | Trainer | Wrapper):
+        training_code = training_code_of(cls, own_packages)
+    if hasattr(cls, "train_session"):
+        session_code = training_code_of(cls, own_packages, of_later_sessions=True)
+    return code, training_code, session_code
 
 
 @contextlib.contextmanager

@@ -125,19 +125,25 @@ class Backbone(Plugin):
 
 
 class Trainer(Plugin):
-    """A trainer trains the backbone that is named before it, in `train_base`.
+    """A trainer trains the backbone that is named before it, in `train_base`, in `train_session` or in both.
 
-    It may follow another trainer, and then starts from the network that this one leaves.
+    It may follow another trainer, and then starts from the network that this one leaves. Only the last one of a
+    backbone may have `train_session`.
 
     Attributes:
         exports: the names of the learned fields that classifiers may count on. "head" is `[base classes, D]`.
-        check_backbone: the backbone that `fscil plugins check` trains with it.
+        check_backbone: the backbone that `fscil plugins check` trains with it, and any trainers before it.
         only_loads: whether `train_base` loads a network that was trained elsewhere, so that the log says so.
     """
 
     exports: ClassVar[Collection[str]] = ()
     check_backbone: ClassVar[str] = defaults.CHECK_BACKBONE
     only_loads: ClassVar[bool] = False
+
+    @property
+    def stored_images(self) -> int:
+        """The number of training images that the trainer keeps for `train_session`. Results show it."""
+        return 0
 
     def check_base_session(
         self, base_classes: Sequence[str], all_classes: Sequence[str], preprocessing: Preprocessing
@@ -161,7 +167,12 @@ class Wrapper(Plugin):
     """A wrapper changes how the backbone that is named before it encodes, in `wrap_encode`. It learns nothing.
 
     It follows the backbone's trainers, if there are any. A frozen backbone stays frozen, so its models are calibrated.
+
+    Attributes:
+        check_backbone: the backbone that `fscil plugins check` wraps with it.
     """
+
+    check_backbone: ClassVar[str] = defaults.CHECK_BACKBONE
 
 
 class Classifier(Plugin):
@@ -172,8 +183,11 @@ class Classifier(Plugin):
             later sessions. If so, a saved model may use them to reject unknown images.
         learns_at_once: whether a saved model gives it all its classes as base classes. Otherwise the classes of each
             `add` come as a session of their own, as in a benchmark.
+        check_backbone: the backbones and trainers on which `fscil plugins check` runs it, as `--plugins` takes them. By
+            default it gets random features, or a small trained network if it `needs` more.
     """
 
+    check_backbone: ClassVar[str] = ""
     steady_logits: ClassVar[bool] = False
     learns_at_once: ClassVar[bool] = False
 

@@ -15,7 +15,7 @@ import fscil_registry as registry
 
 from .. import hookspecs
 from .._common.digests import digest_of
-from .._common.errors import FscilError
+from .._common.errors import FscilError, NotFiniteError, ShapeError
 from .._common.options import option_values, options_as_json, options_of
 from .discovery import PluginClass
 from .fingerprint import Fingerprint, fingerprint_of
@@ -24,19 +24,24 @@ from .plugin import Plugin
 
 P = TypeVar("P", bound=Plugin, covariant=True)
 
+_Monitor = tuple[Callable[[str, Mapping[str, object]], None], Callable[[], None]]
+
 HOOKS = tuple(name for name in hookspecs.__all__ if name != "hookimpl")
 
-_REQUIRED_HOOKS = {
-    "train_base": Trainer,
-    "wrap_encode": Wrapper,
-    "after_base": Classifier,
-    "on_session": Classifier,
-    "predict": Classifier,
-    "aggregate": Aggregator,
-    "measure": Metric,
-}
-# An observer needs one of these.
-_HOOKS_OF_OBSERVERS = ("on_result", "on_epoch", "on_session_end")
+# A plugin of a base class needs one of the hooks of each of that class's entries.
+_REQUIRED_HOOKS = (
+    (Trainer, ["train_base", "train_session"]),
+    (Wrapper, ["wrap_encode"]),
+    (Classifier, ["after_base"]),
+    (Classifier, ["on_session"]),
+    (Classifier, ["predict"]),
+    (Aggregator, ["aggregate"]),
+    (Metric, ["measure"]),
+    (Observer, ["on_result", "on_epoch", "on_session_end"]),
+)
+
+# The engine acts on these options of a method, and no training does.
+_OPTIONS_OF_PREDICTING = {"classify", "temperature"}
 
 
 class _HookManager(pluggy.PluginManager):
@@ -74,6 +79,7 @@ class Member(Generic[P]):
         self.plugin_class = plugin_class
         self.plugin = cast(P, self._instantiate(options))
         self.twin = 0
+        self._monitors: list[_Monitor] = []
         with self.named_in_errors("depends_on"):
             self.fingerprint = fingerprint or fingerprint_of(plugin_class, self.plugin)
         self._manager = _HookManager("fscil")
@@ -100,9 +106,9 @@ class Member(Generic[P]):
             raise FscilError(f"'{self.alias}' has a faulty hook: {error}. The hooks are {', '.join(HOOKS)}.") from error
 
     def _check_required_hooks(self) -> None:
-        observes = any(map(self.implements, _HOOKS_OF_OBSERVERS))
-        for hook, base_class in (_REQUIRED_HOOKS | ({} if observes else {"on_result": Observer})).items():
-            if isinstance(self.plugin, base_class) and not self.implements(hook):
+        for base_class, hooks in _REQUIRED_HOOKS:
+            if isinstance(self.plugin, base_class) and not any(map(self.implements, hooks)):
+                hook = hooks[0]
                 other_names = set(dir(self.plugin)) - set(HOOKS)
                 similar = difflib.get_close_matches(hook, other_names, n=1, cutoff=0.8)
                 hint = f" Is '{similar[0]}' misspelt?" if similar else ""
@@ -118,6 +124,13 @@ class Member(Generic[P]):
         unrelated = {name for name, declared in options_of(self.plugin_class.cls).items() if not declared.recipe}
         unrelated -= self.plugin_class.training_code.mentions & {"temperature"}
         return self.fingerprint.digest(without=unrelated, of_training=True)
+
+    @property
+    def session_recipe(self) -> str:
+        """A key of all that `train_session` depends on in this member. Options count even if `recipe` lacks them."""
+        code = self.plugin_class.session_code
+        unrelated = _OPTIONS_OF_PREDICTING - code.mentions if isinstance(self.plugin, Classifier) else ()
+        return digest_of(code.digest, self.fingerprint.digest(without=unrelated, of_training=True))
 
     @property
     def learning_key(self) -> str:
@@ -138,7 +151,8 @@ class Member(Generic[P]):
 
     def edited_files(self, *, of_training: bool = False) -> list[Path]:
         """Return the files that it reads or imports late, and that were written after the fingerprint was taken."""
-        code = self.plugin_class.training_code if of_training else self.plugin_class.code
+        is_base_only = of_training and not self.implements("train_session")
+        code = self.plugin_class.training_code if is_base_only else self.plugin_class.code
         return [path for path in (*self.fingerprint.files, *code.late_files) if self.plugin_class.was_edited(path)]
 
     def as_json(self) -> dict[str, Any]:
@@ -152,9 +166,11 @@ class Member(Generic[P]):
         }
 
     def fresh_copy(self) -> "Member[P]":
-        """Return a new instance with the same options and no learned state."""
+        """Return a new instance with the same options and monitors, and no learned state."""
         copy = Member[P](self.alias, self.plugin_class, option_values(self.plugin), self.fingerprint)
         copy.twin = self.twin
+        for before, after in self._monitors:
+            copy.monitor(before, after)
         return copy
 
     def discard(self) -> None:
@@ -175,14 +191,15 @@ class Member(Generic[P]):
             scores = self.call(hook, **arguments)
         if not isinstance(scores, Tensor) or scores.shape != shape:
             found = list(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
-            raise FscilError(f"'{self.alias}' returned {found} from {hook}, not [images, classes] = {list(shape)}.")
+            raise ShapeError(f"'{self.alias}' returned {found} from {hook}, not [images, classes] = {list(shape)}.")
         # While a model is being exported, its scores have no values to check.
         if not torch.compiler.is_compiling() and not scores.isfinite().all():
-            raise FscilError(f"'{self.alias}' returned NaN or infinite scores from {hook}. Check its options.")
+            raise NotFiniteError(f"'{self.alias}' returned NaN or infinite scores from {hook}. Check its options.")
         return scores.float()
 
     def monitor(self, before: Callable[[str, Mapping[str, object]], None], after: Callable[[], None]) -> None:
         """Call `before` with each hook's name and arguments before the hook runs, and `after` when it has run."""
+        self._monitors.append((before, after))
         self._manager.add_hookcall_monitoring(lambda hook, _, arguments: before(hook, arguments), lambda *_: after())
 
     @contextlib.contextmanager

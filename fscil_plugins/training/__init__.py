@@ -4,7 +4,8 @@ Derive from `LoopTrainer`, write the loss of a `Batch`, and call `fit`. For a fu
 describe a `Stage` and call `run_stage`. Either way the loop gives mixed precision, resuming after a kill, progress, and
 the result's training curve.
 
-Augmentation works on a whole batch, on its device. Crops are `[N, 3, H, W]`, with values from 0 to 1.
+Augmentation works on a whole batch, on its device. It takes and gives `Pixels`, which have values from 0 to 1. A
+network takes `NormalisedImages`.
 """
 
 from ._auto_augment import auto_augment

@@ -3,6 +3,7 @@
 import torch
 from torch import Generator, Tensor
 
+from .._data.preprocessing import Pixels
 from ._crops import CIFAR_SIDE
 from ._draws import uniform
 
@@ -13,7 +14,7 @@ _GREY_BYTE = 128
 _CUTOUT_SHARE_OF_SIDE = 0.5
 
 
-def auto_augment(images: Tensor, generator: Generator) -> Tensor:
+def auto_augment(images: Pixels, generator: Generator) -> Pixels:
     """Apply the CIFAR-10 policy and Cutout to CIFAR-sized images, and the ImageNet policy to larger ones."""
     side = images.shape[-1]
     if side <= CIFAR_SIDE:

@@ -6,10 +6,11 @@ import attrs
 from torch import Generator, Tensor
 
 from .._data.images import Canvases
+from .._data.preprocessing import NormalisedImages, Pixels
 from ..hookspecs import Training
 
 # It takes some images, the side of the network's input and a generator, and returns one random crop of each image.
-Augmentation = Callable[[Canvases, int, Generator], Tensor]
+Augmentation = Callable[[Canvases, int, Generator], Pixels]
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -31,16 +32,19 @@ class Batch:
     _augmentation: Augmentation
     _accuracies: list[tuple[Tensor, int]]
 
-    def view(self, augmentation: Augmentation | None = None) -> Tensor:
-        """Return a new random view `[N, 3, H, W]` of each image, normalised for the network.
+    def pixels(self, augmentation: Augmentation | None = None) -> Pixels:
+        """Return a new random crop `[N, 3, H, W]` of each image, with values from 0 to 1.
 
         `augmentation(canvases, side, generator)` replaces the stage's own. `standard_view` is such a function.
         """
-        images = self._training.images
         augment = augmentation or self._augmentation
-        return images.normalise(augment(self.canvases, images.preprocessing.size, self._training.generator))
+        return augment(self.canvases, self._training.images.preprocessing.size, self._training.generator)
 
-    def views(self, count: int, augmentation: Augmentation | None = None) -> list[Tensor]:
+    def view(self, augmentation: Augmentation | None = None) -> NormalisedImages:
+        """Return new `pixels`, normalised for the network."""
+        return self._training.images.normalise(self.pixels(augmentation))
+
+    def views(self, count: int, augmentation: Augmentation | None = None) -> list[NormalisedImages]:
         """Return this many independent results of `view`."""
         return [self.view(augmentation) for _ in range(count)]
 

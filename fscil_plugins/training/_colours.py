@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Generator, Tensor
 
+from .._data.preprocessing import Pixels
 from ._draws import coin_flips, uniform
 
 _JITTER_PROBABILITY = 0.8
@@ -21,7 +22,7 @@ _RGB_TO_Q = (0.211, -0.523, 0.312)
 _IQ_TO_RGB = ((0.956, 0.621), (-0.272, -0.647), (-1.106, 1.703))
 
 
-def distort_colours(images: Tensor, generator: Generator) -> Tensor:
+def distort_colours(images: Pixels, generator: Generator) -> Pixels:
     """Apply SimCLR's distortion: jitter the colours and the hue of 80% of the images, and then turn 20% grey."""
     count = len(images)
     jittered = jitter_colours(images, generator)
@@ -31,7 +32,7 @@ def distort_colours(images: Tensor, generator: Generator) -> Tensor:
     return torch.where(is_grey, _grey(images), images)
 
 
-def jitter_colours(images: Tensor, generator: Generator, hue: float = 0.1) -> Tensor:
+def jitter_colours(images: Pixels, generator: Generator, hue: float = 0.1) -> Pixels:
     """Act like torchvision's `ColorJitter(0.4, 0.4, 0.4, hue)`, but in a fixed order and with the hue in YIQ."""
     count = len(images)
     brightness, contrast, saturation = uniform(generator, 3, count, 1, 1, 1, low=_MIN_FACTOR, high=_MAX_FACTOR)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from .._data.images import Canvases
+from .._data.preprocessing import Pixels
 from ._draws import coin_flips, uniform
 
 # The benchmarks augment images of at most this side differently from larger ones.
@@ -29,7 +30,7 @@ def _draw_flips(canvases: Canvases, generator: Generator, *shape: int) -> Tensor
     return coin_flips(generator, _FLIP_PROBABILITY if canvases.may_flip else 0.0, *shape)
 
 
-def standard_view(canvases: Canvases, side: int, generator: Generator) -> Tensor:
+def standard_view(canvases: Canvases, side: int, generator: Generator) -> Pixels:
     """Apply the benchmarks' training transform: a padded crop to CIFAR-sized images, and a resized crop to others."""
     canvas_side = canvases.pixels.shape[1]
     if canvas_side == side and side <= CIFAR_SIDE:
@@ -37,7 +38,7 @@ def standard_view(canvases: Canvases, side: int, generator: Generator) -> Tensor
     return resized_crop(canvases, side, generator)
 
 
-def padded_crop(canvases: Canvases, generator: Generator) -> Tensor:
+def padded_crop(canvases: Canvases, generator: Generator) -> Pixels:
     """Pad the images with black, crop them back to their size at a random offset, and flip half of them."""
     count, side = canvases.pixels.shape[:2]
     padded = F.pad(canvases.pixels, (0, 0, _PADDING, _PADDING, _PADDING, _PADDING))
@@ -56,7 +57,7 @@ def padded_crop(canvases: Canvases, generator: Generator) -> Tensor:
 
 def resized_crop(
     canvases: Canvases, side: int, generator: Generator, area_range: tuple[float, ...] = _AREA_RANGE
-) -> Tensor:
+) -> Pixels:
     """Resample a random box of each image, whose share of the area is in a range, and flip half of the crops."""
     boxes = random_boxes(canvases.aspects, generator, area_range)
     return crop_boxes(canvases, boxes, side, generator)
@@ -84,7 +85,7 @@ def random_boxes(aspects: Tensor, generator: Generator, area_range: tuple[float,
     return torch.cat([corners, sizes], 1)
 
 
-def crop_boxes(canvases: Canvases, boxes: Tensor, side: int, generator: Generator) -> Tensor:
+def crop_boxes(canvases: Canvases, boxes: Tensor, side: int, generator: Generator) -> Pixels:
     """Resample each image's box to `side` pixels, and flip half of the crops."""
     count = len(boxes)
     left, top, width, height = boxes.unbind(1)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from .._common.errors import FscilError
+from .._common.errors import FscilError, NotFiniteError
 from .._common.progress import Pace, progress
 from .._common.randomness import seed_global_generators
 from .._data.images import Canvases
@@ -39,7 +39,7 @@ class Stage:
     """One run of the training loop.
 
     Attributes:
-        name: the name of its checkpoint and its curve. Each stage of a training needs its own.
+        name: the name of its checkpoint and its curve. Each stage of one session needs its own.
         modules: everything that changes from step to step. Whatever is missing here is lost when a run resumes.
         optimiser: any torch optimiser whose `step` needs no closure.
         epochs: the number of epochs.
@@ -47,7 +47,7 @@ class Stage:
         loss: a function that returns the loss of a `Batch`. It runs under autocast if the run is in bf16.
         schedule: any torch scheduler of the optimiser. `ReduceLROnPlateau` gets each epoch's training loss.
         schedule_by: whether the schedule advances after each "epoch" or after each "step".
-        augmentation: what `Batch.view` does by default.
+        augmentation: what `Batch.pixels` and `Batch.view` do by default.
         train_mode: whether the modules are in training mode. False freezes the batch-norm statistics.
         before_epoch: a function that runs at the start of each epoch, once the modules are in their mode.
         before_step: one that runs between the backward pass and the optimiser's step, for instance to clip gradients.
@@ -102,12 +102,14 @@ def _run_epochs(training: Training, stage: Stage, history: list[FinishedEpoch], 
         history.append(_run_epoch(training, canvases, stage, len(history)))
         _require_finite(history, stage.modules, saved_epochs)
         _schedule_after_epoch(stage, history[-1])
-        if len(history) == last_epoch or time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+        saves = len(history) == last_epoch or time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
+        if saves:
             training.checkpoints.save(stage.name, progress_of(stage.modules, stage.optimiser, history))
             saved_epochs, saved_at = len(history), time.monotonic()
         pace.advance(1)
         _record(training, stage, len(history), history[-1])
-        _log_epoch(stage, history, time.monotonic() - started, pace)
+        if saves or not training.session:  # A later session's epoch is often a single step.
+            _log_epoch(stage, history, time.monotonic() - started, pace)
 
 
 def _record(training: Training, stage: Stage, number: int, finished: FinishedEpoch) -> None:
@@ -227,7 +229,7 @@ def _require_finite(history: list[FinishedEpoch], modules: nn.Module, saved_epoc
     message = f"The loss turned NaN or infinite in epoch {len(history)}. Lower lr."
     if saved_epochs:
         message += f" The checkpoint of epoch {saved_epochs} is kept."
-    raise FscilError(message)
+    raise NotFiniteError(message)
 
 
 def _log_epoch(stage: Stage, history: list[FinishedEpoch], seconds: float, pace: Pace) -> None:

@@ -9,8 +9,10 @@ from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
+from .._common.errors import FscilError
 from .._common.options import option
 from .._data.images import Canvases
+from .._data.preprocessing import NormalisedImages, Pixels
 from .._plugins.kinds import Trainer
 from ..hookspecs import Training
 from ._auto_augment import auto_augment
@@ -32,7 +34,8 @@ _MIN_STEPS_TO_COMPILE = 2000
 class LoopTrainer(Trainer):
     """A trainer with the usual options of optimiser and schedule. It keeps the last epoch, and selects nothing.
 
-    A subclass implements `train_base`, which calls `fit` with a loss. It may give the options other defaults.
+    A subclass implements `train_base` or `train_session`, which calls `fit` with a loss. It may give the options other
+    defaults.
     """
 
     quick_options: ClassVar[Mapping[str, object]] = {"epochs": 1}
@@ -66,35 +69,44 @@ class LoopTrainer(Trainer):
         head: nn.Module,
         loss: Callable[[Batch], Tensor],
         *,
+        epochs: int | None = None,
+        lr: float | None = None,
+        train_mode: bool = True,
         optimiser: Optimizer | None = None,
         batches: Callable[[], Iterable[Tensor]] | None = None,
         before_epoch: Callable[[], object] | None = None,
         before_step: Callable[[], object] | None = None,
         after_step: Callable[[], object] | None = None,
     ) -> None:
-        """Train the network and `head`, which holds all else that changes, as the stage "base".
+        """Train the network and `head`, which holds all else that changes, as the session's main stage.
 
-        The keywords are those of `Stage`. By default, every parameter that requires a gradient is trained, on shuffled
-        batches. The options' schedule scales the rate of each of the optimiser's groups.
+        `epochs` and `lr` take the place of the options of these names, as a later session needs. The other keywords are
+        those of `Stage`. By default, every parameter that requires a gradient is trained, on shuffled batches. The
+        options' schedule scales the rate of each of the optimiser's groups.
         """
+        if optimiser and lr is not None:
+            raise FscilError("An optimiser has its own learning rates. Give `fit` either that or lr.")
+        epochs = self.epochs if epochs is None else epochs
         modules = nn.ModuleList([training.network, head]).to(training.device)
-        optimiser = optimiser or self.new_optimiser([one for one in modules.parameters() if one.requires_grad])
+        trained = [one for one in modules.parameters() if one.requires_grad]
+        optimiser = optimiser or self.new_optimiser([{"params": trained, "lr": self.lr if lr is None else lr}])
         batches = batches or (lambda: shuffled_batches(len(training.labels), self.batch_size, training.generator))
         steps_per_epoch = max(1, len(list(batches())))
         stage = Stage(
-            name="base",
+            name=training.main_stage,
             modules=modules,
             optimiser=optimiser,
-            epochs=self.epochs,
+            epochs=epochs,
             batches=batches,
             loss=loss,
-            schedule=LambdaLR(optimiser, lambda step: self._factor_at_step(step, steps_per_epoch)),
+            schedule=LambdaLR(optimiser, lambda step: self._factor_at_step(step, steps_per_epoch, epochs)),
             schedule_by="step",
             augmentation=self.augment,
+            train_mode=train_mode,
             before_epoch=before_epoch,
             before_step=before_step,
             after_step=after_step,
-            stop_after=self.stop_after,
+            stop_after=None if training.session else self.stop_after,
         )
         run_stage(training, stage)
 
@@ -113,23 +125,23 @@ class LoopTrainer(Trainer):
         passed = [milestone for milestone in self.milestones if fraction_done >= milestone - _MILESTONE_TOLERANCE]
         return self.decay ** len(passed)
 
-    def _factor_at_step(self, step: int, steps_per_epoch: int) -> float:
-        factor = self.rate_factor(step // steps_per_epoch / max(1, self.epochs))
+    def _factor_at_step(self, step: int, steps_per_epoch: int, epochs: int) -> float:
+        factor = self.rate_factor(step // steps_per_epoch / max(1, epochs))
         if step < self.warmup_steps:
             factor *= _FIRST_WARMUP_FACTOR + (1 - _FIRST_WARMUP_FACTOR) * step / self.warmup_steps
         return factor
 
-    def augment(self, canvases: Canvases, side: int, generator: Generator) -> Tensor:
-        """Return the crops that `Batch.view` gives by default: `standard_view`, and `auto_augment` if that is on."""
+    def augment(self, canvases: Canvases, side: int, generator: Generator) -> Pixels:
+        """Return what `Batch.pixels` gives by default: `standard_view`, and `auto_augment` if that is on."""
         crops = standard_view(canvases, side, generator)
         return auto_augment(crops, generator) if self.auto_augment else crops
 
-    def fixed_shape_network(self, training: Training) -> Callable[[Tensor], Tensor]:
+    def fixed_shape_network(self, training: Training) -> Callable[[NormalisedImages], Tensor]:
         """Return the network for a loss that calls it once per step, compiled if that saves time.
 
         On a GPU, a small network spends most of its time waiting for kernel launches, which CUDA graphs avoid.
         """
         steps = self.epochs * len(training.labels) / self.batch_size
-        if self.compile and training.device.type == "cuda" and steps >= _MIN_STEPS_TO_COMPILE:
+        if self.compile and training.device.type == "cuda" and steps >= _MIN_STEPS_TO_COMPILE and not training.session:
             return CompiledIfPossible(training.network)
         return training.network

@@ -30,6 +30,7 @@ class ClassSampler:
         self._counts = torch.bincount(labels)
         self._starts = self._counts.cumsum(0) - self._counts
         self._largest_count = int(self._counts.max())
+        self._classes = labels.unique()  # A later session's labels don't start at 0.
 
     def rows(self, classes: Tensor, generator: Generator) -> Tensor:
         """Draw one index for each entry of `classes`, with replacement."""
@@ -54,5 +55,5 @@ class ClassSampler:
 
         Flattened, that is a class-balanced batch, in which the images of each class are adjacent.
         """
-        classes = torch.randperm(len(self._counts), generator=generator, device=generator.device)[:ways]
-        return self.distinct_rows(classes, per_class, generator)
+        order = torch.randperm(len(self._classes), generator=generator, device=generator.device)
+        return self.distinct_rows(self._classes[order[:ways]], per_class, generator)

@@ -140,7 +140,7 @@ def test_a_training_is_repeated_for_another_seed_or_other_labels_and_its_state_i
         images = digit_images(0, 0, 6)
         classes = {"a": images[:first_of_second_class], "b": images[first_of_second_class:]}
         model = fit(classes, [Pixels, Remembers, Spy], seed=seed)
-        return engine_of(model).networks[0].trained_here
+        return engine_of(model).networks[0].trainings_run == 1
 
     assert [trainings(3, seed=0), trainings(3, seed=0), trainings(3, seed=1)] == [True, False, True]
     assert trainings(2, seed=0)

@@ -6,7 +6,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from ..._common.errors import FscilError
+from ..._common.errors import FscilError, ShapeError
 from ..._plugins.kinds import Backbone
 from ...hookspecs import Queries, Session, Training
 from . import samples
@@ -29,7 +29,7 @@ def shapes(trial: Trial) -> None:
     if isinstance(checked_member(engine).plugin, Backbone):
         declared = trial.branches[0].weights.dimensions
         if output.shape[1] != declared:
-            raise FscilError(f"describe says {declared} dimensions, and encode gives {output.shape[1]}.")
+            raise ShapeError(f"describe says {declared} dimensions, and encode gives {output.shape[1]}.")
 
 
 def finite(trial: Trial) -> None:
@@ -37,7 +37,7 @@ def finite(trial: Trial) -> None:
         try:
             trial.final_output(sample)
         except FscilError as error:
-            raise FscilError(f"With {sample.name}: {error}") from error
+            raise type(error)(f"With {sample.name}: {error}") from error
 
 
 def repeatable(trial: Trial) -> None:

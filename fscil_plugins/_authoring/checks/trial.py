@@ -1,6 +1,6 @@
 """Runs one plugin through the real engine, beside the fewest other plugins that it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,19 @@ from torch import Tensor
 
 from ..._common import defaults
 from ..._common.cache import empty_cache
+from ..._common.errors import FscilError
+from ..._common.options import option_key
 from ..._common.scratch import scratch_folder
 from ..._common.tensors import load_tensors, save_tensors
 from ..._data.items import Inputs
 from ..._engine.engine import Engine
 from ..._engine.hardware import Hardware
+from ..._engine.later_training import train_session
 from ..._engine.networks.branch import Branch, make_branches
 from ..._plugins.composition import Composition
-from ..._plugins.discovery import from_name
 from ..._plugins.kinds import Aggregator, Backbone, Classifier, Trainer, Wrapper
 from ..._plugins.member import Member
+from ..._plugins.selection import BRANCH_KINDS, Selection, alias_of
 from . import samples
 from .samples import Sample
 
@@ -35,9 +38,9 @@ class Trial:
         sample: the ordinary sample, of images if there is a backbone and else of features.
     """
 
-    def __init__(self, member: Member[Any], hardware: Hardware, helpers: Sequence[Member[Any]] | None = None) -> None:
-        """`helpers` take the place of those that the plugin asks for."""
-        self.composition = Composition((*(_helpers_of(member) if helpers is None else helpers), member))
+    def __init__(self, member: Member[Any], hardware: Hardware, helpers: Sequence[Member[Any]]) -> None:
+        """`helpers` are the backbones and trainers that go before the plugin."""
+        self.composition = Composition((*helpers, member))
         self.branches = make_branches(self.composition)
         if not isinstance(member.plugin, Backbone):
             self.branches = [_with_small_images(branch) for branch in self.branches]
@@ -51,6 +54,8 @@ class Trial:
         if engine.sessions == 0:
             with empty_cache():
                 engine.train(inputs, labels, samples.CLASS_NAMES[: max(labels) + 1])
+        elif not isinstance(inputs, Tensor):
+            train_session(engine, engine.sessions, inputs, labels, samples.CLASS_NAMES, cache=False)
         if engine.classifiers:
             engine.learn(engine.encode(inputs, cache=False), labels, samples.CLASS_NAMES)
         else:
@@ -98,23 +103,33 @@ def select_rows(inputs: Inputs, rows: Sequence[int]) -> Inputs:
     return [inputs[row] for row in rows]
 
 
-def _helpers_of(member: Member[Any]) -> list[Member[Any]]:
+def helpers_of(member: Member[Any], backbone: str | None, options: Mapping[str, object]) -> list[Member[Any]]:
+    """Return the listed plugins, or else those that the member asks for. `options` are theirs, by `ALIAS.OPTION`."""
     plugin = member.plugin
-    if isinstance(plugin, Trainer):
-        return [_helper(plugin.check_backbone)]
-    if isinstance(plugin, Wrapper):
-        return [_helper(defaults.CHECK_BACKBONE)]
-    if isinstance(plugin, Classifier) and plugin.needs:
-        return [_helper(defaults.CHECK_BACKBONE), _helper(defaults.CHECK_TRAINER)]
-    return []
-
-
-def _helper(name: str) -> Member[Any]:
-    plugin_class = from_name(name)
-    return Member(f"helper-{name}", plugin_class, plugin_class.cls.quick_options)
+    listed = backbone or getattr(plugin, "check_backbone", "")
+    if not listed and isinstance(plugin, Classifier) and plugin.needs:
+        listed = f"{defaults.CHECK_BACKBONE},{defaults.CHECK_TRAINER}"
+    if listed and not isinstance(plugin, Trainer | Wrapper | Classifier):
+        raise FscilError(f"A {member.kind} is checked without a backbone.")
+    selection = Selection()
+    selection.add(listed)
+    if others := [alias for alias, one in selection.classes.items() if one.kind not in BRANCH_KINDS]:
+        raise FscilError(f"'{others[0]}' is no backbone, trainer or wrapper, so it can't go before the checked plugin.")
+    if listed and next(iter(selection.classes.values())).kind != "backbone":
+        raise FscilError(f"'{listed}' must start with a backbone.")
+    if strays := [key for key in options if alias_of(key) not in selection.classes]:
+        raise FscilError(f"'{strays[0]}' is for a plugin that isn't in the check.")
+    helpers = []
+    for alias, plugin_class in selection.classes.items():
+        own = {option_key(key).rpartition(".")[2]: value for key, value in options.items() if alias_of(key) == alias}
+        helpers.append(Member[Any](alias, plugin_class, {**plugin_class.cls.quick_options, **own}))
+    return helpers
 
 
 def _with_small_images(branch: Branch) -> Branch:
+    """Small images save time. A size that was set for the backbone stays."""
+    if branch.backbone.plugin.size is not None:
+        return branch
     patch = min(_HELPER_IMAGE_SIZE, branch.weights.patch)
     size = _HELPER_IMAGE_SIZE // patch * patch
     return attrs.evolve(branch, preprocessing=attrs.evolve(branch.preprocessing, size=size, resize=size))

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..._common.errors import FscilError
+from ..._common.errors import ShapeError
 from ..._plugins.member import Member
 from ..networks.network import Network
 
@@ -38,5 +38,5 @@ class EncodeHook(nn.Module):
 def _features(member: Member[Any], hook: str, images: Tensor, **arguments: object) -> Tensor:
     features = member.call(hook, images=images, **arguments)
     if not isinstance(features, Tensor) or features.ndim != 2 or features.shape[0] != images.shape[0]:
-        raise FscilError(f"'{member.alias}' must return features [images, dimensions] from {hook}.")
+        raise ShapeError(f"'{member.alias}' must return features [images, dimensions] from {hook}.")
     return features

@@ -8,7 +8,7 @@ import numpy as np
 from loguru import logger
 
 from ..._common.cache import optional_write
-from ..._common.errors import FscilError, listing
+from ..._common.errors import FscilError, NotFiniteError, listing
 from ..._common.files import check_writable, write_text
 from ..._common.progress import progress
 from ..._common.streams import chunks
@@ -51,6 +51,12 @@ class FeatureEncoder:
         self._asked = Way(network, network.hardware)
         self._checked: Way | None = None
         self._is_settled = False
+
+    def for_network(self, network: Network) -> "FeatureEncoder":
+        """Return an encoder of the network that follows this one's. It is settled if this one is."""
+        other = FeatureEncoder(network)
+        other._is_settled = self._is_settled
+        return other
 
     @property
     def way(self) -> Way:
@@ -179,7 +185,7 @@ class FeatureEncoder:
         for batch in runtime.run(images):
             if not np.isfinite(batch.features).all():
                 names = listing(image.name for image in batch.images)
-                raise FscilError(f"'{self.network.branch.alias}' gave NaN or infinite features for {names}.")
+                raise NotFiniteError(f"'{self.network.branch.alias}' gave NaN or infinite features for {names}.")
             for image, vector in zip(batch.images, batch.features, strict=True):
                 vectors[image.digest] = vector
             advance(len(batch.images))

@@ -52,6 +52,11 @@ class Branch:
         return self.trainers[-1] if self.trainers else None
 
     @property
+    def trains_in_sessions(self) -> bool:
+        """Whether each later session changes the network."""
+        return self.trainer is not None and self.trainer.implements("train_session")
+
+    @property
     def before_last_trainer(self) -> "Branch | None":
         """The branch that the last trainer starts from, or None if that is the backbone itself."""
         return attrs.evolve(self, trainers=self.trainers[:-1], wrappers=()) if len(self.trainers) > 1 else None

@@ -1,10 +1,13 @@
-"""One branch's network. It is built on demand, and trained once per recipe, data and seed."""
+"""One branch's network. It is built on demand, and trained once per recipe, data and seed.
+
+A later session's training doesn't change a `Network`, but leads to a new one.
+"""
 
 import contextlib
 import copy
 import functools
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -14,17 +17,21 @@ from torch import Tensor, nn
 
 from ..._common.cache import CacheEntry, optional_write
 from ..._common.digests import digest_of
-from ..._common.errors import FscilError
+from ..._common.errors import NotFiniteError
+from ..._common.scratch import scratch_folder
 from ..._common.tensors import add_prefix, as_stored, checksum, select_prefix
 from ..._data.images import Images
 from ..._data.kept_crops import KeptCrops
 from ..._data.lazy_image import LazyImage
-from ...hookspecs import Checkpoints, Training
-from ..hardware import Hardware, keep_freed_memory
+from ..._plugins.kinds import Trainer
+from ..._plugins.member import Member
+from ...hookspecs import Checkpoints
+from ..hardware import Hardware
 from ..true_fp32 import true_fp32
-from .base_session import BaseSession
 from .branch import Branch
 from .trained_file import TrainingResult
+from .trainer_run import TrainerRun
+from .training_session import TrainingSession
 
 
 class Network:
@@ -34,7 +41,8 @@ class Network:
         earlier: if the branch has several trainers, the network as the last but one leaves it.
         trained_state: the weights that training changed under "network.", and the trainer's learned state under
             "trainer.". It is empty for a frozen backbone, and before training.
-        trained_here: whether this object did the training, and didn't find it in the cache or in a model file.
+        trainings_run: the number of its sessions that this process has trained.
+        trainings_found: the number of those whose result was in the cache.
         fresh_token: the token of `--fresh`, as `CacheEntry` describes it.
     """
 
@@ -48,10 +56,11 @@ class Network:
         if earlier_branch:
             self.earlier = Network(earlier_branch, hardware, seed, fresh_token)
         self.trained_state: dict[str, Tensor] = {}
-        self.trained_here = False
+        self.trainings_run = 0
+        self.trainings_found = 0
         self._curve: list[dict[str, Any]] = []
         self._trained_digest = ""
-        self._trained_entry: CacheEntry | None = None
+        self._trained_entries: tuple[CacheEntry, ...] = ()
         self._crops = KeptCrops(branch.preprocessing)  # Each session asks for the earlier ones' test images again.
 
     @functools.cached_property
@@ -130,34 +139,57 @@ class Network:
                 self.branch.trainer.call("prepare_network", network=module)
         return module.to(self.hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def train(self, session: BaseSession) -> None:
+    def train(self, session: TrainingSession) -> None:
         """Train on the base session, unless the cache has the result. A frozen backbone stays as it is."""
         if not self.branch.trainer:
             return
         if self.earlier:
             self.earlier.train(session)
-        entry = self._trained_entry = self._cache_entry(session)
+        self._take(self._cached(self._cache_entry(session), functools.partial(self._train_base, session)))
+
+    def train_later(self, session: TrainingSession, seed: int, *, cache: bool) -> TrainingResult:
+        """Return what `train_session` makes of this network, for `with_result`. Its curve has all sessions so far."""
+        train = functools.partial(self._train_later, session, seed)
+        if cache:
+            result = self._cached(self._later_cache_entry(session, seed), train)
+        else:
+            with scratch_folder() as folder:
+                result = train(Checkpoints(folder))
+        return TrainingResult(result.state, self._curve + result.curve)
+
+    def with_result(self, result: TrainingResult) -> "Network":
+        """Return the network that a later session's training has left. It has a trainer of its own."""
+        *others, trainer = self.branch.trainers
+        later = copy.copy(self)
+        vars(later).pop("module", None)
+        later.branch = attrs.evolve(self.branch, trainers=[*others, trainer.fresh_copy()])
+        later._take(result)
+        return later
+
+    def _cached(self, entry: CacheEntry, train: Callable[[Checkpoints], TrainingResult]) -> TrainingResult:
+        self._trained_entries += (entry,)
         file = entry.path(".safetensors")
         checkpoint_folder = entry.path(".checkpoints")
         with entry.locked():
-            result = TrainingResult.read(file)
-            if result is None:
-                result = self._run_trainer(session, Checkpoints(checkpoint_folder))
-                self.trained_here = True
+            if result := TrainingResult.read(file):
+                self.trainings_found += 1
+            else:
+                result = train(Checkpoints(checkpoint_folder))
+                self.trainings_run += 1
                 with optional_write():
                     result.write(file)
             if file.exists():
                 shutil.rmtree(checkpoint_folder, ignore_errors=True)
-        self._take(result)
+        return result
 
     def forget_training(self) -> None:
-        """Remove the result of training from the cache."""
+        """Remove the results of training from the cache."""
         if self.earlier:
             self.earlier.forget_training()
-        if self._trained_entry:
-            self._trained_entry.remove()
+        for entry in self._trained_entries:
+            entry.remove()
 
-    def load_cached_training(self, session: BaseSession) -> bool:
+    def load_cached_training(self, session: TrainingSession) -> bool:
         """Take the result of training from the cache, without ever training. Return whether the cache had it."""
         if self.earlier and not self.earlier.load_cached_training(session):
             return False
@@ -193,54 +225,52 @@ class Network:
         self._trained_digest = checksum({name: tensor.cpu() for name, tensor in self.save_state().items()}, {})
         self.branch.trainer.call("load_state", state=self.exports())
 
-    def _cache_entry(self, session: BaseSession) -> CacheEntry:
+    def _cache_entry(self, session: TrainingSession) -> CacheEntry:
         """Return where the cache keeps the result of training on this session. Wrappers don't affect it."""
         recipe = attrs.evolve(self.branch, wrappers=()).recipe
         start = self.earlier._trained_digest if self.earlier else ""
-        key = digest_of([*recipe, start], *self._circumstances(session, self.hardware))
+        key = digest_of([*recipe, start], *self._circumstances(session, self.seed))
         return CacheEntry("trained", key, self.fresh_token)
 
-    def _circumstances(self, session: BaseSession, hardware: Hardware) -> list[object]:
+    def _later_cache_entry(self, session: TrainingSession, seed: int) -> CacheEntry:
+        assert self.branch.trainer
+        recipe = [*attrs.evolve(self.branch, wrappers=()).recipe, self.branch.trainer.session_recipe]
+        key = digest_of([*recipe, self._trained_digest], session.number, *self._circumstances(session, seed))
+        return CacheEntry("trained", key, self.fresh_token)
+
+    def _circumstances(self, session: TrainingSession, seed: int) -> list[object]:
         """Return all that a training depends on, beside the branch."""
         trainer = self.branch.trainer
         assert trainer
-        randomness = [self.seed, self.branch.backbone.stream, trainer.stream]
-        arithmetic = [hardware.device.type, hardware.precision == "bf16"]
+        randomness = [seed, self.branch.backbone.stream, trainer.stream]
+        arithmetic = [self.hardware.device.type, self.hardware.precision == "bf16"]
         return [randomness, arithmetic, session.content(trainer.plugin.reads)]
 
-    def _run_trainer(self, session: BaseSession, checkpoints: Checkpoints) -> TrainingResult:
+    def _train_base(self, session: TrainingSession, checkpoints: Checkpoints) -> TrainingResult:
         trainer = self.branch.trainer
         assert trainer
-        device = self.hardware.device
         if trainer.plugin.only_loads:
             logger.info("Loading the weights of {} with {}", self.branch.alias, trainer.alias)
-        else:
+        elif trainer.implements("train_base"):
             logger.info("Training {} with {} on {} images", self.branch.alias, trainer.alias, len(session.images))
-        module = self.build()
-        keep_freed_memory()
-        curve: list[dict[str, Any]] = []
-        with self.hardware.seeded(self.seed, trainer.stream, "train_base") as generator, torch.enable_grad():
-            training = Training(
-                network=module,
-                dimensions=self.branch.weights.dimensions,
-                images=Images(session.images, self.branch.preprocessing, device, lambda: copy.deepcopy(module).eval()),
-                labels=torch.tensor(session.labels, device=device),
-                classes=max(session.labels) + 1,
-                class_names=tuple(session.class_names),
-                total_classes=session.total_classes,
-                exports=self._exports_of_earlier(),
-                checkpoints=checkpoints,
-                curve=curve,
-                show_epoch=functools.partial(session.show_epoch, trainer.alias),
-                bf16=self.hardware.precision == "bf16",
-                device=device,
-                generator=generator,
-            )
-            with true_fp32():
-                trainer.call("train_base", training=training)
+        return self._run_trainer(trainer, self.build(), session, self.seed, checkpoints)
+
+    def _train_later(self, session: TrainingSession, seed: int, checkpoints: Checkpoints) -> TrainingResult:
+        """A new trainer does it, so that the result is the same whether or not the sessions before were cached."""
+        assert self.branch.trainer
+        trainer = self.branch.trainer.fresh_copy()
+        trainer.call("load_state", state=self.exports())
+        logger.info("Training {} with {} in session {}", self.branch.alias, trainer.alias, session.number)
+        return self._run_trainer(trainer, copy.deepcopy(self.module).train(), session, seed, checkpoints)
+
+    def _run_trainer(
+        self, trainer: Member[Trainer], module: nn.Module, session: TrainingSession, seed: int, checkpoints: Checkpoints
+    ) -> TrainingResult:
+        run = TrainerRun(self.branch, self.hardware, trainer, self._exports_of_earlier(), checkpoints)
+        curve = run.train(module, session, seed)
         state = add_prefix("network", self._weights_to_keep(module)) | add_prefix("trainer", trainer.call("save_state"))
         if not all(tensor.isfinite().all() for tensor in state.values()):
-            raise FscilError(f"'{trainer.alias}' left NaN or infinite weights. Lower its learning rate.")
+            raise NotFiniteError(f"'{trainer.alias}' left NaN or infinite weights. Lower its learning rate.")
         return TrainingResult(as_stored(state), curve)
 
     def _exports_of_earlier(self) -> dict[str, Tensor]:

@@ -27,11 +27,16 @@ def check_weights_export(file: OutputFile, branches: Sequence[Branch]) -> None:
 
 
 def write_weights(
-    file: OutputFile, networks: Sequence[Network], base_classes: Sequence[str], all_classes: int, marks: Sequence[int]
+    file: OutputFile,
+    networks: Sequence[Network],
+    trained_classes: Sequence[str],
+    all_classes: int,
+    marks: Sequence[int],
 ) -> None:
     """Write the one trained network. Its head gets a row of zeros for each later class, as CEC's code expects.
 
-    `marks` stand for the images that it was trained on, so that no later run tests on them.
+    `marks` stand for the images that it was trained on, so that no later run tests on them. Nor does one take
+    any of the `trained_classes` for a novel class.
     """
     (network,) = [network for network in networks if network.branch.trainer]
     backbone = network.branch.backbone.plugin
@@ -41,14 +46,15 @@ def write_weights(
     }
 
     head = network.exports().get("head") if "head" in network.declared_exports else None
-    if head is not None:
-        if len(head) != len(base_classes):
+    # A head has only the base classes' rows, and doesn't fit a network that later sessions have changed.
+    if head is not None and not (network.branch.trains_in_sessions and len(head) < len(trained_classes)):
+        if len(head) != len(trained_classes):
             raise FscilError("The network was trained on classes that the model has lost, so no file could name them.")
         tensors["module.fc.weight"] = F.pad(head.cpu(), (0, 0, 0, all_classes - len(head)))
 
     checkpoint: dict[str, object] = {
         "params": tensors,
-        "base_classes": list(base_classes),
+        "base_classes": list(trained_classes),
         "preprocessing": attrs.asdict(network.branch.preprocessing),
     }
     seen_before = [trainer.plugin.images_seen() or () for trainer in network.branch.trainers]

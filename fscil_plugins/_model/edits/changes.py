@@ -10,6 +10,7 @@ from loguru import logger
 from ..._common.errors import FscilError, listing
 from ..._data.items import Data
 from ..._data.names import normal_name, warn_of_similar_names
+from ..._engine.later_training import encoded_again
 from ..._plugins.kinds import Method
 from ..files.probe import Probes
 from ..fitting import without_images
@@ -18,6 +19,7 @@ from ..learning import LEAST_CLASSES, learn_table, learns_at_once, reads_names
 from ..state import ModelState
 from ..table import Table
 from .in_place import InPlace
+from .later_sessions import check_only_gains, trained_on_new_classes
 from .review import Review, review_classes
 
 
@@ -56,6 +58,12 @@ def _rows_not_learned(table: Table, given: Given) -> np.ndarray:
 
 def add(state: ModelState, new: Table) -> ModelState:
     """Learn the new classes as one session, and add the other photos to the known classes of their names."""
+    assert new.features
+    check_only_gains(state, state.table.joined(new))
+    trained = trained_on_new_classes(state, new, new.features.images)
+    if trained is not state:
+        state, new = trained, attrs.evolve(new, features=encoded_again(trained.engine, new.features, cache=False))
+
     # The classifiers would arrive at their present state again, and go on from there.
     goes_on = not learns_at_once(state.engine) and set(new.classes).isdisjoint(state.table.classes)
     return _derived(state, state.table.joined(new), lambda model: model.add(new.in_order_of_names()), goes_on=goes_on)
@@ -108,13 +116,15 @@ def sync(state: ModelState, given: Given) -> ModelState:
     """Make the table that of these photos. It has their images, so it serves every classifier."""
     state.check_inputs(given.inputs)
     probes = state.probes
+    check_only_gains(state, state.table.replaced_by(given.table))
+    state = trained_on_new_classes(state, given.table, given.inputs)
     encoded = given.encoded(state.engine, None if probes.has_changed_backbone else state.table)
     table = state.table.replaced_by(encoded)
     _check_classes(table)
     if obstacle := _lost_training(state, table):
         raise FscilError(obstacle)
     learned = learn_table(state.engine, table, None if probes.changes else state.learned)
-    probes = Probes.of(state.engine) if probes.has_changed_backbone else Probes(probes.features)
+    probes = Probes.of(state.engine) if probes.has_changed_backbone else Probes(state.probes.features)
     return attrs.evolve(state, table=without_images(table), learned=learned, probes=probes)
 
 
@@ -140,6 +150,7 @@ def _derived(
     """
     state.probes.check_for_editing()
     _check_classes(table)
+    check_only_gains(state, table)
     obstacle = _obstacle_to_relearning(state, table)
     if in_place and (obstacle or goes_on):
         model = InPlace(state)

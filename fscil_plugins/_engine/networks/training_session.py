@@ -16,15 +16,16 @@ def show_to_nobody(trainer: str, row: Mapping[str, Any]) -> None:
 
 
 @attrs.frozen(eq=False)
-class BaseSession:
-    """The base session's images, and what is known about its classes.
+class TrainingSession:
+    """One session's images, and what is known about its classes.
 
     Attributes:
         images: the training images.
-        labels: their classes, from 0.
-        class_names: the base classes' names, by label.
+        labels: their classes, which continue from those of the earlier sessions.
+        class_names: the names of the classes up to this session's, by label.
         total_classes: the number of classes after the last session, or None if more may come at any time.
         show_epoch: what gets each epoch as it ends.
+        number: 0 for the base session, and one more for each later one.
     """
 
     images: Sequence[LazyImage]
@@ -32,6 +33,7 @@ class BaseSession:
     class_names: Sequence[str] = ()
     total_classes: int | None = None
     show_epoch: ShowEpoch = show_to_nobody
+    number: int = 0
 
     def content(self, reads: Collection[str]) -> list[object]:
         """Return all that can affect a trainer with these `Plugin.reads`."""
