@@ -168,8 +168,8 @@ class Training:
     dimensions: int
     images: Images
     labels: Tensor
-    session: int
-    known: int
+    session: int = 0
+    known: int = 0
     classes: int
     class_names: Sequence[str]
     total_classes: int | None
