@@ -32,6 +32,9 @@ class Fessss(Classifier):
         "scalar",
         "What stands for an old class: its mean, or draws from a Gaussian with one variance, or one for each feature.",
     )
+    spread: float = option(
+        1.0, "The variance of the noise that stands for a shot's crops, as a multiple of a base class's.", least=0
+    )
     base_steps: int = option(3000, "The number of steps in the base session.", least=1)
     base_lr: float = option(0.1, "The learning rate in the base session.", above=0)
     steps: int = option(500, "The number of steps in each later session.", least=1)
@@ -40,6 +43,7 @@ class Fessss(Classifier):
     layers: dict[str, Tensor] = learned()
     means: Tensor = learned()
     variances: Tensor = learned()
+    noise_variances: Tensor = learned()
 
     def memory(self, classes: int, dimensions: int) -> int:
         # Training holds each weight with its gradient and its momentum.
@@ -51,6 +55,10 @@ class Fessss(Classifier):
         self.layers["output"] = append(self.layers.get("output"), weights)
         self.layers["output_bias"] = append(self.layers.get("output_bias"), weights.new_zeros(new_classes))
         variances = torch.stack([rows.var(0, correction=0) for rows in session.by_class(features)])
+        if session.known:
+            variances += self.noise_variances
+        else:
+            self.noise_variances = self.spread * variances.mean(0)
         self.means = append(self.means, session.class_means(features))
         self.variances = append(self.variances, variances)
 
@@ -69,6 +77,7 @@ class Fessss(Classifier):
             labels = integers(generator, session.classes, _BATCH_SIZE)
             inputs = features[sampler.rows(labels.clamp(min=session.known), generator)]
             if session.known:
+                inputs += self.noise_variances.sqrt() * normal(generator, *inputs.shape)
                 inputs = torch.where(labels[:, None] < session.known, self._replayed(labels, generator), inputs)
             optimiser.zero_grad()
             F.cross_entropy(_logits(layers, inputs), labels).backward()
