@@ -9,10 +9,11 @@ import fscil_registry as registry
 
 from .._benchmark.config_file import read_toml
 from .._common import conversion
-from .._common.errors import USER_ERRORS
+from .._common.errors import USER_ERRORS, FscilError
 from .._common.options import options_of
-from .._plugins.discovery import COMPOSABLE_KINDS, PluginClass, from_entry
-from .._plugins.presets import Preset, load_preset
+from .._common.references import name_in
+from .._plugins.discovery import COMPOSABLE_KINDS, PluginClass, from_entry, from_file, module_of
+from .._plugins.presets import Preset, find_preset
 
 
 def describe_entry(entry: registry.Entry) -> dict[str, Any]:
@@ -27,8 +28,17 @@ def describe_entry(entry: registry.Entry) -> dict[str, Any]:
         return identity | {"summary": "", "error": f"Its options can't be read: {error}"}
 
 
-def describe_class(plugin_class: PluginClass) -> dict[str, Any]:
-    """Describe a plugin that needn't be installed, in the same form."""
+def describe_file(reference: str) -> dict[str, Any]:
+    """Describe the plugin or the preset that `FILE.py:NAME` names, in the same form."""
+    name = name_in(reference)
+    values = vars(module_of(reference))
+    if isinstance(preset := values.get(name), Preset):
+        identity = {"name": name, "kind": "preset", "package": "", "version": ""}
+        return identity | _content_of_preset(preset) | {"error": None}
+    if name not in values:
+        known = [name for name, value in values.items() if isinstance(value, type | Preset)]
+        raise FscilError(f"{values['__file__']} has no class '{name}', and no preset. {registry.suggest(name, known)}")
+    plugin_class = from_file(reference)
     return plugin_class.as_json() | _content_of_plugin(plugin_class) | {"error": None}
 
 
@@ -42,7 +52,7 @@ def _content_of_entry(entry: registry.Entry) -> dict[str, Any]:
         path = Path(str(entry.load()))
         return {"summary": read_toml(path).get("title", ""), "details": f"Its grid file: {path}"}
     if entry.kind == "preset":
-        return _content_of_preset(load_preset(entry.name))
+        return _content_of_preset(find_preset(entry.name).preset)
     return _content_of_plugin(from_entry(entry))
 
 
@@ -68,4 +78,6 @@ def _content_of_preset(preset: Preset) -> dict[str, Any]:
 
 def _preset_line(data: str, preset: Preset, options: Mapping[str, Any]) -> str:
     assignments = [f"{key}={conversion.as_typed(value)}" for key, value in options.items() if key != "plugins"]
-    return " ".join([f"On {data}:", options.get("plugins", preset.plugins), *assignments])
+    plugins = conversion.plain_values(options.get("plugins", preset.plugins))
+    names = [one if isinstance(one, str) else getattr(one, "__name__", type(one).__name__) for one in plugins]
+    return " ".join([f"On {data}:", ",".join(names), *assignments])

@@ -1,15 +1,20 @@
 """Turns a result into the settings that run it again."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from loguru import logger
 
+import fscil_registry as registry
+
 from .._common.errors import FscilError
-from .._common.settings import Role, settings_with
+from .._common.references import is_file_reference, name_in
+from .._common.settings import DATASETS, Role, settings_with
+from .._plugins.discovery import from_file
 from .._results.migration import UNRECORDED
-from .._results.provenance import Config, changes_between, options_of_dataset, options_of_plugins
+from .._results.provenance import Config, changes_between, options_of_datasets, options_of_plugins
 from .._results.result import read_result
 from .._results.same_work import IN_MEMORY
 from .job import SETTLED_BY_DATA, Job
@@ -39,8 +44,11 @@ def settings_of_result(path: Path, replaced: Mapping[str, Any]) -> dict[str, Any
             settings[setting] = ",".join(_reference_to(member, config, path) for member in members) or None
     settings.setdefault("plugins", config["plugins"])  # Whatever replaces these also drops their options.
     options = options_of_plugins(config)
-    if replaced.get("dataset", config["dataset"]) == config["dataset"]:
-        options |= options_of_dataset(config)
+    for setting in (*DATASETS, "protocol"):
+        if settings[setting] and setting not in replaced:
+            settings[setting] = _data_reference(setting, settings[setting], config, path)
+    same = [one for one in DATASETS if name_in(str(replaced.get(one, config[one]))) == name_in(str(config[one]))]
+    options |= options_of_datasets(config, same)
     return {name: value for name, value in settings.items() if value is not None} | {"set": options}
 
 
@@ -50,11 +58,30 @@ def _reference_to(member: Mapping[str, Any], config: Config, path: Path) -> str:
     if member["package"]:
         return f"{alias}={name}"
     source = config["sources"].get(alias)
-    kept = [folder / PLUGINS / source for folder in (path.parent, path.parent.parent)] if source else []
-    files = [file for file in [*kept, *([Path(source)] if source else [])] if file.is_file()]
+    files = [*_kept_files(source, path), *([Path(source)] if source and Path(source).is_file() else [])]
     if not files:
         raise FscilError(f"{path} needs the plugin {name}, whose file isn't beside it. Name the plugins yourself.")
     return f"{alias}={files[0]}:{name}"
+
+
+def _kept_files(source: str | None, path: Path) -> list[Path]:
+    files = [folder / PLUGINS / source for folder in (path.parent, path.parent.parent)] if source else []
+    return [file for file in files if file.is_file()]
+
+
+def _data_reference(setting: str, typed: str, config: Config, path: Path) -> str:
+    """A loose data set runs as it was kept too. If its own file is the same, that runs, for data may lie beside it."""
+    kept = _kept_files(config["dataset_sources"].get(setting), path)
+    if not kept:
+        is_named = is_file_reference(typed) or registry.is_installed(typed, ["dataset"])
+        if config.get(f"{setting}_code") and not is_named:
+            raise FscilError(f"{path} needs the data set {typed}, whose file isn't beside it. Give it as {setting}.")
+        return typed
+    reference = f"{kept[0]}:{name_in(typed)}"
+    with contextlib.suppress(FscilError):
+        if is_file_reference(typed) and from_file(typed).code.digest == from_file(reference).code.digest:
+            return typed
+    return reference
 
 
 def warn_of_changes(path: Path, job: Job) -> None:

@@ -54,18 +54,19 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
         selection, {key: settings.set[key] for key in settings.set if key not in for_dataset}
     )
     hardware = Hardware.choose(settings.device, settings.precision)
-    installed = shared.dataset(settings.dataset, for_dataset)
-    data = shared.data(settings, installed)
-    benchmark = shared.benchmark(settings, installed, data)
+    plugins = shared.data_plugins(settings, for_dataset)
+    opened = shared.run_data(settings, plugins)
+    data, benchmark = opened.data, opened.benchmark
+    settings = settings.with_paths_of_preset(selection.options)
     if data.features is not None:
         raise FscilError(f"{settings.dataset} holds features already. Give a data set of images.")
-    lists = shared.lists(attrs.evolve(settings, draw="fixed"), installed, data)
+    lists = shared.run_data(attrs.evolve(settings, draw="fixed"), plugins).lists
     branches = branches_of(composition, benchmark, shared)
 
     # Frozen backbones encode every image, and so need to know nothing of the sessions.
     (seed,) = settings.seeds
     is_trained = any(branch.trainer for branch in branches)
-    split = shared.split(settings, installed, data, seed) if is_trained or settings.base_shots else None
+    split = shared.split(settings, opened, seed) if is_trained or settings.base_shots else None
     notes = [*data.notes, *checked_branch_notes(branches, data, [split] if split else [], settings)]
     notes += [*notes_on_pretraining(branches, benchmark), *(lists.notes if lists else ())]
     if split:

@@ -7,23 +7,22 @@ from typing import Any
 import attrs
 
 from .._common.digests import digest_of
-from .._common.options import options_as_json
+from .._common.references import name_in
 from .._common.settings import Role, Settings
 from .._data.features_file import ExportedFeatures
-from .._data.index_lists import IndexLists
-from .._data.items import Benchmark, Data
+from .._data.items import Data
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
 from .._engine.networks.branch import Branch
 from .._plugins.composition import Composition, compose
-from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.selection import Selection, alias_of
 from .branches import branches_of, checked_branch_notes, files_of, notes_on_pretraining
-from .datasets import has_images, is_installed
-from .made_with import source_names
+from .datasets import has_images, plugin_references
+from .made_with import Texts, source_names
 from .measuring import declared_figures
+from .run_data import RunData
 from .shared_work import SharedWork
 from .split import Split
 
@@ -36,11 +35,11 @@ class Job:
     """A benchmark run that is ready to start: its data is open and divided, and its plugins and weights are found.
 
     Attributes:
-        installed: the data set's plugin, unless the data is a folder, a file or in memory.
+        opened: its data, with the plugins, the protocol and the lists.
+        data: the items that its splits divide.
         data_digest: a digest of the data's content.
-        benchmark: the protocol that the run follows, if it follows one.
         splits: the division of the data for each seed.
-        lists: the index lists that it follows, if it follows any.
+        preset_texts: the source of its preset, if that is a file.
         branch_notes: what the backbones and their trainers want the result to say.
         caveats: what every table should say about the test images.
         spare_bytes: what its plugins leave of the memory limit.
@@ -48,14 +47,13 @@ class Job:
     """
 
     settings: Settings
-    installed: Member[Dataset] | None
+    opened: RunData
     data: Data
     data_digest: str
-    benchmark: Benchmark | None
     splits: dict[int, Split]
     composition: Composition
     branches: list[Branch]
-    lists: IndexLists | None
+    preset_texts: Texts
     branch_notes: list[str]
     caveats: list[str]
     spare_bytes: int
@@ -67,11 +65,10 @@ class Job:
         """A digest of the data and its division, in which no name or path counts."""
         parts = self.data.parts if isinstance(self.data, ExportedFeatures) else None
         splits = [(seed, split.digest, split.total_classes) for seed, split in self.splits.items()]
-        installed = self.installed.fingerprint.digest() if self.installed else None
+        member = self.opened.plugins.get("dataset")
+        plugin = member.fingerprint.digest() if member else None
         settings = self.settings
-        return digest_of(
-            self.data_digest, parts, splits, installed, settings.draw, settings.validate, settings.train_seed
-        )
+        return digest_of(self.data_digest, parts, splits, plugin, settings.draw, settings.validate, settings.train_seed)
 
     @functools.cached_property
     def key(self) -> str:
@@ -83,35 +80,37 @@ class Job:
         plugins = [(member.stream, member.fingerprint.digest()) for member in members]
         return digest_of(self.data_key, plugins, aliases, [branch.recipe for branch in self.branches])
 
+    @property
+    def members(self) -> list[Member[Any]]:
+        """All its plugins, with those of its data."""
+        return [*self.composition.members, *self.opened.plugins.values()]
+
     def with_typed_paths(self, value: Any) -> Any:
         """Return JSON without any path that the user didn't type."""
-        members = [*self.composition.members, *filter(None, [self.installed])]
-        return self.settings.with_typed_paths(value, files_of(members, self.branches))
+        return self.settings.with_typed_paths(value, files_of(self.members, self.branches))
 
     def as_json(self) -> dict[str, Any]:
         """Return the result's `config`, which has the settings as they turned out."""
         split = next(iter(self.splits.values()))
         base, ways = split.session_sizes[:2]
-        protocol_of_file = self.data.protocol if isinstance(self.data, ExportedFeatures) else None
+        data, benchmark, lists = self.opened.data, self.opened.benchmark, self.opened.lists
+        protocol_of_file = data.protocol if isinstance(data, ExportedFeatures) else None
         config = {
             "plugins": self.composition.label,
             "preset": self.settings.preset,
             **self.settings.as_json(Role.DATA),
-            "protocol": self.settings.protocol or protocol_of_file,
+            "protocol": name_in(self.settings.protocol) if self.settings.protocol else protocol_of_file,
             "base": base,
             "ways": ways,
             "shots": "all" if self.settings.shots == "all" else split.shots,
             "sessions": len(split.session_sizes) - 1,
             "asked": {name: value for name in SETTLED_BY_DATA if (value := getattr(self.settings, name)) is not None},
-            "standard": self.benchmark and {name: getattr(self.benchmark, name) for name in ("base", "ways", "shots")},
+            "standard": benchmark and {name: getattr(benchmark, name) for name in ("base", "ways", "shots")},
             "full_sessions": self._full_sessions(split),
             "order_digest": digest_of(split.classes) if isinstance(self.settings.class_order, Path) else None,
-            "dataset_options": options_as_json(self.installed.plugin) if self.installed else {},
-            "dataset_code": self.installed.fingerprint.code if self.installed else "",
+            **self.opened.as_json(),
             "data_digest": self.data_digest,
-            "lists_digest": digest_of(self.lists.sessions, self.lists.test)
-            if self.lists and self.settings.index_list
-            else None,
+            "lists_digest": digest_of(lists.sessions, lists.test) if lists and self.settings.index_list else None,
             "seeds": list(self.splits),
             **self.settings.as_json(Role.COMPUTATION),
             "device": self.hardware.name,
@@ -126,15 +125,17 @@ class Job:
     def _full_sessions(self, split: Split) -> int:
         """Return the number of later sessions that the run would have without `--sessions`."""
         base, ways, *_ = split.session_sizes
-        follows_benchmark = self.benchmark and (base, ways) == (self.benchmark.base, self.benchmark.ways)
+        benchmark = self.opened.benchmark
+        follows_benchmark = benchmark and (base, ways) == (benchmark.base, benchmark.ways)
         if self.settings.sessions is None or follows_benchmark:
             return len(split.planned_sizes) - 1
         return (len(self.data.classes) - base) // ways
 
     def notes(self) -> list[str]:
         """Return what the result should say about the data and the pretrained weights."""
-        notes = [*self.data.notes, *(self.lists.notes if self.lists else ()), *self.branch_notes]
-        notes += notes_on_pretraining(self.branches, self.benchmark)
+        lists = self.opened.lists
+        notes = [*self.data.notes, *(lists.notes if lists else ()), *self.branch_notes]
+        notes += notes_on_pretraining(self.branches, self.opened.benchmark)
         if self.settings.train_seed is not None and any(branch.trainer for branch in self.branches):
             notes.append("All seeds share one trained network, so intervals leave out the variation of training.")
         notes += [
@@ -160,20 +161,17 @@ class Job:
 def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None) -> Job:
     """Check the settings, and make them into a job. `data`, if it is given, stands for `settings.dataset`."""
     on_images = has_images(settings.dataset) if data is None else data.features is None
-    selection = shared.selection(settings, on_images=on_images)
-    for_dataset = options_for_dataset(settings, selection)
-    for_plugins = {key: value for key, value in settings.set.items() if key not in for_dataset}
-    composition = compose(selection, for_plugins, on_images=on_images)
-    declared_figures(composition.metrics)  # It refuses faulty ones.
+    selection, composition = _plugins_of(settings, shared, on_images=on_images)
     hardware = Hardware.choose(settings.device, settings.precision)
 
-    installed = shared.dataset(settings.dataset, for_dataset)
-    data = shared.data(settings, installed, data)
-    benchmark = shared.benchmark(settings, installed, data)
-    splits = {seed: shared.split(settings, installed, data, seed) for seed in settings.seeds}
+    opened = shared.run_data(settings, shared.data_plugins(settings, options_for_dataset(settings, selection)), data)
+    data = opened.data
+    if on_images and data.features is not None:  # Only loading shows that a plugin gives features.
+        selection, composition = _plugins_of(settings, shared, on_images=False)
+    splits = {seed: shared.split(settings, opened, seed) for seed in settings.seeds}
     first_split = splits[settings.seeds[0]]
 
-    branches = branches_of(composition, benchmark, shared)
+    branches = branches_of(composition, opened.benchmark, shared)
     branch_notes = checked_branch_notes(branches, data, splits.values(), settings)
     if data.features is None:
         dimensions = sum(branch.weights.dimensions for branch in branches)
@@ -182,15 +180,14 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     spare_bytes = check_memory(composition, len(first_split.classes), dimensions, len(first_split.test))
     caveats = [caveat for split in splits.values() for caveat in shared.leak_finder(data).caveats(split, branches)]
     return Job(
-        settings=settings,
-        installed=installed,
+        settings=settings.with_paths_of_preset(selection.options),
+        opened=opened,
         data=data,
         data_digest=shared.data_digest(settings, data, first_split),
-        benchmark=benchmark,
         splits=splits,
         composition=composition,
         branches=branches,
-        lists=shared.lists(settings, installed, data),
+        preset_texts=selection.preset_texts,
         branch_notes=branch_notes,
         caveats=caveats,
         spare_bytes=spare_bytes,
@@ -199,11 +196,19 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     )
 
 
+def _plugins_of(settings: Settings, shared: SharedWork, *, on_images: bool) -> tuple[Selection, Composition]:
+    selection = shared.selection(settings, on_images=on_images)
+    for_dataset = options_for_dataset(settings, selection)
+    for_plugins = {key: value for key, value in settings.set.items() if key not in for_dataset}
+    composition = compose(selection, for_plugins, on_images=on_images)
+    declared_figures(composition.metrics)  # It refuses faulty ones.
+    return selection, composition
+
+
 def options_for_dataset(settings: Settings, selection: Selection) -> dict[str, Any]:
-    """Return the options whose alias is the name of the installed data set. A plugin of that alias comes first."""
-    if not is_installed(settings.dataset) or settings.dataset in selection.classes:
-        return {}
-    return {key: value for key, value in settings.set.items() if alias_of(key) == settings.dataset}
+    """Return the options whose alias is the name of a data set plugin. Another plugin of that alias comes first."""
+    names = set(map(name_in, plugin_references(settings).values())) - selection.classes.keys()
+    return {key: value for key, value in settings.set.items() if alias_of(key) in names}
 
 
 def applicable_options(settings: Settings, selection: Selection) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,39 +19,44 @@ TABLES_FROM_PYTHON = f"{FOLDER}/tables.json"
 _COMMAND = f"{FOLDER}/command.txt"
 _VERSIONS = f"{FOLDER}/requirements.txt"
 
+# The texts of some source files that belong together.
+Texts = Mapping[Path, str]
+
+
+def source_name(member: Member[Any]) -> str | None:
+    """Return where the file of a plugin that is in no package lies among the kept sources."""
+    names = _kept_names(_loose_texts(member))
+    return next((name for name, file in names.items() if file == member.plugin_class.code.own_file), None)
+
 
 def source_names(members: Iterable[Member[Any]]) -> dict[str, str]:
-    """Return by alias where the file of each plugin that is in no package lies among the kept sources."""
-    return {
-        member.alias: name
-        for member in members
-        for name, file in _sources_of(member).items()
-        if file == member.plugin_class.code.own_file
-    }
+    return {member.alias: name for member in members if (name := source_name(member))}
 
 
-def _sources_of(member: Member[Any]) -> dict[str, Path]:
-    """Return a loose plugin's files by their kept names. Those of one folder lie together, so that imports work."""
+def _loose_texts(member: Member[Any]) -> Texts:
     code = member.plugin_class.code
-    if member.plugin_class.package or not code.own_file:
+    return code.texts if code.own_file and not member.plugin_class.package else {}
+
+
+def _kept_names(files: Collection[Path]) -> dict[str, Path]:
+    """Return files by their kept names. Those of one folder lie together, so that imports work."""
+    if not files:
         return {}
-    root = Path(os.path.commonpath([file.parent for file in code.texts]))
+    root = Path(os.path.commonpath([file.parent for file in files]))
     kept_in = [folder for folder in (root, *root.parents) if folder.match(PLUGINS)]  # Where a result runs again.
     base = next(iter(kept_in), Path.cwd())
     start = root.relative_to(base) if root.is_relative_to(base) else root.name
-    return {Path(start, file.relative_to(root)).as_posix(): file for file in code.texts}
+    return {Path(start, file.relative_to(root)).as_posix(): file for file in files}
 
 
-def records_of(members: Iterable[Member[Any]], call: str) -> dict[str, str]:
+def records_of(members: Iterable[Member[Any]], presets: Iterable[Texts], call: str) -> dict[str, str]:
     """Return the texts by their names in the folder. `call` stands for the command if Python has started the work."""
     arguments = typed_arguments.get()
     texts = {_COMMAND: (call if arguments is None else shlex.join(["fscil", *arguments])) + "\n"}
     versions = {f"{one.name}=={one.version}\n" for one in metadata.distributions()}
     texts[_VERSIONS] = "".join(sorted(versions, key=str.lower))
-    for member in members:
-        texts |= {
-            f"{PLUGINS}/{name}": member.plugin_class.code.texts[file] for name, file in _sources_of(member).items()
-        }
+    for sources in [*map(_loose_texts, members), *presets]:
+        texts |= {f"{PLUGINS}/{name}": sources[file] for name, file in _kept_names(sources).items()}
     return texts
 
 

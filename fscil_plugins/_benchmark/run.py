@@ -20,6 +20,7 @@ from .._data.items import marks_of
 from .._data.python_inputs import read_train_and_test
 from .._engine.engine import Engine
 from .._engine.networks.weights_export import check_weights_export, write_weights
+from .._plugins.kinds import Dataset
 from .._plugins.selection import Plugins
 from .._results import metrics
 from .._results.result import RESULT_FILE, RESULT_FORMAT, Result
@@ -31,6 +32,7 @@ from .datasets import reading_of
 from .job import Job, applicable_options, prepare
 from .made_with import call_of, records_of
 from .observing import Observing
+from .program_objects import with_names_for_objects
 from .run_folder import RunFolder
 from .sessions import Reusable, SeedRun, run_seed
 from .shared_work import SharedWork, selection_of
@@ -39,7 +41,7 @@ from .shared_work import SharedWork, selection_of
 def run(
     plugins: Plugins | None = None,
     *,
-    dataset: str | os.PathLike[str] | tuple[Any, Any] | None = None,
+    dataset: str | os.PathLike[str] | tuple[Any, Any] | Dataset | type[Dataset] | None = None,
     options: Mapping[str, object] | None = None,
     config: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -51,19 +53,22 @@ def run(
 
     Args:
         plugins: a comma-separated string, or a list of names, plugin classes and plugin objects.
-        dataset: a name, a folder, a label table, a features file, or a pair `(train, test)` of what `fit` takes.
+        dataset: a name, `FILE.py:Class`, a folder, a label table, a features file, a `Dataset` or its class, or a pair
+            `(train, test)` of what `fit` takes.
         options: the plugins' options, by `ALIAS.OPTION`.
         config: a TOML file of settings, or a `result.json` to run again. The other arguments override it.
         out: a folder for `result.json`, `predictions.csv` and the report.
         export_weights: a `.pth` file for the trained network and its head, which the trainer `checkpoint` loads.
         force: whether to replace files in the way that aren't this run's own earlier output.
         **settings: any other setting of `fscil run`, such as `preset`, `base`, `ways`, `seeds` or `fresh`.
+            A `Preset` may stand for a preset's name, and a `Dataset` for that of a data set.
 
     If the files can't be written, as on a full disk, the `FscilError` has the result as its attribute `result`.
     """
     pair = dataset if isinstance(dataset, tuple) else None
     arguments = {"plugins": plugins, "dataset": IN_MEMORY if pair else dataset, "set": options, **settings}
     given = {setting_name(key): value for key, value in arguments.items() if value is not None}
+    given = with_names_for_objects(given)
     repeated = Path(config) if config and is_result(Path(config)) else None
     from_file = {}
     if config:
@@ -118,7 +123,7 @@ def make_result(job: Job, seed_runs: Sequence[SeedRun]) -> Result:
 
 
 def _records_of(job: Job) -> dict[str, str]:
-    return records_of(job.composition.members, call_of("run", {"config": RESULT_FILE}))
+    return records_of(job.members, [job.preset_texts], call_of("run", {"config": RESULT_FILE}))
 
 
 def _checked_export(path: Path, job: Job, force: bool) -> OutputFile:

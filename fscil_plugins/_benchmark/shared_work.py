@@ -1,6 +1,7 @@
 """What the jobs of one command do only once: finding plugins, opening data, dividing it, and hashing files."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,26 +12,31 @@ from .._common import defaults
 from .._common.cache import keeping_data, new_fresh_token
 from .._common.digests import digest_of
 from .._common.errors import FscilError
+from .._common.references import name_in
 from .._common.settings import Role, Settings
 from .._data.class_lists import read_class_order
 from .._data.features_file import ExportedFeatures
 from .._data.index_lists import IndexLists
 from .._data.items import Benchmark, Data, check_files_exist, content_digest, without_damaged
 from .._data.left_out import noting_left_out
+from .._data.reading import Reading
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
-from .._plugins.selection import GivenClasses, Selection, select_plugins, select_preset
+from .._plugins.presets import Preset
+from .._plugins.selection import GivenClasses, Selection, alias_of, select_plugins, select_preset
 from .datasets import (
+    benchmark_of,
     dataset_member,
     index_lists_of,
     is_in_cache,
-    is_installed,
     load_installed,
     open_path,
+    plugin_references,
     protocol_of,
     reading_of,
 )
 from .leaks import LeakFinder
+from .run_data import DataPlugins, RunData
 from .split import Split, make_split
 from .validation import validation_split
 
@@ -42,9 +48,13 @@ _DATA_DIGEST_LENGTH = 16
 def selection_of(settings: Settings, *, on_images: bool, given: GivenClasses | None = None) -> Selection:
     """Return the plugins that the settings ask for."""
     if settings.preset:
-        protocol = protocol_of(settings)
+        of_program = settings.given(settings.preset)
         selection = select_preset(
-            settings.preset, on_images=on_images, protocol=protocol, classifiers=settings.classifiers, given=given
+            of_program if isinstance(of_program, Preset) else settings.preset,
+            on_images=on_images,
+            protocol=protocol_of(settings),
+            classifiers=settings.classifiers,
+            given=given,
         )
     else:
         plugins = defaults.RUN_PLUGINS if settings.plugins is None else settings.plugins
@@ -79,55 +89,66 @@ class SharedWork(contextlib.ExitStack):
         key = ("selection", chosen, protocol_of(settings) if settings.preset else None, on_images)
         return self.once(key, lambda: selection_of(settings, on_images=on_images, given=self.given_classes))
 
-    def dataset(self, name: str, options: Mapping[str, object]) -> Member[Dataset] | None:
-        """Return the installed data set of this name, if there is one."""
-        if not is_installed(name):
-            return None
-        return self.once(("dataset", name, repr(options)), lambda: dataset_member(name, options))
+    def data_plugins(self, settings: Settings, options: Mapping[str, object]) -> DataPlugins:
+        """Return the data set plugins that the settings name, with their options."""
+        references = plugin_references(settings)
+        if foreign := [key for key in options if alias_of(key) not in map(name_in, references.values())]:
+            raise FscilError(f"'{foreign[0]}' is no option of a data set plugin. Write one as NAME.OPTION=VALUE.")
+        members = {}
+        for setting, reference in references.items():
+            own = {key: value for key, value in options.items() if alias_of(key) == name_in(reference)}
+            members[setting] = self._data_plugin(settings, reference, own)
+        if settings.protocol:
+            members["protocol"] = self._data_plugin(settings, settings.protocol, {})
+        return members
 
-    def benchmark(self, settings: Settings, installed: Member[Dataset] | None, data: Data) -> Benchmark | None:
-        """Return the protocol that a run follows, if it follows one."""
-        if protocol := settings.protocol:
-            return self.once(("protocol", protocol), lambda: dataset_member(protocol, {}).plugin.benchmark)
-        if isinstance(data, ExportedFeatures):
-            return data.benchmark
-        return installed.plugin.benchmark if installed else None
+    def _data_plugin(self, settings: Settings, reference: str, options: Mapping[str, object]) -> Member[Dataset]:
+        find = functools.partial(dataset_member, reference, options, settings.given(reference))
+        return self.once(("dataset", reference, repr(options)), find)
 
-    def data(self, settings: Settings, installed: Member[Dataset] | None, given: Data | None = None) -> Data:
-        """Return the given data, or else that which the settings name, without its damaged images if they say so."""
+    def run_data(self, settings: Settings, plugins: DataPlugins, given: Data | None = None) -> RunData:
+        """Open the settings' data. `given` stands for `settings.dataset`."""
+        member = plugins.get("dataset")
+        data = self._data(settings, settings.dataset, member, given)
+        lists = self._lists(settings, member, data)
+        return RunData(plugins=plugins, data=data, benchmark=_benchmark(plugins, data), lists=lists)
+
+    def _data(self, settings: Settings, dataset: str, member: Member[Dataset] | None, given: Data | None) -> Data:
+        """Return one data set, without its damaged images if the settings say so."""
+        reading = reading_of(settings)
 
         def open_data() -> Data:
             with noting_left_out() as notes:
-                data = given or self._open(settings, installed)
+                data = given or self._open(settings, dataset, member, reading)
             data = attrs.evolve(data, notes=[*data.notes, *notes])
             return without_damaged(data) if settings.skip_damaged else data
 
-        key = ("data", installed or settings.dataset, settings.root, reading_of(settings), settings.skip_damaged)
-        return self.once(key, open_data)
+        return self.once(("data", member or dataset, settings.root, reading, settings.skip_damaged), open_data)
 
-    def _open(self, settings: Settings, installed: Member[Dataset] | None) -> Data:
+    def _open(self, settings: Settings, dataset: str, member: Member[Dataset] | None, reading: Reading) -> Data:
         with keeping_data():
-            if installed:
-                reading_of(settings).check_without_table(settings.dataset)
+            if member:
+                reading.check_without_table(dataset)
                 # Only the default root is filled unasked, since a root that the user gave may be mistyped.
-                data = load_installed(installed, settings.root, may_download=settings.root is None)
+                data = load_installed(member, settings.root, may_download=settings.root is None)
             else:
-                data = open_path(settings.dataset, reading_of(settings))
-            if is_in_cache(settings.dataset, settings.root):
+                data = open_path(dataset, reading)
+            if is_in_cache(dataset, settings):
                 self.enter_context(keeping_data())  # Its images are read only later.
         return data
 
-    def lists(self, settings: Settings, installed: Member[Dataset] | None, data: Data) -> IndexLists | None:
+    def _lists(self, settings: Settings, member: Member[Dataset] | None, data: Data) -> IndexLists | None:
         key = ("lists", data, settings.index_list, settings.draw)
-        return self.once(key, lambda: index_lists_of(settings, installed, data))
+        return self.once(key, lambda: index_lists_of(settings, member, data))
 
     def leak_finder(self, data: Data) -> LeakFinder:
         return self.once(("leaks", data), lambda: LeakFinder(data))
 
-    def split(self, settings: Settings, installed: Member[Dataset] | None, data: Data, seed: int) -> Split:
+    def split(self, settings: Settings, opened: RunData, seed: int) -> Split:
+        data = opened.data
+
         def divide() -> Split:
-            lists = self.lists(settings, installed, data)
-            split = make_split(data, self.benchmark(settings, installed, data), lists, settings, seed)
+            split = make_split(data, opened.benchmark, opened.lists, settings, seed)
             if settings.validate:
                 split = validation_split(data, split, settings, seed)
             if isinstance(data, ExportedFeatures):
@@ -148,6 +169,16 @@ class SharedWork(contextlib.ExitStack):
             return content[:_DATA_DIGEST_LENGTH]
 
         return self.once(("digest", data, digest_of(settings.as_json(Role.DATA))), digest)
+
+
+def _benchmark(plugins: DataPlugins, data: Data) -> Benchmark | None:
+    if member := plugins.get("protocol"):
+        if benchmark := benchmark_of(member):
+            return benchmark
+        raise FscilError(f"'{member.alias}' declares no benchmark, so it has no protocol to follow.")
+    if isinstance(data, ExportedFeatures):
+        return data.benchmark
+    return benchmark_of(plugins["dataset"]) if "dataset" in plugins else None
 
 
 def _rows_of_any_seed(settings: Settings, data: Data, split: Split) -> list[int]:

@@ -8,7 +8,7 @@ import typer
 import fscil_registry as registry
 
 from .._common.cache import keeping_data
-from .._common.errors import USER_ERRORS, FscilError
+from .._common.errors import USER_ERRORS
 from .._common.files import check_writable
 from .._common.settings import Role, Settings, settings_with
 from .._common.terminal import printable
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Download and check data sets, and export protocols as index lists.", rich_markup_mode=None)
 
-Name = Annotated[str, typer.Argument(help="A data set's name.")]
+Name = Annotated[str, typer.Argument(help="A data set's name, or FILE.py:Class.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -76,17 +76,14 @@ def export(
     checked = Settings(dataset=dataset, seeds=(seed,), **settings)
     check_writable(out / "session_1.txt")
     with SharedWork() as shared:
-        installed = shared.dataset(checked.dataset, checked.set)
-        if checked.set and not installed:
-            raise FscilError("Only an installed data set has options. Leave out --set.")
-        data = shared.data(checked, installed)
-        split = shared.split(checked, installed, data, seed)
-    write_index_lists(out, data, split.train, split.test, force=force)
+        opened = shared.run_data(checked, shared.data_plugins(checked, checked.set))
+        split = shared.split(checked, opened, seed)
+    write_index_lists(out, opened.data, split.train, split.test, force=force)
     print(f"Wrote {len(split.train)} sessions and {len(split.test)} test items to {out}")
 
 
 def _check_and_print(name: str, root: Path | None, assignments: list[str] | None) -> "Data":
-    """Open an installed data set without downloading it, check that it has all its files, and print its size."""
+    """Open a data set plugin without downloading it, check that it has all its files, and print its size."""
     from .._benchmark.datasets import dataset_member, load_installed
     from .._data.items import check_files_exist
 

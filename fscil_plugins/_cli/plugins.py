@@ -13,6 +13,7 @@ import fscil_registry as registry
 from .._common.conversion import as_typed
 from .._common.environment import shows_tracebacks
 from .._common.errors import FscilError
+from .._common.references import is_file_reference
 from .._common.terminal import TextTable, render
 from . import flags
 
@@ -67,11 +68,10 @@ def _show(name: str, as_json: bool) -> None:
 
 def _descriptions_of(name: str) -> list[dict[str, Any]]:
     """Describe all that has this name. A trainer and its preset may share one."""
-    from .._authoring.catalogue import describe_class, describe_entry
-    from .._plugins.discovery import from_file, is_file_reference
+    from .._authoring.catalogue import describe_entry, describe_file
 
     if is_file_reference(name):
-        return [describe_class(from_file(name))]
+        return [describe_file(name)]
     descriptions = [describe_entry(entry) for entry in registry.entries() if entry.name == name]
     if not descriptions:
         hint = registry.suggest(name, (entry.name for entry in registry.entries()))
@@ -80,7 +80,7 @@ def _descriptions_of(name: str) -> list[dict[str, Any]]:
 
 
 def _page_of(description: dict[str, Any]) -> list[str | TextTable]:
-    origin = f"{description['kind']}, {description['package'] or 'a file'} {description['version']}"
+    origin = f"{description['kind']}, {description['package'] or 'a file'} {description['version']}".strip()
     blocks: list[str | TextTable] = [f"{description['name']} ({origin}): {description['summary']}", ""]
     blocks += description["details"].splitlines()
     if description.get("paper"):

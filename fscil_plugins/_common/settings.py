@@ -4,6 +4,7 @@ A new setting needs a line in `Settings`, and the code that acts on it.
 """
 
 import enum
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -15,9 +16,13 @@ import fscil_registry as registry
 from . import conversion, defaults
 from .errors import FscilError
 from .options import option_key, option_metadata, options_of, parse_options
+from .references import is_file_reference
 from .spellings import spellings_in, with_typed_paths
 
 MAX_SEEDS = 1000
+
+# The settings that name data.
+DATASETS = ("dataset",)
 
 
 class Role(enum.Enum):
@@ -41,19 +46,24 @@ def _setting(default: Any, role: Role, help: str, *, metavar: str | None = None,
 
 @attrs.frozen(kw_only=True)
 class Settings:
-    """What the user asked of a run, converted and checked."""
+    """What the user asked of a run, converted and checked.
+
+    A program's own data sets and presets are named like any others. `given` has them by those names.
+    """
 
     plugins: Any = _setting(
         None, Role.PLUGINS, "The plugins, separated by commas: NAME, ALIAS=NAME or FILE.py:Class.", metavar="LIST"
     )
-    preset: str | None = _setting(None, Role.PLUGINS, "A named composition, in place of plugins.", metavar="NAME")
+    preset: str | None = _setting(
+        None, Role.PLUGINS, "A named composition, or FILE.py:NAME, in place of plugins.", metavar="NAME"
+    )
     classifiers: str | None = _setting(
         None, Role.PLUGINS, "Classifiers that replace the preset's, on its backbones.", metavar="LIST"
     )
     dataset: str = _setting(
         defaults.DATASET,
         Role.DATA,
-        "A data set's name, an image folder, a label table or a features file.",
+        "A data set's name, FILE.py:Class, an image folder, a label table or a features file.",
         metavar="NAME|FOLDER|FILE",
     )
     label_column: str | None = _setting(None, Role.DATA, "The column of a table that has the labels.", metavar="NAME")
@@ -121,19 +131,39 @@ class Settings:
     set: dict[Any, Any] = _setting(
         attrs.Factory(dict), Role.OTHER, "Set a plugin's option. Give it once per option.", metavar="ALIAS.OPTION=VALUE"
     )
+    _given: Mapping[str, object] = attrs.field(factory=dict, repr=False)
     _spellings: dict[str, str] = attrs.field(factory=dict, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        typed = spellings_in([self.dataset, self.photos, self.root, self.index_list, self.class_order, self.set])
+        names = {name: getattr(self, name) for name in ("preset", "classifiers", "protocol", *DATASETS)}
+        typed = spellings_in([names, self.photos, self.root, self.index_list, self.class_order, self.set])
         object.__setattr__(self, "_spellings", typed | self._spellings)  # A copy gets paths that are absolute already.
-        for name in ("preset", "classifiers", "dataset", "protocol"):
-            object.__setattr__(self, name, _checked_name(name, getattr(self, name)))
+        for name, value in names.items():
+            object.__setattr__(self, name, _checked_name(name, value, self._given))
         parse_options(self)
         object.__setattr__(self, "set", _by_option_key(self.set))
         check_choice_of_plugins(self.plugins, self.preset, self.classifiers)
         has_repeats = len(frozenset(self.seeds)) < len(self.seeds)
         if has_repeats or not 1 <= len(self.seeds) <= MAX_SEEDS:
             raise FscilError(f"seeds must be from 1 to {MAX_SEEDS} different numbers.")
+
+    def given(self, name: str) -> object:
+        """Return the object that a program has given under this name, or None."""
+        return self._given.get(name)
+
+    def with_paths_of_preset(self, options: Mapping[str, object]) -> "Settings":
+        """Return settings that spell the paths among the options of a preset's file as the user would have to."""
+        texts = [value for value in conversion.plain_values(options) if isinstance(value, conversion.TextFromFile)]
+        if not texts:
+            return self
+        typed_folder = os.path.dirname(self.with_typed_paths(self.preset))
+        typed = {}
+        for text in texts:
+            path = conversion.as_path(text)
+            is_relative = not os.path.isabs(os.path.expanduser(text))
+            if text.strip() and (is_relative or path.is_relative_to(text.folder)):
+                typed[str(path)] = os.path.join(typed_folder, os.path.relpath(path, text.folder))
+        return attrs.evolve(self, spellings=typed | self._spellings)
 
     def with_typed_paths(self, value: Any, files: Iterable[Path] = ()) -> Any:
         """Return JSON in which each path is as the user typed it. Of other `files`, only the names are left."""
@@ -151,16 +181,17 @@ class Settings:
 SETTINGS = options_of(Settings)
 
 
-def _checked_name(setting: str, value: object) -> object:
-    """Unlike an option's text, a name has no spaces around it. A file's data set starts from that file's folder."""
+def _checked_name(setting: str, value: object, given: Mapping[str, object]) -> object:
+    """Unlike an option's text, a name has no spaces around it. A path in a file starts from that file's folder."""
     if not isinstance(value, str):
         return value
     if not value.strip():
         raise FscilError(f"{setting} must be some text, not {value!r}.")
-    is_path_from_file = setting == "dataset" and isinstance(value, conversion.TextFromFile)
-    if is_path_from_file and not registry.is_installed(value.strip(), ["dataset"]):
-        return str(conversion.as_path(value))
-    return value.strip()
+    name = value.strip()
+    if not isinstance(value, conversion.TextFromFile) or name in given:
+        return name
+    is_path = is_file_reference(name) or (setting in DATASETS and not registry.is_installed(name, ["dataset"]))
+    return str(conversion.as_path(value)) if is_path else name
 
 
 def _by_option_key(options: Mapping[Any, Any] | None) -> dict[str, Any]:
@@ -176,7 +207,7 @@ def metavar_of(name: str) -> str | None:
     return attrs.fields_dict(Settings)[name].metadata["metavar"]
 
 
-def check_choice_of_plugins(plugins: object, preset: str | None, classifiers: str | None = None) -> None:
+def check_choice_of_plugins(plugins: object, preset: object, classifiers: str | None = None) -> None:
     if plugins is not None and preset:
         raise FscilError("Give plugins or a preset, not both. --set changes a preset's options.")
     if classifiers and not preset:

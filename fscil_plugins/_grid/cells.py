@@ -19,7 +19,7 @@ from .._benchmark.shared_work import SharedWork
 from .._benchmark.split import Split
 from .._common.digests import digest_of
 from .._common.errors import FscilError
-from .._common.settings import Role, settings_with
+from .._common.settings import DATASETS, Role, settings_with
 from .._plugins.selection import alias_of
 from .._results.renaming import renamed
 from .._results.result import Result
@@ -28,7 +28,7 @@ from .extra_tables import check_number_of_trials
 from .grid_file import Grid, Point
 from .tuned import Tuned
 
-_AXES_THAT_CHOOSE_PLUGINS = (*settings_with(Role.PLUGINS), "metrics", "dataset", "protocol")
+_AXES_THAT_CHOOSE_PLUGINS = (*settings_with(Role.PLUGINS), "metrics", *DATASETS, "protocol")
 
 
 @attrs.frozen(eq=False)
@@ -183,8 +183,7 @@ def _applicable_axes(point: Point, applicable: Collection[str]) -> Point:
 
 
 def _check_options_are_used(grid: Grid, cells: Sequence[Cell]) -> None:
-    aliases = {member.alias for cell in cells for member in cell.job.composition.members}
-    aliases |= {cell.job.installed.alias for cell in cells if cell.job.installed}
+    aliases = {member.alias for cell in cells for member in cell.job.members}
     of_data = [key for name in {cell.data_name for cell in cells} - {""} for key in grid.datasets[name]["set"]]
     for key in [*grid.option_keys, *of_data]:
         alias = alias_of(key)

@@ -105,8 +105,9 @@ def _records_of(plan: Plan) -> dict[str, str]:
     name = TABLES_FROM_PYTHON if grid.text.startswith("{") else GRID_FILE
     flags = {"options" if key == "set" else key: as_json(value) for key, value in grid.flags.items()}
     call = call_of("grid", {"file": Path(name).name, "out": "again", **first_job.with_typed_paths(flags)})
-    members = [member for cell in plan.cells for member in cell.job.composition.members]
-    return records_of({member.plugin_class: member for member in members}.values(), call) | {name: grid.text}
+    members = {member.plugin_class: member for cell in plan.cells for member in cell.job.members}
+    presets = {cell.job.settings.preset: cell.job.preset_texts for cell in plan.cells}
+    return records_of(members.values(), presets.values(), call) | {name: grid.text}
 
 
 class _GridRun:

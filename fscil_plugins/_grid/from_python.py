@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 
 from .._benchmark.config_file import PLUGIN_LISTS, is_too_deep
+from .._benchmark.program_objects import name_of_preset
 from .._common.conversion import as_list
 from .._common.errors import FscilError
 from .._common.settings import setting_name
 from .._plugins.discovery import PluginClass, find_plugin
 from .._plugins.plugin import Plugin
+from .._plugins.presets import Preset
 from .execute import run_grid
 from .executor import Executor
 from .grid_file import grid_of, read_grid
@@ -38,8 +41,8 @@ def grid(
     cell fails, the others are finished and reported first, and then an `FscilError` is raised.
 
     Args:
-        file: a grid file, a study's name, or a dict of a grid file's tables. In a dict, a plugin class may stand for
-            a name, and a list for a comma-separated string.
+        file: a grid file, a study's name, or a dict of a grid file's tables. In a dict, a plugin class or a `Preset`
+            may stand for a name, and a list for a comma-separated string.
         out: the folder for the results and the report. Give it again to resume.
         plugins: classes that the grid may name as if they were installed, by the names of the classes.
         options: the plugins' options, by `ALIAS.OPTION`.
@@ -63,6 +66,8 @@ def grid(
         checked_grid = grid_of(document, Path.cwd(), flags, translator.plain(baseline))
     else:
         checked_grid = read_grid(os.fspath(file), flags, translator.plain(baseline))
+    datasets = {name: found for name, found in translator.classes.items() if found.kind == "dataset"}
+    checked_grid = attrs.evolve(checked_grid, given=datasets | translator.presets)
 
     part = None if shard is None else Shard.parse(shard)
     summary = run_grid(
@@ -81,10 +86,12 @@ class _Translator:
 
     Attributes:
         classes: the plugin classes that it has replaced by their names.
+        presets: the same for presets, in which classes are replaced too.
     """
 
     def __init__(self) -> None:
         self.classes: dict[str, PluginClass] = {}
+        self.presets: dict[str, Preset] = {}
 
     def name_of(self, cls: object) -> str:
         if not isinstance(cls, type):
@@ -97,7 +104,17 @@ class _Translator:
             raise FscilError(f"Two different classes are named {found.name}. Rename one.")
         return found.name
 
+    def _name_of_preset(self, preset: Preset) -> str:
+        name = name_of_preset(preset)
+        datasets = {data: self.settings(options) for data, options in preset.datasets.items()}
+        with_names = attrs.evolve(preset, plugins=str(_joined(self.plain(preset.plugins))), datasets=datasets)
+        if self.presets.setdefault(name, with_names) != with_names:
+            raise FscilError(f"A grid names presets by their summaries, and two have '{name}'. Change one.")
+        return name
+
     def plain(self, value: Any) -> Any:
+        if isinstance(value, Preset):
+            return self._name_of_preset(value)
         if isinstance(value, Plugin) or (isinstance(value, type) and issubclass(value, Plugin)):
             return self.name_of(value)
         if isinstance(value, Mapping):

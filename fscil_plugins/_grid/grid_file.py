@@ -55,6 +55,7 @@ class Grid:
         folder: the folder that the file's paths start from.
         text: the file's text, or the tables as JSON if a program gave them.
         flags: the settings that override those.
+        given: the data sets and the presets that a program has handed to it, by their names.
     """
 
     title: str
@@ -68,6 +69,7 @@ class Grid:
     folder: Path
     text: str
     flags: Mapping[str, Any] = attrs.field(factory=dict)
+    given: Mapping[str, object] = attrs.field(factory=dict)
 
     @property
     def option_keys(self) -> list[str]:
@@ -98,7 +100,7 @@ class Grid:
                 options[axis] = value
             elif axis != "dataset" or "dataset" not in of_data:
                 settings[setting_or_option(axis)] = value
-        return Settings(**settings)
+        return Settings(**settings, given=self.given)
 
 
 def read_grid(name: str, flags: Mapping[str, Any], baseline: str | None = None) -> Grid:

@@ -16,6 +16,7 @@ from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
 from .._engine.networks.branch import Branch, make_branch
 from .._plugins.composition import Composition, compose
+from .._plugins.presets import Preset
 from .._plugins.selection import Plugins, select_plugins, select_preset
 from .files.probe import Probes
 from .given_photos import Given
@@ -32,7 +33,7 @@ class Recipe:
     """How a model is made. The fields are the arguments of `fit`, and are checked before any data is read."""
 
     plugins: Plugins | None = None
-    preset: str | None = None
+    preset: str | Preset | None = None
     options: Mapping[str, object] | None = None
     seed: int = 0
     device: str = "auto"
@@ -41,7 +42,8 @@ class Recipe:
     frame: str = "whole"
 
     def __attrs_post_init__(self) -> None:
-        self.preset = SETTINGS["preset"].parse(self.preset)
+        if not isinstance(self.preset, Preset):
+            self.preset = SETTINGS["preset"].parse(self.preset)
         (self.seed,) = SETTINGS["seeds"].parse([self.seed])
         self.device = SETTINGS["device"].parse(self.device)
         self.precision = SETTINGS["precision"].parse(self.precision)

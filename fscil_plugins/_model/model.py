@@ -21,6 +21,7 @@ from .._data.python_inputs import is_features, read_images, read_labelled
 from .._data.reading import Reading
 from .._engine.networks.weights_export import check_weights_export, write_weights
 from .._plugins.plugin import Plugin
+from .._plugins.presets import Preset
 from .._plugins.selection import Plugins
 from .edits import changes, history
 from .edits.review import Review
@@ -120,7 +121,7 @@ class Model:
         data: Any,
         plugins: Plugins | None = None,
         *,
-        preset: str | None = None,
+        preset: str | Preset | None = None,
         options: Mapping[str, object] | None = None,
         frame: str | None = None,
         skip_damaged: bool = False,
@@ -295,7 +296,7 @@ def fit(
     data: Any,
     plugins: Plugins | None = None,
     *,
-    preset: str | None = None,
+    preset: str | Preset | None = None,
     options: Mapping[str, object] | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -313,7 +314,7 @@ def fit(
         data: a folder of class folders, a label table, a features file, `{class: images}`, `(images, labels)`, or a
             torch `Dataset` of pairs. Tensors `[N, D]` in place of images are features, and need no backbone.
         plugins: the plugins, as `run` takes them. The default is `dino,looks`.
-        preset: a named composition, in place of `plugins`.
+        preset: a preset's name, `FILE.py:NAME` or a `Preset`, in place of `plugins`.
         options: the plugins' options, by `ALIAS.OPTION`.
         seed: the seed of all the model's randomness, now and in later sessions.
         device: auto, cpu, cuda or mps.

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import cast
 
 import attrs
@@ -12,6 +13,7 @@ import fscil_registry as registry
 from .._common.conversion import as_path
 from .._common.digests import file_digest, folder_digest, stamp_of
 from .._common.errors import FscilError
+from .._common.references import is_file_reference, name_in
 from .code import Code, code_of, training_code_of
 from .kinds import Backbone, Trainer, Wrapper, kind_of
 from .plugin import Plugin
@@ -87,12 +89,6 @@ def find_plugin(reference: PluginReference, kinds: Sequence[str] = COMPOSABLE_KI
     return from_name(reference, kinds)
 
 
-def is_file_reference(reference: str) -> bool:
-    """Say whether a reference names a file. One that lacks its `:Class` does too, so that it gets the right error."""
-    file, _, _ = reference.rpartition(":")
-    return file.endswith(".py") or reference.endswith(".py")
-
-
 def from_name(name: str, kinds: Sequence[str] = COMPOSABLE_KINDS, noun: str = "plugin") -> PluginClass:
     """Return an installed plugin. This imports nothing but its entry point. Errors call it a `noun`."""
     with _registry_errors_as_ours():
@@ -114,12 +110,17 @@ def from_entry(entry: registry.Entry) -> PluginClass:
     return PluginClass(cls, entry.name, entry.package, entry.version, *_codes_of(cls, entry.top_level_modules))
 
 
-def from_file(reference: str) -> PluginClass:
-    file, _, class_name = reference.rpartition(":")
-    path = as_path(file)
+def module_of(reference: str, noun: str = "plugin", example: str = "Class") -> ModuleType:
+    """Return the module of the file in `FILE.py:NAME`, as that is now."""
+    path = as_path(reference.rpartition(":")[0])
     if not path.is_file():
-        raise FscilError(f"There is no plugin file for '{reference}'. Write it as path/to/file.py:Class.")
-    module = import_file(path)
+        raise FscilError(f"There is no {noun} file for '{reference}'. Write it as path/to/file.py:{example}.")
+    return import_file(path)
+
+
+def from_file(reference: str) -> PluginClass:
+    module = module_of(reference)
+    path, class_name = module.__file__, name_in(reference)
     classes = {name: value for name, value in vars(module).items() if isinstance(value, type)}
     if class_name not in classes:
         raise FscilError(f"{path} has no class '{class_name}'. {registry.suggest(class_name, classes)}")

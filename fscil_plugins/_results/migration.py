@@ -5,7 +5,7 @@ from typing import Any
 
 from .._common.conversion import as_json
 from .._common.digests import digest_of
-from .._common.settings import SETTINGS, Role, settings_with
+from .._common.settings import DATASETS, SETTINGS, Role, settings_with
 from .metrics import generalised_accuracy
 
 # This stands for a digest that version 0.1 didn't take.
@@ -28,7 +28,9 @@ def upgraded_result(result: Mapping[str, Any]) -> dict[str, Any]:
 def _upgraded_config(config: Mapping[str, Any]) -> dict[str, Any]:
     # A result that is older than a setting was made with its default.
     absent = {name: as_json(SETTINGS[name].default) for name in settings_with(Role.DATA, Role.COMPUTATION)}
-    absent |= {"dataset_options": {}, "dataset_code": "", "data_digest": UNRECORDED, "metrics": {}}
+    for setting in DATASETS:
+        absent |= {f"{setting}_options": {}, f"{setting}_code": ""}
+    absent |= {"dataset_contents": {}, "dataset_sources": {}, "data_digest": UNRECORDED, "metrics": {}}
     absent |= {"edited_files": [], "key": UNRECORDED, "order_digest": None, "sources": {}}
     absent |= {"asked": None, "standard": None, "full_sessions": config.get("sessions")}
     absent["lists_digest"] = digest_of(config["index_list"]) if config.get("index_list") else None

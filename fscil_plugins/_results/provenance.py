@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._common.digests import digest_of
-from .._common.settings import Role, settings_with
+from .._common.references import name_in
+from .._common.settings import DATASETS, Role, settings_with
 from .migration import UNRECORDED
 
 _DIGEST_LENGTH_IN_LABELS = 8
 
 # These settings only say where the data is and how its files are read. Its digest covers what comes of them.
-WHERE_DATA_IS = ("dataset", "root", "photos", "label_column", "keep_names")
+WHERE_DATA_IS = (*DATASETS, "root", "photos", "label_column", "keep_names")
 
 # A result's `config`.
 Config = Mapping[str, Any]
@@ -25,14 +26,19 @@ def options_of_plugins(config: Config) -> dict[str, Any]:
     return {f"{one['alias']}.{name}": value for one in config["members"] for name, value in one["options"].items()}
 
 
-def options_of_dataset(config: Config) -> dict[str, Any]:
-    return {f"{config['dataset']}.{name}": value for name, value in config["dataset_options"].items()}
+def options_of_datasets(config: Config, settings: Sequence[str] = DATASETS) -> dict[str, Any]:
+    """Return the options of the data sets that these settings name, by `NAME.OPTION`."""
+    return {
+        f"{name_in(config[setting])}.{name}": value
+        for setting in settings
+        for name, value in config[f"{setting}_options"].items()
+    }
 
 
 def data_of(config: Config) -> dict[str, Any]:
     """Return what a result says about its data, except for the seed's split."""
     content = _short(config["data_digest"])
-    return recorded_settings(config, Role.DATA) | options_of_dataset(config) | {"content": content}
+    return recorded_settings(config, Role.DATA) | options_of_datasets(config) | {"content": content}
 
 
 def data_identity(config: Config) -> dict[str, Any]:
@@ -41,6 +47,7 @@ def data_identity(config: Config) -> dict[str, Any]:
     if data["content"] == UNRECORDED:
         return data
     order = data["class_order"] if data["class_order"] in ("fixed", "random") else "a file"
+    data |= {key: digest for key, digest in config["dataset_contents"].items() if key in data}
     return data | dict.fromkeys(WHERE_DATA_IS) | {"index_list": config["lists_digest"], "class_order": order}
 
 
@@ -55,8 +62,9 @@ def choices_of(config: Config) -> dict[str, Any]:
 def fingerprints_of(config: Config) -> dict[str, Any]:
     """Return what can change while the user's choices stay: the plugins' code, and the files that they read."""
     fingerprints: dict[str, Any] = {"edited": ",".join(config["edited_files"]) or None}
-    if config["dataset_code"]:
-        fingerprints[f"{config['dataset']}:code"] = _short(config["dataset_code"])
+    for setting in DATASETS:
+        if code := config[f"{setting}_code"]:
+            fingerprints[f"{name_in(config[setting])}:code"] = _short(code)
     for alias, backbone in config["backbones"].items():
         fingerprints[f"{alias}:preprocessing"] = _short(digest_of(backbone["preprocessing"]))
     for member in config["members"]:

@@ -11,6 +11,7 @@ import attrs
 import fscil_registry as registry
 
 from .._common.errors import FscilError, listing
+from .._common.references import name_in
 from .metrics import FINAL_METRICS
 from .sections import Section
 
@@ -106,7 +107,7 @@ class Placement:
 
 def keys_for(data: Mapping[str, Any], name: str) -> list[str]:
     """Return what a table of published figures may call some data: by its name, its protocol or its file."""
-    path = Path(data["dataset"])
+    path = Path(name_in(data["dataset"]))
     return [key for key in (name, data["protocol"], data["dataset"], path.name, path.stem) if key]
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._common.errors import listing
 from .._common.settings import Role
-from .provenance import WHERE_DATA_IS, Config, recorded_settings
+from .provenance import WHERE_DATA_IS, Config, options_of_datasets, recorded_settings
 
 # The name of the data in a result whose images or features came from a program.
 IN_MEMORY = "in memory"
@@ -36,7 +36,8 @@ def _request_of(config: Config) -> dict[str, tuple[Any, str | None]]:
     if config["class_order"] not in ("fixed", "random"):
         contents["class_order"] = config["order_digest"] or config["data_digest"]
     settings = recorded_settings(config, Role.DATA) | recorded_settings(config, Role.COMPUTATION)
-    settings |= {f"the data's {name}": value for name, value in config["dataset_options"].items()}
+    settings |= options_of_datasets(config)
+    contents |= config["dataset_contents"]
     request = {name: (value, contents.get(name)) for name, value in settings.items()}
     names: list[str] = []
     for member in _members_of(config):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._common.references import name_in
 from .sections import Section
 
 # A section's title always has these settings, and the other data settings only where sections differ in them.
@@ -26,9 +27,9 @@ def name_sections(sections: Sequence[Section]) -> None:
 
 
 def _short_name(dataset: str, all_datasets: set[str]) -> str:
-    """Return the last part of a data set's path, unless another data set's path ends in the same."""
-    name = Path(dataset).name
-    namesakes = [other for other in all_datasets if Path(other).name == name]
+    """Return a data set's class or the last part of its path, unless another data set has the same."""
+    name = Path(name_in(dataset)).name
+    namesakes = [other for other in all_datasets if Path(name_in(other)).name == name]
     return name if len(namesakes) == 1 else dataset
 
 

@@ -9,7 +9,7 @@ from scipy.special import stdtr, stdtrit  # Student's distribution, without the 
 
 from .._common.settings import Role
 from .metrics import UPPER_QUANTILE
-from .provenance import options_of_dataset, options_of_plugins, recorded_settings
+from .provenance import options_of_datasets, options_of_plugins, recorded_settings
 from .sections import FINAL, MethodRuns, Section, Summary
 
 # The metric of a session that gives the accuracy on its own classes after the last session.
@@ -79,7 +79,7 @@ def _figures_of(run: Mapping[str, Any]) -> Iterator[tuple[int, str, float]]:
 
 def _choices_of(config: Mapping[str, Any], run: Mapping[str, Any]) -> dict[str, Any]:
     settings = recorded_settings(config, Role.DATA) | recorded_settings(config, Role.COMPUTATION)
-    options = options_of_plugins(config) | options_of_dataset(config)
+    options = options_of_plugins(config) | options_of_datasets(config)
     return {"seed": run["seed"], "plugins": config["plugins"], **settings, **options}
 
 

@@ -1,0 +1,40 @@
+"""Refuses what a data set plugin has loaded, where a run on it would fail obscurely or give wrong figures."""
+
+import collections
+import numbers
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from .._common.errors import FscilError, listing
+from .._data.features_file import checked_features
+from .._data.items import Data, Item
+from .._data.lazy_image import LazyImage
+
+
+def check_loaded(data: object) -> None:
+    if not isinstance(data, Data) or not all(isinstance(item, Item) for item in data.items):
+        raise FscilError("load must return a fscil_plugins.Data with a list of Items.")
+    _check_names("classes", data.classes)
+    _check_names("items", (item.name for item in data.items))
+    for item in data.items:
+        if not isinstance(item.label, numbers.Integral) or not 0 <= item.label < len(data.classes):
+            raise FscilError(
+                f"The label of '{item.name}' is {item.label!r}, and no index into the {len(data.classes)} classes."
+            )
+        if data.features is None and not isinstance(item.image, Path | np.ndarray | LazyImage):
+            raise FscilError(f"The image of '{item.name}' must be a Path or an array of bytes, not {item.image!r:.80}.")
+    if data.features is not None:
+        if not isinstance(data.features, Tensor) or data.features.shape[:1] != (len(data.items),):
+            raise FscilError(f"The features must be a tensor with a row for each of the {len(data.items)} items.")
+        checked_features(data.features, "features")
+
+
+def _check_names(noun: str, names: Iterable[object]) -> None:
+    counts = collections.Counter(names)
+    if others := [name for name in counts if not isinstance(name, str)]:
+        raise FscilError(f"The names of {noun} must be text, not {others[0]!r}.")
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise FscilError(f"Several {noun} have the same name: {listing(repeated, at_most=5)}.")
