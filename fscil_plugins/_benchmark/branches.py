@@ -27,10 +27,10 @@ def branches_of(composition: Composition, benchmark: Benchmark | None, shared: S
     return branches
 
 
-def notes_on_pretraining(branches: list[Branch], benchmark: Benchmark | None) -> list[str]:
-    superset = benchmark.contained_in if benchmark else ""
+def notes_on_pretraining(branches: list[Branch], *benchmarks: Benchmark | None) -> list[str]:
     return [
         f"'{branch.alias}' was pretrained on {superset}, which has this benchmark's classes and images."
+        for superset in dict.fromkeys(benchmark.contained_in for benchmark in benchmarks if benchmark)
         for branch in branches
         if superset and superset in branch.weights.pretraining
     ]
@@ -41,10 +41,12 @@ def checked_branch_notes(branches: list[Branch], data: Data, splits: Iterable[Sp
     notes = [note for branch in branches for note in branch.notes]
     for branch, split in itertools.product(branches, splits):
         try:
-            notes += branch.checked_notes(split.base_classes, data.classes)
+            notes += branch.checked_notes(split.base_classes, data.classes[: data.first_novel or None])
         except FscilError as error:
             if not settings.validate:
                 raise
+            if settings.holds_out_classes:
+                raise FscilError(f"{error} Note that validation's base classes are held-out ones.") from error
             raise FscilError(
                 f"{error} Note that validation keeps only some base classes, and must train a network of its own: one "
                 "that was trained on all of them has seen validation's novel classes and test images."

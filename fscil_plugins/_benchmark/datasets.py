@@ -113,6 +113,15 @@ def reading_of(settings: Settings) -> Reading:
     return Reading(label_column=settings.label_column, photos=settings.photos, keep_names=settings.keep_names)
 
 
+def reading_for(dataset: str, settings: Settings) -> Reading:
+    """Of several data sets, the tables take `label_column` and `photos`. If none is a table, the first one does."""
+    named = [getattr(settings, setting) for setting in DATASETS]
+    tables = [one for one in named if one and is_label_table(as_path(one))]
+    return (
+        reading_of(settings) if dataset in (tables or [settings.dataset]) else Reading(keep_names=settings.keep_names)
+    )
+
+
 def open_path(dataset: str, reading: Reading) -> Data:
     """Open an image folder, a label table or a features file."""
     path = as_path(dataset)

@@ -13,7 +13,7 @@ from .._common.outputs import OutputFile
 from .._common.settings import Settings
 from .._data.features_file import ExportedFeatures, write_features
 from .._data.index_lists import IndexLists
-from .._data.items import Data, Item, check_files_exist, inputs_of
+from .._data.items import Data, Item, check_files_exist, inputs_of, labels_without_test_part
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.networks.branch import Branch
@@ -68,13 +68,13 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
     is_trained = any(branch.trainer for branch in branches)
     split = shared.split(settings, opened, seed) if is_trained or settings.base_shots else None
     notes = [*data.notes, *checked_branch_notes(branches, data, [split] if split else [], settings)]
-    notes += [*notes_on_pretraining(branches, benchmark), *(lists.notes if lists else ())]
+    notes += [*notes_on_pretraining(branches, benchmark, opened.novel_benchmark), *(lists.notes if lists else ())]
     if split:
         notes += shared.leak_finder(data).caveats(split, branches)
     items = _items_to_write(data, split, settings)
     check_files_exist(items.values())
-    source = settings.with_typed_paths(settings.dataset)
-    work = digest_of("features", source, choices_in(branches), split and split.digest, hardware.precision)
+    sources = settings.with_typed_paths([settings.dataset, *filter(None, [settings.novel_dataset])])
+    work = digest_of("features", *sources, choices_in(branches), split and split.digest, hardware.precision)
     file = OutputFile(path, work, force)
     file.check()
 
@@ -105,6 +105,7 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
         list(items.values()),
         features=engine.joined(features).cpu(),
         by_file_name=data.by_file_name,
+        first_novel=data.first_novel,
         notes=settings.with_typed_paths([_note_on_origin(branches, hardware, settings), *notes], files),
         parts=tuple(tensor.shape[1] for tensor in features.by_branch),
         protocol=protocol_of(settings),
@@ -119,8 +120,9 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
 def _items_to_write(data: Data, split: Split | None, settings: Settings) -> dict[int, Item]:
     """Return the file's items by their rows in `data`. The training items come first, and both keep their order."""
     items = dict(enumerate(data.items))
-    if split and not any(item.test for item in data.items):  # The file is for this split's test items alone.
-        items |= {row: attrs.evolve(items[row], test=True) for row in split.test}
+    if split:  # Where the seed chose the test items, the file is for those alone.
+        drawn = labels_without_test_part(data)
+        items |= {row: attrs.evolve(items[row], test=True) for row in split.test if items[row].label in drawn}
     if split and settings.base_shots:
         base_labels = {data.items[row].label for row in split.train[0]}
         used_rows = set(split.rows)

@@ -65,10 +65,13 @@ class Job:
         """A digest of the data and its division, in which no name or path counts."""
         parts = self.data.parts if isinstance(self.data, ExportedFeatures) else None
         splits = [(seed, split.digest, split.total_classes) for seed, split in self.splits.items()]
-        member = self.opened.plugins.get("dataset")
-        plugin = member.fingerprint.digest() if member else None
         settings = self.settings
-        return digest_of(self.data_digest, parts, splits, plugin, settings.draw, settings.validate, settings.train_seed)
+        plugins = {setting: member.fingerprint.digest() for setting, member in self.opened.plugins.items()}
+        # What is held out decides a result's notes. Another data set's classes are nothing to the real run.
+        held_out = self.opened.held_out_names if settings.validate or not settings.validation_dataset else []
+        others = [plugins.get("novel_dataset"), settings.validate and plugins.get("validation_dataset"), held_out]
+        own = [plugins.get("dataset"), settings.draw, settings.validate, settings.train_seed]
+        return digest_of(self.data_digest, parts, splits, *own, *filter(None, others))
 
     @functools.cached_property
     def key(self) -> str:
@@ -127,15 +130,15 @@ class Job:
         base, ways, *_ = split.session_sizes
         benchmark = self.opened.benchmark
         follows_benchmark = benchmark and (base, ways) == (benchmark.base, benchmark.ways)
-        if self.settings.sessions is None or follows_benchmark:
+        if self.settings.sessions is None or follows_benchmark or self.data.first_novel or self.opened.held_out:
             return len(split.planned_sizes) - 1
         return (len(self.data.classes) - base) // ways
 
     def notes(self) -> list[str]:
         """Return what the result should say about the data and the pretrained weights."""
-        lists = self.opened.lists
+        lists = self.opened.lists if self.data is self.opened.data else None
         notes = [*self.data.notes, *(lists.notes if lists else ()), *self.branch_notes]
-        notes += notes_on_pretraining(self.branches, self.opened.benchmark)
+        notes += notes_on_pretraining(self.branches, self.opened.benchmark, self.opened.novel_benchmark)
         if self.settings.train_seed is not None and any(branch.trainer for branch in self.branches):
             notes.append("All seeds share one trained network, so intervals leave out the variation of training.")
         notes += [
@@ -165,7 +168,7 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
     hardware = Hardware.choose(settings.device, settings.precision)
 
     opened = shared.run_data(settings, shared.data_plugins(settings, options_for_dataset(settings, selection)), data)
-    data = opened.data
+    data = opened.data_for(settings)
     if on_images and data.features is not None:  # Only loading shows that a plugin gives features.
         selection, composition = _plugins_of(settings, shared, on_images=False)
     splits = {seed: shared.split(settings, opened, seed) for seed in settings.seeds}
@@ -183,7 +186,7 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
         settings=settings.with_paths_of_preset(selection.options),
         opened=opened,
         data=data,
-        data_digest=shared.data_digest(settings, data, first_split),
+        data_digest=shared.data_digest(settings, opened, first_split),
         splits=splits,
         composition=composition,
         branches=branches,

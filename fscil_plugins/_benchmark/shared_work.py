@@ -17,13 +17,14 @@ from .._common.settings import Role, Settings
 from .._data.class_lists import read_class_order
 from .._data.features_file import ExportedFeatures
 from .._data.index_lists import IndexLists
-from .._data.items import Benchmark, Data, check_files_exist, content_digest, without_damaged
+from .._data.items import Benchmark, Data, check_files_exist, content_digest, labels_without_test_part, without_damaged
 from .._data.left_out import noting_left_out
 from .._data.reading import Reading
 from .._plugins.kinds import Dataset
 from .._plugins.member import Member
 from .._plugins.presets import Preset
 from .._plugins.selection import GivenClasses, Selection, alias_of, select_plugins, select_preset
+from .comparable import check_comparable
 from .datasets import (
     benchmark_of,
     dataset_member,
@@ -33,10 +34,13 @@ from .datasets import (
     open_path,
     plugin_references,
     protocol_of,
-    reading_of,
+    reading_for,
 )
+from .held_out import find_held_out, held_out_split
+from .joining import join, joined_lists
 from .leaks import LeakFinder
 from .run_data import DataPlugins, RunData
+from .session_classes import validation_labels
 from .split import Split, make_split
 from .validation import validation_split
 
@@ -94,6 +98,11 @@ class SharedWork(contextlib.ExitStack):
         references = plugin_references(settings)
         if foreign := [key for key in options if alias_of(key) not in map(name_in, references.values())]:
             raise FscilError(f"'{foreign[0]}' is no option of a data set plugin. Write one as NAME.OPTION=VALUE.")
+        names = [name_in(reference) for reference in set(references.values())]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise FscilError(
+                f"Two data sets are named {repeated[0]}, so their options can't be told apart. Rename one."
+            )
         members = {}
         for setting, reference in references.items():
             own = {key: value for key, value in options.items() if alias_of(key) == name_in(reference)}
@@ -108,14 +117,48 @@ class SharedWork(contextlib.ExitStack):
 
     def run_data(self, settings: Settings, plugins: DataPlugins, given: Data | None = None) -> RunData:
         """Open the settings' data. `given` stands for `settings.dataset`."""
-        member = plugins.get("dataset")
-        data = self._data(settings, settings.dataset, member, given)
-        lists = self._lists(settings, member, data)
-        return RunData(plugins=plugins, data=data, benchmark=_benchmark(plugins, data), lists=lists)
+        first = data = self._data(settings, "dataset", plugins, given)
+        novel = None
+        if settings.novel_dataset:
+            novel = self._data(settings, "novel_dataset", plugins)
+            names = settings.with_typed_paths([settings.dataset, settings.novel_dataset])
+            data = self.once(("joined", first, novel), functools.partial(join, first, novel, *names))
 
-    def _data(self, settings: Settings, dataset: str, member: Member[Dataset] | None, given: Data | None) -> Data:
-        """Return one data set, without its damaged images if the settings say so."""
-        reading = reading_of(settings)
+        if novel is None or settings.index_list:
+            lists = self._lists(settings, None if novel else plugins.get("dataset"), data)
+        else:
+            of_first = self._lists(settings, plugins.get("dataset"), first)
+            of_novel = self._lists(settings, plugins.get("novel_dataset"), novel)
+            lists = self.once(
+                ("joined lists", data, settings.draw), lambda: joined_lists(of_first, of_novel, len(first.items))
+            )
+
+        validation_data = self._validation_data(settings, plugins, data) if settings.validation_dataset else None
+        held_out = validation_labels(validation_data or data, settings)
+        return RunData(
+            plugins=plugins,
+            data=data,
+            benchmark=_benchmark(plugins, data),
+            lists=lists,
+            novel_benchmark=benchmark_of(plugins["novel_dataset"]) if "novel_dataset" in plugins else None,
+            validation_data=validation_data,
+            held_out=held_out or list(range(len(validation_data.classes) if validation_data else 0)),
+        )
+
+    def _validation_data(self, settings: Settings, plugins: DataPlugins, real: Data) -> Data:
+        data = self._data(settings, "validation_dataset", plugins)
+
+        def checked() -> Data:
+            names = settings.with_typed_paths([settings.dataset, settings.validation_dataset])
+            doubts = check_comparable(real, data, names[0], names[1], "Validate on the images.")
+            return attrs.evolve(data, notes=[*data.notes, *doubts], first_novel=0)
+
+        return self.once(("validation data", real, data), checked)
+
+    def _data(self, settings: Settings, setting: str, plugins: DataPlugins, given: Data | None = None) -> Data:
+        """Return the data set that one setting names, without its damaged images if the settings say so."""
+        dataset, member = getattr(settings, setting), plugins.get(setting)
+        reading = reading_for(dataset, settings)
 
         def open_data() -> Data:
             with noting_left_out() as notes:
@@ -145,30 +188,36 @@ class SharedWork(contextlib.ExitStack):
         return self.once(("leaks", data), lambda: LeakFinder(data))
 
     def split(self, settings: Settings, opened: RunData, seed: int) -> Split:
-        data = opened.data
+        data = opened.data_for(settings)
+        division = (opened.data, data, digest_of(settings.as_json(Role.DATA)))
 
         def divide() -> Split:
-            split = make_split(data, opened.benchmark, opened.lists, settings, seed)
-            if settings.validate:
+            split = make_split(opened.data, opened.benchmark, opened.lists, settings, seed)
+            if settings.validate and settings.holds_out_classes:
+                held_out = self.once(("held out", division), lambda: find_held_out(opened, settings))
+                split = held_out_split(held_out, split, settings, seed)
+            elif settings.validate:
                 split = validation_split(data, split, settings, seed)
             if isinstance(data, ExportedFeatures):
                 _check_unseen_in_training(data, split, settings)
             check_files_exist(data.items[row] for row in split.rows)
             return split
 
-        key = ("split", data, digest_of(settings.as_json(Role.DATA)), seed, settings.base_seed(seed))
-        return self.once(key, divide)
+        return self.once(("split", division, seed, settings.base_seed(seed)), divide)
 
-    def data_digest(self, settings: Settings, data: Data, split: Split) -> str:
+    def data_digest(self, settings: Settings, opened: RunData, split: Split) -> str:
         """Return a digest of the content of all items that these settings use, with whichever seed and order."""
+        data = opened.data_for(settings)
 
         def digest() -> str:
             content = content_digest(data, _rows_of_any_seed(settings, data, split))
-            if isinstance(settings.class_order, Path):
+            if data.first_novel:
+                content = digest_of(content, data.first_novel)
+            if isinstance(settings.class_order, Path) and not (settings.validate and settings.holds_out_classes):
                 content = digest_of(content, sorted(read_class_order(settings.class_order, data.classes)))
             return content[:_DATA_DIGEST_LENGTH]
 
-        return self.once(("digest", data, digest_of(settings.as_json(Role.DATA))), digest)
+        return self.once(("digest", opened.data, data, digest_of(settings.as_json(Role.DATA))), digest)
 
 
 def _benchmark(plugins: DataPlugins, data: Data) -> Benchmark | None:
@@ -183,9 +232,11 @@ def _benchmark(plugins: DataPlugins, data: Data) -> Benchmark | None:
 
 def _rows_of_any_seed(settings: Settings, data: Data, split: Split) -> list[int]:
     """Return rows that include those of every seed's split. Under validation, no test item is among them."""
-    is_fixed = settings.draw == "fixed" and settings.class_order == "fixed" and any(item.test for item in data.items)
+    is_fixed = settings.draw == "fixed" and settings.class_order == "fixed" and not labels_without_test_part(data)
+    if settings.validate and (is_fixed or settings.holds_out_classes):
+        return sorted(split.validation_pool)
     if is_fixed:
-        return sorted(split.base_pool) if settings.validate else split.rows
+        return split.rows
     return [row for row, item in enumerate(data.items) if not (settings.validate and item.test)]
 
 

@@ -11,8 +11,14 @@ from .._common.digests import digest_of
 from .._common.errors import FscilError, listing
 from .._common.settings import Settings
 from .._data.index_lists import IndexLists
-from .._data.items import Benchmark, Data
-from .session_classes import follows_sessions_of, listed_sessions, sessions_by_size
+from .._data.items import Benchmark, Data, sources_of
+from .session_classes import (
+    follows_sessions_of,
+    held_out_labels,
+    listed_sessions,
+    sessions_by_size,
+    with_novel_classes_shuffled,
+)
 from .shuffling import SHOTS_STREAM, TEST_STREAM, shuffled
 
 _DEFAULT_SHOTS = 5
@@ -34,7 +40,7 @@ class Split:
         notes: what results should say about the division.
         digest: a short digest of which items are in which session.
         has_forced_shots: whether the shots were to be drawn at random, but no novel class has any to choose from.
-        base_pool: in a split for validation, the real base session's training rows, of which it is made.
+        validation_pool: in a split for validation, the training rows of which it is made, with whichever seed's draw.
     """
 
     classes: list[str]
@@ -46,7 +52,7 @@ class Split:
     notes: list[str]
     digest: str
     has_forced_shots: bool = False
-    base_pool: list[int] = attrs.field(factory=list)
+    validation_pool: list[int] = attrs.field(factory=list)
 
     @property
     def rows(self) -> list[int]:
@@ -84,12 +90,17 @@ def make_split(
     """Decide which classes each session has, and which items train and test each class."""
     base_seed = settings.base_seed(seed)
     pools, tests = _pools_and_tests(data, lists, base_seed)
-    if lists and follows_sessions_of(lists, data, settings):
+    held_out = set(held_out_labels(data, settings))
+    if lists and follows_sessions_of(lists, data, settings, held_out):
         all_sessions = listed_sessions(data, lists)
+        if settings.class_order == "novel":
+            all_sessions = with_novel_classes_shuffled(all_sessions, seed)
         listed_rows = set(lists.training_rows)
     else:
-        all_sessions = sessions_by_size(data, benchmark, settings, seed)
-        listed_rows = set()
+        all_sessions = sessions_by_size(data, benchmark, settings, seed, held_out)
+        # Other novel classes leave the standard base session as it is.
+        keeps_base = lists and (data.first_novel or held_out) and listed_sessions(data, lists)[0] == all_sessions[0]
+        listed_rows = set(lists.sessions[0]) if lists and keeps_base else set()
     sessions = all_sessions[: 1 + (settings.sessions or len(all_sessions))]
     default_shots = benchmark.shots if benchmark else _DEFAULT_SHOTS
 
@@ -102,10 +113,13 @@ def make_split(
         draws[label] = Draw(pools[label], shots or listed_shots or default_shots)
     _check_enough_images(draws, data)
     split = draw_split(data, sessions, draws, dict(enumerate(tests)), settings, seed)
-    split = attrs.evolve(split, planned_sizes=[len(labels) for labels in all_sessions])
-    if unused := [name for label, name in enumerate(data.classes) if label not in draws]:
-        return attrs.evolve(split, notes=[f"These classes are in no session: {listing(unused)}.", *split.notes])
-    return split
+    notes = []
+    if held_out:
+        names = listing(data.classes[label] for label in sorted(held_out))
+        notes.append(f"These classes are held out for validation, and are in no session: {names}.")
+    if unused := [name for label, name in enumerate(data.classes) if label not in draws and label not in held_out]:
+        notes.append(f"These classes are in no session: {listing(unused)}.")
+    return attrs.evolve(split, planned_sizes=[len(labels) for labels in all_sessions], notes=notes + split.notes)
 
 
 def draw_split(
@@ -189,10 +203,13 @@ def _pools_and_tests(data: Data, lists: IndexLists | None, seed: int) -> tuple[l
         rows_by_class[item.label].append(row)
     position_in_lists = {row: position for position, row in enumerate(lists.training_rows if lists else [])}
     marked_for_test = {row for row, item in enumerate(data.items) if item.test}
-    if lists and lists.test:
-        test_rows = set(lists.test)
-    else:
-        test_rows = marked_for_test or _hold_out(rows_by_class, set(position_in_lists), seed)
+    listed_for_test = set(lists.test or ()) if lists else set()
+    test_rows: set[int] = set()
+    for labels in sources_of(data):
+        own = {label: rows_by_class[label] for label in labels}
+        own_rows = set(itertools.chain(*own.values()))
+        given = own_rows & listed_for_test or own_rows & marked_for_test
+        test_rows |= given or _hold_out(own, set(position_in_lists), seed)
 
     pools = []
     tests = []
@@ -203,10 +220,10 @@ def _pools_and_tests(data: Data, lists: IndexLists | None, seed: int) -> tuple[l
     return pools, tests
 
 
-def _hold_out(rows_by_class: list[list[int]], listed_rows: set[int], seed: int) -> set[int]:
+def _hold_out(rows_by_class: dict[int, list[int]], listed_rows: set[int], seed: int) -> set[int]:
     """Draw test rows from each class: at least one, but never its last, and none that the lists train on."""
     held_out = set()
-    for label, rows in enumerate(rows_by_class):
+    for label, rows in rows_by_class.items():
         count = max(1, round(_TEST_SHARE * len(rows)))
         count = min(count, len(rows) - 1)
         candidates = [row for row in rows if row not in listed_rows]

@@ -25,11 +25,9 @@ def validation_split(data: Data, real: Split, settings: Settings, seed: int) -> 
     `train_seed` share the network here too.
     """
     rows_by_class, left_out = _usable_classes(data, real)
-    generator = torch.Generator().manual_seed(int(digest_of(settings.base_seed(seed))[:_SEED_HEX_DIGITS], 16))
-    pseudo_session = draw_pseudo_session([torch.tensor(rows) for rows in rows_by_class], generator)
-    labels = [data.items[int(pool[0])].label for pool in pseudo_session.pools]
-    pools = {label: pool.tolist() for label, pool in zip(labels, pseudo_session.pools, strict=True)}
-    tests = {label: sorted(rows.tolist()) for label, rows in zip(labels, pseudo_session.queries, strict=True)}
+    pseudo_session = draw_queries(rows_by_class, settings, seed)
+    pools, tests = pools_and_tests_in(pseudo_session, data)
+    labels = list(pools)
 
     shots = None if settings.shots == "all" else real.shots
     all_sessions = _sessions(labels, pseudo_session, real, shots or 1)
@@ -42,7 +40,26 @@ def validation_split(data: Data, real: Split, settings: Settings, seed: int) -> 
     notes = [_NOTE, *split.notes]
     if left_out:
         notes.append(f"Validation leaves out these base classes, which have too few images: {listing(left_out)}.")
-    return attrs.evolve(split, notes=notes, base_pool=real.train[0], planned_sizes=list(map(len, all_sessions)))
+    return attrs.evolve(split, notes=notes, validation_pool=real.train[0], planned_sizes=list(map(len, all_sessions)))
+
+
+def draw_queries(rows_by_class: list[list[int]], settings: Settings, seed: int) -> PseudoSession:
+    """Shuffle the classes by the base seed, and set a third of each one's rows aside."""
+    generator = torch.Generator().manual_seed(int(digest_of(settings.base_seed(seed))[:_SEED_HEX_DIGITS], 16))
+    return draw_pseudo_session([torch.tensor(rows) for rows in rows_by_class], generator)
+
+
+def pools_and_tests_in(pseudo_session: PseudoSession, data: Data) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
+    """Return the rows to train on and those to test on, by label, in the order of the draw."""
+    labels = [data.items[int(pool[0])].label for pool in pseudo_session.pools]
+    pools = {label: pool.tolist() for label, pool in zip(labels, pseudo_session.pools, strict=True)}
+    tests = {label: sorted(rows.tolist()) for label, rows in zip(labels, pseudo_session.queries, strict=True)}
+    return pools, tests
+
+
+def images_needed(shots: int) -> int:
+    """Return how many images a class must have, so that the shots are left when a third of them play test images."""
+    return next(count for count in itertools.count(shots) if count - count // IMAGES_PER_QUERY >= shots)
 
 
 def _usable_classes(data: Data, real: Split) -> tuple[list[list[int]], list[str]]:
@@ -54,7 +71,8 @@ def _usable_classes(data: Data, real: Split) -> tuple[list[list[int]], list[str]
     if len(usable) < _LEAST_CLASSES:
         raise FscilError(
             f"Validation needs at least {_LEAST_CLASSES} base classes with {IMAGES_PER_QUERY} or more training images "
-            f"each. Of the {len(rows_by_name)} base classes, {len(usable)} have that many."
+            f"each. Of the {len(rows_by_name)} base classes, {len(usable)} have that many. Or validate on other "
+            "classes, with --validation-classes or --validation-dataset."
         )
     return usable, [name for name, rows in rows_by_name.items() if len(rows) < IMAGES_PER_QUERY]
 
@@ -63,10 +81,11 @@ def _sessions(labels: list[int], pseudo_session: PseudoSession, real: Split, sho
     """Return each session's labels. The last classes that have enough shots play novel ones, and the rest stay base."""
     candidates = [label for label, pool in zip(labels, pseudo_session.pools, strict=True) if len(pool) >= shots]
     if not candidates:
-        needed = next(count for count in itertools.count(shots) if count - count // IMAGES_PER_QUERY >= shots)
+        needed = images_needed(shots)
         raise FscilError(
             f"Validation with {shots} shots needs a base class of at least {needed} training images, since it holds "
-            "out a third of them. Use more base images, or lower --shots."
+            "out a third of them. Use more base images, lower --shots, or validate on other classes, with "
+            "--validation-classes or --validation-dataset."
         )
     available = min(len(candidates), len(labels) - pseudo_session.base_classes)
     ways = min(real.session_sizes[1], available)

@@ -78,7 +78,7 @@ def export(
     with SharedWork() as shared:
         opened = shared.run_data(checked, shared.data_plugins(checked, checked.set))
         split = shared.split(checked, opened, seed)
-    write_index_lists(out, opened.data, split.train, split.test, force=force)
+    write_index_lists(out, opened.data_for(checked), split.train, split.test, force=force)
     print(f"Wrote {len(split.train)} sessions and {len(split.test)} test items to {out}")
 
 

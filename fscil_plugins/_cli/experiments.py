@@ -12,6 +12,8 @@ from .._common.settings import Role, Settings, settings_with
 from . import flags
 from .unwritten import showing_unwritten
 
+_NOT_FOR_FEATURES = ("classifiers", "metrics", "validate", "validation_dataset")
+
 Baseline = Annotated[
     str | None, typer.Option(metavar="METHOD", help="The method that the others are compared with, for p-values.")
 ]
@@ -107,7 +109,7 @@ def report(
     print(summary_text(tables))
 
 
-@flags.with_settings([name for name in settings_with(*Role) if name not in ("classifiers", "metrics", "validate")])
+@flags.with_settings([name for name in settings_with(*Role) if name not in _NOT_FOR_FEATURES])
 def features(
     *,
     out: Annotated[Path, typer.Option(metavar="FILE.safetensors", help="The file to write.")],

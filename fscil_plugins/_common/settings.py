@@ -4,6 +4,7 @@ A new setting needs a line in `Settings`, and the code that acts on it.
 """
 
 import enum
+import numbers
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -22,7 +23,10 @@ from .spellings import spellings_in, with_typed_paths
 MAX_SEEDS = 1000
 
 # The settings that name data.
-DATASETS = ("dataset",)
+DATASETS = ("dataset", "novel_dataset", "validation_dataset")
+
+# The class orders that are no files.
+CLASS_ORDERS = ("fixed", "random", "novel")
 
 
 class Role(enum.Enum):
@@ -66,6 +70,9 @@ class Settings:
         "A data set's name, FILE.py:Class, an image folder, a label table or a features file.",
         metavar="NAME|FOLDER|FILE",
     )
+    novel_dataset: str | None = _setting(
+        None, Role.DATA, "Take the novel classes from this other data set.", metavar="NAME|FOLDER|FILE"
+    )
     label_column: str | None = _setting(None, Role.DATA, "The column of a table that has the labels.", metavar="NAME")
     photos: Path | None = _setting(
         None, Role.DATA, "The folder of a table's photos. By default it is the table's own.", metavar="DIR"
@@ -96,13 +103,24 @@ class Settings:
     draw: Literal["fixed", "random"] = _setting(
         "fixed", Role.DATA, "Take the standard or the first shots, or draw them by the seed."
     )
-    class_order: Literal["fixed", "random"] | Path = _setting(
+    class_order: Literal["fixed", "random", "novel"] | Path = _setting(
         "fixed",
         Role.DATA,
-        "Keep the order of the classes, shuffle it by the seed, or take it from a file of names or numbers.",
-        metavar="fixed|random|FILE",
+        "Keep the order of the classes, shuffle all or only the novel ones by the seed, or take it from a file.",
+        metavar="fixed|random|novel|FILE",
     )
-    validate: bool = _setting(False, Role.DATA, "Run on sessions made of base training data, and use no test image.")
+    validate: bool = _setting(
+        False, Role.DATA, "Run on sessions made of base training data or of held-out classes, and use no test image."
+    )
+    validation_classes: Any = _setting(
+        None,
+        Role.DATA,
+        "Hold these classes out of all sessions, and validate on them: names, numbers such as 80-99, or a file.",
+        metavar="LIST|FILE",
+    )
+    validation_dataset: str | None = _setting(
+        None, Role.DATA, "Validate on the classes of this other data set.", metavar="NAME|FOLDER|FILE"
+    )
     skip_damaged: bool = _setting(False, Role.DATA, "Leave out and count the images that can't be read.")
     metrics: Any = _setting(
         None, Role.OTHER, "Metric plugins, such as top5,ece, whose figures join the results.", metavar="LIST"
@@ -136,11 +154,15 @@ class Settings:
 
     def __attrs_post_init__(self) -> None:
         names = {name: getattr(self, name) for name in ("preset", "classifiers", "protocol", *DATASETS)}
-        typed = spellings_in([names, self.photos, self.root, self.index_list, self.class_order, self.set])
+        paths = [self.photos, self.root, self.index_list, self.class_order, self.validation_classes]
+        typed = spellings_in([names, paths, self.set])
         object.__setattr__(self, "_spellings", typed | self._spellings)  # A copy gets paths that are absolute already.
         for name, value in names.items():
             object.__setattr__(self, name, _checked_name(name, value, self._given))
         parse_options(self)
+        object.__setattr__(self, "validation_classes", _classes_or_file(self.validation_classes))
+        if self.class_order == "novel" and self.train_seed is None:
+            object.__setattr__(self, "train_seed", 0)  # All seeds have one base session, and so share one network.
         object.__setattr__(self, "set", _by_option_key(self.set))
         check_choice_of_plugins(self.plugins, self.preset, self.classifiers)
         has_repeats = len(frozenset(self.seeds)) < len(self.seeds)
@@ -169,6 +191,11 @@ class Settings:
         """Return JSON in which each path is as the user typed it. Of other `files`, only the names are left."""
         return with_typed_paths(value, self._spellings, files)
 
+    @property
+    def holds_out_classes(self) -> bool:
+        """Whether validation is on classes that the real run never learns."""
+        return bool(self.validation_classes or self.validation_dataset)
+
     def base_seed(self, seed: int) -> int:
         """Return the seed that decides the base session and the trained networks in the run of `seed`."""
         return seed if self.train_seed is None else self.train_seed
@@ -188,10 +215,22 @@ def _checked_name(setting: str, value: object, given: Mapping[str, object]) -> o
     if not value.strip():
         raise FscilError(f"{setting} must be some text, not {value!r}.")
     name = value.strip()
-    if not isinstance(value, conversion.TextFromFile) or name in given:
+    is_unset = setting != "dataset" and name.lower() == "none"
+    if not isinstance(value, conversion.TextFromFile) or name in given or is_unset:
         return name
     is_path = is_file_reference(name) or (setting in DATASETS and not registry.is_installed(name, ["dataset"]))
     return str(conversion.as_path(value)) if is_path else name
+
+
+def _classes_or_file(value: object) -> tuple[str, ...] | Path | None:
+    if value is None or (isinstance(value, str) and value.strip().lower() == "none"):
+        return None
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isfile(conversion.as_path(value))):
+        return conversion.as_path(value)
+    entries = conversion.convert(value, tuple[Any, ...])
+    if not entries or not all(isinstance(entry, str | numbers.Integral) for entry in entries):
+        raise FscilError(f"validation_classes must be a file or a list of names or numbers, not {value!r:.200}.")
+    return tuple(str(entry).strip() for entry in entries)
 
 
 def _by_option_key(options: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -28,6 +28,7 @@ _LIST_IN_A_LIST = re.compile(r"^- \[", re.MULTILINE)
 # The key of a document's order has only these words. One with the first goes before any other.
 _WORDS_OF_KEYS = ("order", "class", "classes", "label", "labels", "name", "names", "list", "ids")
 
+_RANGE = re.compile(r"(\d{1,6})-(\d{1,6})")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _NUMPY_INTEGER = re.compile(r"np\.u?int\d+\((\d+)\)")  # NumPy 2 prints the items of a list like this.
 # What stands before the first bracket must lead up to it, so that a bracket in a class's name starts no list.
@@ -38,21 +39,35 @@ _ENTRY = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[^,;\[\]\s][^,;\[\]\t]*""")
 def read_class_order(path: Path, classes: Sequence[str]) -> list[int]:
     """Return the indices into `classes` that a file lists. Entries are names if all are names, and else numbers."""
     if not path.is_file():
-        raise FscilError(f"The class order must be fixed, random or a file, and there is no file {path}.")
+        raise FscilError(f"The class order must be fixed, random, novel or a file, and there is no file {path}.")
     if path.stat().st_size > _MAX_BYTES:
         raise FscilError(f"{path} is past the limit of 1 MiB for a list of classes.")
     label_of = {_comparable(name): label for label, name in enumerate(classes)}
     text = read_text(path)
     try:
-        entries = _entries_of(text, path.suffix.lower(), label_of)
-        if not entries:
-            raise FscilError("It lists no class.")
-        labels = _labels_of(entries, label_of)
-        counts = collections.Counter(labels)
-        if repeated := dict.fromkeys(entry for entry, label in zip(entries, labels, strict=True) if counts[label] > 1):
-            raise FscilError(f"It has these classes more than once: {listing(repeated)}.")
+        return _distinct_labels(_entries_of(text, path.suffix.lower(), label_of), label_of)
     except FscilError as error:
         raise FscilError(f"{path}: {error}") from error
+
+
+def listed_classes(typed: Sequence[str], classes: Sequence[str]) -> list[int]:
+    """Return the indices into `classes` of some entries, which are as a file's, or ranges such as 80-99."""
+    label_of = {_comparable(name): label for label, name in enumerate(classes)}
+    entries = []
+    for entry in map(_comparable, typed):
+        match = None if entry in label_of else _RANGE.fullmatch(entry)
+        numbers = range(int(match[1]), int(match[2]) + 1) if match else ()
+        entries += [str(number) for number in numbers] or [entry]
+    return _distinct_labels(entries, label_of)
+
+
+def _distinct_labels(entries: list[str], label_of: dict[str, int]) -> list[int]:
+    if not entries:
+        raise FscilError("It lists no class.")
+    labels = _labels_of(entries, label_of)
+    counts = collections.Counter(labels)
+    if repeated := dict.fromkeys(entry for entry, label in zip(entries, labels, strict=True) if counts[label] > 1):
+        raise FscilError(f"It has these classes more than once: {listing(repeated)}.")
     return labels
 
 

@@ -69,6 +69,7 @@ def write_features(path: Path, data: ExportedFeatures) -> None:
         "lists": {"sessions": data.lists.sessions, "test": data.lists.test} if data.lists else None,
         "trained_rows": sorted(data.trained_rows),
         "made_by": data.made_by,
+        "first_novel": data.first_novel,
     }
     save_tensors(path, tensors, {"classes": json.dumps(list(data.classes)), _ORIGIN_KEY: json.dumps(origin)})
 
@@ -101,6 +102,7 @@ def _read_exported(tensors: Mapping[str, Tensor], metadata: Mapping[str, str], p
         features=torch.cat([tensors["train.features"], tensors["test.features"]]),
         by_file_name=origin["by_file_name"],
         notes=origin["notes"],
+        first_novel=origin.get("first_novel", 0),
         parts=tuple(origin["parts"]),
         protocol=origin["protocol"],
         benchmark=Benchmark(**origin["benchmark"]) if origin["benchmark"] else None,

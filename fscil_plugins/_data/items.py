@@ -78,6 +78,8 @@ class Data:
         features: `[items, D]`, in place of images.
         by_file_name: whether index lists name an item by the last part of its name alone.
         notes: what results should say about the data.
+        first_novel: in data that joins two data sets, the label of the second one's first class. No base class is from
+            that one, and no novel class from the first. It is 0 for one data set.
     """
 
     classes: Sequence[str]
@@ -85,6 +87,7 @@ class Data:
     features: Tensor | None = attrs.field(default=None, kw_only=True)
     by_file_name: bool = attrs.field(default=False, kw_only=True)
     notes: Sequence[str] = attrs.field(default=(), kw_only=True)
+    first_novel: int = attrs.field(default=0, kw_only=True)
 
     @functools.cached_property
     def _images(self) -> list[LazyImage]:
@@ -98,6 +101,19 @@ def _lazy_image(image: Path | np.ndarray | LazyImage, item_name: str) -> LazyIma
     if isinstance(image, Path):
         return LazyImage(image, str(image))
     return LazyImage(image, item_name)
+
+
+def sources_of(data: Data) -> list[range]:
+    """Return the labels of each data set that the data is made of."""
+    if data.first_novel:
+        return [range(data.first_novel), range(data.first_novel, len(data.classes))]
+    return [range(len(data.classes))]
+
+
+def labels_without_test_part(data: Data) -> set[int]:
+    """Return the labels of a data set that marks no item for testing, so that the seed must choose some."""
+    tested = {item.label for item in data.items if item.test}
+    return {label for labels in sources_of(data) if tested.isdisjoint(labels) for label in labels}
 
 
 def images_of(data: Data, rows: Iterable[int] | None = None) -> list[LazyImage]:

@@ -61,12 +61,15 @@ class Cell:
             config |= self.job.settings.as_json(Role.COMPUTATION)
         if self.tuned:
             config["tune"] = {"by": self.tuned.by, "options": self.tuned.options}
+            if self.tuned.held_out:
+                config["tune"]["held_out"] = self.tuned.held_out
         return config
 
     @functools.cached_property
     def key(self) -> str:
         """A digest of all that its result depends on. No alias and no path is part of it."""
-        tuning = [self.tuned.by, [trial["score"] for trial in self.tuned.trials]] if self.tuned else None
+        tuned = self.tuned
+        tuning = [tuned.by, tuned.held_out, [trial["score"] for trial in tuned.trials]] if tuned else None
         return digest_of(self.job.key, self.config["device"], self.config["precision"], tuning)
 
     def finished(self, result: Result) -> Result:

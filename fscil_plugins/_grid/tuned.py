@@ -12,6 +12,7 @@ class Tuned:
     Attributes:
         by: the figure that it chose by.
         options: each option's list.
+        held_out: the digest of the held-out classes' images, if it chose on such.
         chosen: the winning values. It is empty while the trials haven't run.
         trials: for each combination, its `options` and its `score` on validation, which is None if it failed.
         at_edge: the options whose winner lies at the edge of its list.
@@ -20,6 +21,7 @@ class Tuned:
 
     by: str
     options: dict[str, list[Any]]
+    held_out: str | None = None
     chosen: dict[str, Any] = attrs.field(factory=dict)
     trials: list[dict[str, Any]] = attrs.field(factory=list)
     at_edge: list[str] = attrs.field(factory=list)

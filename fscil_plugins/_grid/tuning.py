@@ -96,6 +96,8 @@ def _plan_search(grid: Grid, cell: Cell, lists: dict[str, list[Any]], shared: Sh
         trials.append(twins.numbered(Cell(cell.axes | typed, job, cell.on_cluster, is_trial=True)))
 
     tuned = Tuned(by=by, options={key: _converted_list(key, len(lists[key]), trials) for key in lists})
+    if settings.holds_out_classes:
+        tuned = attrs.evolve(tuned, held_out=trials[0].job.data_digest)
     return Search(attrs.evolve(cell, tuned=tuned), trials, shared)
 
 
@@ -157,6 +159,10 @@ def _notes_on(tuned: Tuned, job: Job) -> list[str]:
         notes.append(f"These trials failed on validation, and couldn't be chosen: {listing(failed)}.")
     elif len(scores) > 1 and len(set(scores)) == 1:
         notes.append(f"All values of {listing(tuned.options)} had the same {tuned.by}, so the first were taken.")
+    if tuned.held_out and not job.settings.validate:
+        source = f" of {job.settings.validation_dataset}" if job.settings.validation_dataset else ""
+        names = listing(job.opened.held_out_names)
+        notes.append(job.with_typed_paths(f"Tuned options were chosen on held-out classes{source}: {names}."))
     if job.settings.validate:
         notes.append("Tuned options were chosen on these same sessions, which flatters their figures.")
     return notes

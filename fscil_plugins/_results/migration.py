@@ -31,9 +31,12 @@ def _upgraded_config(config: Mapping[str, Any]) -> dict[str, Any]:
     for setting in DATASETS:
         absent |= {f"{setting}_options": {}, f"{setting}_code": ""}
     absent |= {"dataset_contents": {}, "dataset_sources": {}, "data_digest": UNRECORDED, "metrics": {}}
+    absent |= {"held_out": [], "two_datasets": False}
     absent |= {"edited_files": [], "key": UNRECORDED, "order_digest": None, "sources": {}}
     absent |= {"asked": None, "standard": None, "full_sessions": config.get("sessions")}
     absent["lists_digest"] = digest_of(config["index_list"]) if config.get("index_list") else None
+    if config.get("class_order") == "novel" and config.get("order_digest"):  # It was the name of a file.
+        config = {**config, "class_order": "./novel"}
     return {**absent, **config, "members": [_upgraded_member(member) for member in config["members"]]}
 
 

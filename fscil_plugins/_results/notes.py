@@ -72,7 +72,8 @@ def _cells(labels: list[str]) -> str:
 def _limits_of(section: Section) -> list[str]:
     notes = []
     if section.data["validate"]:
-        notes.append("These are validation figures, from base training images. They are no test figures.")
+        source = "held-out classes" if section.config["held_out"] else "base training images"
+        notes.append(f"These are validation figures, from {source}. They are no test figures.")
     if len(section.splits) > 1:
         notes.append(_what_the_runs_vary(section))
     if not section.is_complete:

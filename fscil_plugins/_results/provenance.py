@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._common.digests import digest_of
+from .._common.errors import listing
 from .._common.references import name_in
-from .._common.settings import DATASETS, Role, settings_with
+from .._common.settings import CLASS_ORDERS, DATASETS, Role, settings_with
 from .migration import UNRECORDED
 
 _DIGEST_LENGTH_IN_LABELS = 8
+_CLASSES_IN_LABELS = 3
 
 # These settings only say where the data is and how its files are read. Its digest covers what comes of them.
 WHERE_DATA_IS = (*DATASETS, "root", "photos", "label_column", "keep_names")
@@ -35,10 +37,23 @@ def options_of_datasets(config: Config, settings: Sequence[str] = DATASETS) -> d
     }
 
 
+def _datasets_used(config: Config) -> list[str]:
+    """Return the settings whose data a result's figures are on. That for validation is nothing to a test."""
+    return [setting for setting in DATASETS if setting != "validation_dataset" or config["validate"]]
+
+
+def held_out_of(config: Config) -> list[str]:
+    """Return the held-out classes that bear on a result's figures. Those of another data set don't on a test."""
+    return config["held_out"] if config["validate"] or not config["validation_dataset"] else []
+
+
 def data_of(config: Config) -> dict[str, Any]:
     """Return what a result says about its data, except for the seed's split."""
-    content = _short(config["data_digest"])
-    return recorded_settings(config, Role.DATA) | options_of_datasets(config) | {"content": content}
+    data = recorded_settings(config, Role.DATA) | options_of_datasets(config, _datasets_used(config))
+    if not config["validate"]:
+        del data["validation_dataset"]
+    data["validation_classes"] = listing(held_out_of(config), _CLASSES_IN_LABELS) or None
+    return data | {"content": _short(config["data_digest"])}
 
 
 def data_identity(config: Config) -> dict[str, Any]:
@@ -46,8 +61,9 @@ def data_identity(config: Config) -> dict[str, Any]:
     data = data_of(config)
     if data["content"] == UNRECORDED:
         return data
-    order = data["class_order"] if data["class_order"] in ("fixed", "random") else "a file"
+    order = data["class_order"] if data["class_order"] in CLASS_ORDERS else "a file"
     data |= {key: digest for key, digest in config["dataset_contents"].items() if key in data}
+    data["validation_classes"] = held_out_of(config)
     return data | dict.fromkeys(WHERE_DATA_IS) | {"index_list": config["lists_digest"], "class_order": order}
 
 
@@ -62,7 +78,7 @@ def choices_of(config: Config) -> dict[str, Any]:
 def fingerprints_of(config: Config) -> dict[str, Any]:
     """Return what can change while the user's choices stay: the plugins' code, and the files that they read."""
     fingerprints: dict[str, Any] = {"edited": ",".join(config["edited_files"]) or None}
-    for setting in DATASETS:
+    for setting in _datasets_used(config):
         if code := config[f"{setting}_code"]:
             fingerprints[f"{name_in(config[setting])}:code"] = _short(code)
     for alias, backbone in config["backbones"].items():

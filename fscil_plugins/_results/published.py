@@ -13,6 +13,7 @@ import fscil_registry as registry
 from .._common.errors import FscilError, listing
 from .._common.references import name_in
 from .metrics import FINAL_METRICS
+from .provenance import held_out_of
 from .sections import Section
 
 # A table may state its protocol by these keys.
@@ -128,9 +129,10 @@ def place_published(all_tables: Sequence[Mapping[str, Any]], sections: Sequence[
         unfit: dict[str, str] = {}
         notes = []
         for table in tables:
-            alike = [other for other in sections if table in tables_by_section[other]]
+            alike = [other for other in sections if table in tables_by_section[other] and not _other_classes(other)]
             for label in [label for label, entry in table.items() if isinstance(entry, dict)]:
-                if reason := _other_protocol(table, section, alike) or _other_sessions(table[label], section):
+                reason = _other_classes(section) or _other_protocol(table, section, alike)
+                if reason := reason or _other_sessions(table[label], section):
                     unfit[label] = reason
                 elif rows.setdefault(label, row := _row(label, table, section)) != row:
                     notes.append(f"{label} has differing published figures, of which the first are shown.")
@@ -147,6 +149,12 @@ def _tables_for(section: Section) -> list[Mapping[str, Any]]:
     if section.data["validate"]:
         return []
     return [tables[key] for name, tables in section.published for key in tables if key in keys_for(section.data, name)]
+
+
+def _other_classes(section: Section) -> str | None:
+    if section.config["two_datasets"]:
+        return "are for one data set"
+    return "hold out no classes" if held_out_of(section.config) else None
 
 
 def _other_protocol(table: Mapping[str, Any], section: Section, alike: Sequence[Section]) -> str | None:

@@ -61,8 +61,9 @@ def format_spread(interval: Mapping[str, Any]) -> str:
 
 def _heading(result: Result) -> str:
     config = result["config"]
+    data = " + ".join(filter(None, [config["dataset"], config["novel_dataset"]]))
     heading = (
-        f"{config['plugins']} on {config['dataset']}: {config['base']} base classes, then {config['sessions']} "
+        f"{config['plugins']} on {data}: {config['base']} base classes, then {config['sessions']} "
         f"sessions of {config['ways']} with {config['shots']} shots"
     )
     if config["validate"]:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from .._common.digests import digest_of
 from .._common.errors import listing
-from .._common.settings import Role
+from .._common.settings import CLASS_ORDERS, Role
 from .provenance import WHERE_DATA_IS, Config, options_of_datasets, recorded_settings
 
 # The name of the data in a result whose images or features came from a program.
@@ -33,11 +34,11 @@ def _members_of(config: Config) -> list[dict[str, Any]]:
 def _request_of(config: Config) -> dict[str, tuple[Any, str | None]]:
     """Return each setting and option without aliases: its value, and the digest of any content that this names."""
     contents = dict.fromkeys(WHERE_DATA_IS, config["data_digest"]) | {"index_list": config["lists_digest"]}
-    if config["class_order"] not in ("fixed", "random"):
+    if config["class_order"] not in CLASS_ORDERS:
         contents["class_order"] = config["order_digest"] or config["data_digest"]
     settings = recorded_settings(config, Role.DATA) | recorded_settings(config, Role.COMPUTATION)
     settings |= options_of_datasets(config)
-    contents |= config["dataset_contents"]
+    contents |= config["dataset_contents"] | {"validation_classes": digest_of(config["held_out"])}
     request = {name: (value, contents.get(name)) for name, value in settings.items()}
     names: list[str] = []
     for member in _members_of(config):

@@ -14,9 +14,9 @@ _NEVER_SHOWN = ("content", "dataset", "root", "photos")
 
 def name_sections(sections: Sequence[Section]) -> None:
     """Give each section a name for its data, and a title and a heading that no other section has."""
-    datasets = {section.data["dataset"] for section in sections}
+    datasets = {dataset for section in sections for dataset in _datasets_of(section)}
     for section in sections:
-        section.name = section.name or _short_name(section.data["dataset"], datasets)
+        section.name = section.name or " + ".join(_short_name(dataset, datasets) for dataset in _datasets_of(section))
     for section in sections:
         section.title = _title(section, sections)
         section.heading = _heading(section, sections)
@@ -24,6 +24,10 @@ def name_sections(sections: Sequence[Section]) -> None:
     for section in sections:
         if headings.count(section.heading) > 1:
             section.heading = section.title
+
+
+def _datasets_of(section: Section) -> list[str]:
+    return [dataset for dataset in (section.data["dataset"], section.data["novel_dataset"]) if dataset]
 
 
 def _short_name(dataset: str, all_datasets: set[str]) -> str:
@@ -76,5 +80,5 @@ def _heading(section: Section, sections: Sequence[Section]) -> str:
         differences.pop("sessions", None)  # Their number follows.
     words = [_shots_text(data) if name == "shots" else f"{name}={value}" for name, value in differences.items()]
     if not words or any(other.name != section.name for other in sections):
-        words.insert(0, section.name.removesuffix(".safetensors"))
+        words.insert(0, " + ".join(name.removesuffix(".safetensors") for name in section.name.split(" + ")))
     return " ".join([*words, *(["(validation)"] if data["validate"] else [])])
