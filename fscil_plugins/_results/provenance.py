@@ -52,7 +52,8 @@ def data_of(config: Config) -> dict[str, Any]:
     data = recorded_settings(config, Role.DATA) | options_of_datasets(config, _datasets_used(config))
     if not config["validate"]:
         del data["validation_dataset"]
-    data["validation_classes"] = listing(held_out_of(config), _CLASSES_IN_LABELS) or None
+    if data["validation_classes"]:  # They may have been typed as numbers, or as a file.
+        data["validation_classes"] = listing(held_out_of(config), _CLASSES_IN_LABELS) or None
     return data | {"content": _short(config["data_digest"])}
 
 

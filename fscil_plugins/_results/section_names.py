@@ -54,6 +54,8 @@ def _differences(section: Section, others: Sequence[Section]) -> dict[str, Any]:
 def _title(section: Section, sections: Sequence[Section]) -> str:
     data = section.data
     name = f"Validation on {section.name}" if data["validate"] else section.name
+    if data.get("validation_dataset"):
+        name = f"Validation for {section.name} on {Path(name_in(data['validation_dataset'])).name}"
     title = f"{name}: {data['base']} base classes + {data['sessions']} sessions of {data['ways']}, {_shots_text(data)}"
     namesakes = [other for other in sections if other.name == section.name]
     for setting, value in _differences(section, namesakes).items():

@@ -147,7 +147,8 @@ def test_what_may_be_a_real_class_is_left_out(folder):
     Path("other/p/copy.png").unlink()
     assert run([Pixels, "np"], seeds=range(4), **settings)["runs"][0]["split"] == result["runs"][0]["split"]
 
-    vouched = run([Pixels, "np"], validation_classes="Digit 0,p,q,r", **settings)
+    vouched = run([Pixels, "np"], validation_classes="Digit 0,p,q,r", out="out", **settings)
+    assert read_csv(Path("out/summary.csv"))[0]["data"].startswith(f"Validation for {folder.name} on other: 2 base")
     assert sorted(vouched["runs"][0]["class_names"]) == ["Digit 0", "p", "q", "r"]
 
 

@@ -146,6 +146,16 @@ def test_a_result_runs_again_and_its_identity_is_the_content(fscil):
     assert fscil(*again, "--out", "out").refused("it has novel_dataset=second")
 
 
+@pytest.mark.slow
+def test_a_checkpoint_of_the_first_serves_every_order_of_the_second():
+    settings = {"dataset": "first", "base": 2, "ways": 1, "shots": 2}
+    trained = run("resnet20,ce,np", options={"resnet20.size": 8, "ce.epochs": 1}, export_weights="net.pth", **settings)
+    options = {"resnet20.size": 8, "checkpoint.file": "net.pth"}
+    settings |= {"novel_dataset": "second", "class_order": "novel", "seeds": [1, 2]}
+    loaded = run("resnet20,checkpoint,np", options=options, **settings)
+    assert [one["sessions"][0] for one in loaded["runs"]] == [trained["runs"][0]["sessions"][0]] * 2
+
+
 def test_one_features_file_holds_both(fscil):
     branch = "net.py:Net,shift.py:Shift"
     assert fscil("features", "--plugins", branch, *BOTH, "--out", "both.safetensors").code == 0
