@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._common.references import name_in
 from .sections import Section
 
 # A section's title always has these settings, and the other data settings only where sections differ in them.
@@ -13,9 +14,9 @@ _NEVER_SHOWN = ("content", "dataset", "root", "photos")
 
 def name_sections(sections: Sequence[Section]) -> None:
     """Give each section a name for its data, and a title and a heading that no other section has."""
-    datasets = {section.data["dataset"] for section in sections}
+    datasets = {dataset for section in sections for dataset in _datasets_of(section)}
     for section in sections:
-        section.name = section.name or _short_name(section.data["dataset"], datasets)
+        section.name = section.name or " + ".join(_short_name(dataset, datasets) for dataset in _datasets_of(section))
     for section in sections:
         section.title = _title(section, sections)
         section.heading = _heading(section, sections)
@@ -25,10 +26,14 @@ def name_sections(sections: Sequence[Section]) -> None:
             section.heading = section.title
 
 
+def _datasets_of(section: Section) -> list[str]:
+    return [dataset for dataset in (section.data["dataset"], section.data["novel_dataset"]) if dataset]
+
+
 def _short_name(dataset: str, all_datasets: set[str]) -> str:
-    """Return the last part of a data set's path, unless another data set's path ends in the same."""
-    name = Path(dataset).name
-    namesakes = [other for other in all_datasets if Path(other).name == name]
+    """Return a data set's class or the last part of its path, unless another data set has the same."""
+    name = Path(name_in(dataset)).name
+    namesakes = [other for other in all_datasets if Path(name_in(other)).name == name]
     return name if len(namesakes) == 1 else dataset
 
 
@@ -49,6 +54,8 @@ def _differences(section: Section, others: Sequence[Section]) -> dict[str, Any]:
 def _title(section: Section, sections: Sequence[Section]) -> str:
     data = section.data
     name = f"Validation on {section.name}" if data["validate"] else section.name
+    if data.get("validation_dataset"):
+        name = f"Validation for {section.name} on {Path(name_in(data['validation_dataset'])).name}"
     title = f"{name}: {data['base']} base classes + {data['sessions']} sessions of {data['ways']}, {_shots_text(data)}"
     namesakes = [other for other in sections if other.name == section.name]
     for setting, value in _differences(section, namesakes).items():
@@ -75,5 +82,5 @@ def _heading(section: Section, sections: Sequence[Section]) -> str:
         differences.pop("sessions", None)  # Their number follows.
     words = [_shots_text(data) if name == "shots" else f"{name}={value}" for name, value in differences.items()]
     if not words or any(other.name != section.name for other in sections):
-        words.insert(0, section.name.removesuffix(".safetensors"))
+        words.insert(0, " + ".join(name.removesuffix(".safetensors") for name in section.name.split(" + ")))
     return " ".join([*words, *(["(validation)"] if data["validate"] else [])])

@@ -13,6 +13,7 @@ from fscil_plugins import FscilError, option
 from ._logging import FigureLogger, short_digest
 
 _SETTINGS = ("plugins", "dataset", "base", "ways", "shots", "sessions", "draw", "class_order", "validate", "precision")
+_RARE_SETTINGS = ("novel_dataset", "validation_classes", "validation_dataset")  # These are logged where they are given.
 
 
 def _as_key(name: str) -> str:
@@ -61,6 +62,7 @@ class MLflow(FigureLogger):
         run_id = self._client.create_run(experiment, run_name=name, tags={"method": short_digest(config)}).info.run_id
 
         choices = {name: config[name] for name in _SETTINGS} | {"seed": seed}
+        choices |= {name: config[name] for name in _RARE_SETTINGS if config[name]}
         for member in config["members"]:
             choices |= {f"{member['alias']}.{name}": value for name, value in member["options"].items()}
         self._client.log_batch(run_id, params=[Param(_as_key(name), str(value)) for name, value in choices.items()])
