@@ -23,22 +23,27 @@ class Fessss(Classifier):
     """Two linear layers on joined features. Later sessions train them beside vectors that stand for the old classes.
 
     It stores each class's mean and variances, and no image's features.
+
+    It departs from the released code in four ways. It has one view of each image, and not 60 crops, so noise with the
+    base classes' variances spreads the shots. It draws classes evenly, instead of weighting their losses, and so has
+    steps and rates of its own, which were chosen on validation. The joined features have unit length. The scalar
+    variance is the mean of the diagonal, and not that of all entries together.
     """
 
     paper = "Ahmad et al., 2022 (FeSSSS)"
     quick_options: ClassVar = {"base_steps": 30, "steps": 5}
 
     replay: Literal["means", "scalar", "diagonal"] = option(
-        "scalar",
+        "diagonal",
         "What stands for an old class: its mean, or draws from a Gaussian with one variance, or one for each feature.",
     )
     spread: float = option(
-        1.0, "The variance of the noise that stands for a shot's crops, as a multiple of a base class's.", least=0
+        4.0, "The variance of the noise that stands for a shot's crops, as a multiple of a base class's.", least=0
     )
     base_steps: int = option(3000, "The number of steps in the base session.", least=1)
     base_lr: float = option(0.1, "The learning rate in the base session.", above=0)
     steps: int = option(500, "The number of steps in each later session.", least=1)
-    lr: float = option(0.01, "The learning rate in later sessions.", above=0)
+    lr: float = option(0.3, "The learning rate in later sessions.", above=0)
 
     layers: dict[str, Tensor] = learned()
     means: Tensor = learned()

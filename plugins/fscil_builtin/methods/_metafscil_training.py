@@ -13,11 +13,11 @@ from fscil_plugins import NormalisedImages, Training, hookimpl, learned, option
 from fscil_plugins.training import Batch, ClassSampler, Stage, run_stage
 
 from .._maths import append, cosines, unit
-from .._random import permutation
+from .._random import integers, permutation
 from ..trainers.cosine import Cosine
 from ._modulation import add_modulation, divide_parameters
 
-_PSEUDO_BASE_SHARE = 1 / 3
+_PSEUDO_BASE_SHARE = 0.6
 
 
 @attrs.frozen(eq=False)
@@ -29,6 +29,17 @@ class Adapted:
     losses: list[Tensor]
 
 
+def _directions_of_classes(features: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """Return the unit mean of each class's unit features. It is zero for a class that has none."""
+    return unit(F.one_hot(labels, classes).float().T @ unit(features.float())).float()
+
+
+@torch.no_grad()
+def _means_of_base_classes(training: Training) -> Tensor:
+    features = torch.cat([training.network(batch) for batch in training.images.batches()])
+    return _directions_of_classes(features, training.labels, training.classes)
+
+
 class MetaFscilTraining(Cosine):
     """The part of `metafscil` that decides the base network, which is trained for these very settings."""
 
@@ -36,12 +47,15 @@ class MetaFscilTraining(Cosine):
     ways: int = option(5, "The number of new classes in a pseudo-session.", least=1)
     shots: int = option(5, "The number of images of each new class in a pseudo-session.", least=1)
     queries: int = option(2, "The number of images of each class so far on which a pseudo-session is scored.", least=1)
-    meta_lr: float = option(1e-3, "The learning rate of the network and the head in meta-training.", above=0)
-    modulation_lr: float = option(1e-2, "That of the second network. With 0, all its gates stay at 1.", least=0)
+    rotate: bool = option(True, "Rotate a pseudo-session's new classes, which the network has learned upright.")
+    novel_weight: float = option(1.0, "How much a query of a new class counts, beside one of a base class.", above=0)
+    meta_lr: float = option(1e-4, "The learning rate of the network in meta-training.", above=0)
+    head_lr: float = option(1e-3, "That of the base classes' weights.", least=0)
+    modulation_lr: float = option(1e-3, "That of the second network. With 0, all its gates stay at 1.", least=0)
     warm_steps: int = option(20, "The number of steps that train a session's new weights alone.", least=0)
     warm_lr: float = option(0.1, "Their learning rate.", above=0)
     adapt_steps: int = option(5, "The number of steps that then train the network and all weights.", least=0)
-    adapt_lr: float = option(1e-3, "Their learning rate.", above=0)
+    adapt_lr: float = option(3e-4, "Their learning rate.", above=0)
 
     weights: Tensor = learned()
 
@@ -65,8 +79,7 @@ class MetaFscilTraining(Cosine):
 
         Neither the network nor `start` changes, and no gradient leads back to them.
         """
-        members = F.one_hot(labels, classes)[:, len(start.weights) :].float()
-        new = unit(members.T @ unit(features.float())).float()
+        new = _directions_of_classes(features, labels, classes)[len(start.weights) :]
         old = start.weights.detach()
         for _ in range(self.warm_steps):
             loss = F.cross_entropy(self.logits(features, append(old, new.requires_grad_())), labels)
@@ -87,8 +100,12 @@ class MetaFscilTraining(Cosine):
         head = nn.Parameter(self.head.clone())
         sequence = _Sequence(self, training, head)
         predicting, second = divide_parameters(training.network)
-        optimiser = self.new_optimiser(
-            [{"params": [*predicting.values(), head], "lr": self.meta_lr}, {"params": second, "lr": self.modulation_lr}]
+        optimiser = torch.optim.Adam(
+            [
+                {"params": predicting.values(), "lr": self.meta_lr},
+                {"params": [head], "lr": self.head_lr},
+                {"params": second, "lr": self.modulation_lr},
+            ]
         )
         stage = Stage(
             name="meta",
@@ -101,7 +118,7 @@ class MetaFscilTraining(Cosine):
             train_mode=False,
         )
         run_stage(training, stage)
-        self.head = unit(head.detach())
+        self.head = _means_of_base_classes(training)
 
     @hookimpl
     def train_base(self, training: Training) -> None:
@@ -111,6 +128,8 @@ class MetaFscilTraining(Cosine):
         super().train_base(training)
         for parameter in second:
             parameter.requires_grad_()
+        # New weights start as class means. Trained weights lie further from the features, and would lose to them.
+        self.head = _means_of_base_classes(training)
         if self.sequences:
             self._meta_train(training)
         self.weights = self.head
@@ -135,6 +154,7 @@ class _Sequence:
         """Shuffle the classes, and return each pseudo-session's rows: its shots, and then its queries."""
         method, training = self._method, self._training
         self._order = permutation(training.generator, training.classes)
+        self._quarter_turns = 1 + integers(training.generator, 3, training.classes) if method.rotate else None
         self._changes = {name: torch.zeros_like(one) for name, one in self._parameters.items()}
         self._change_of_head = torch.zeros_like(self._head[: self._base])
         self._novel_weights = self._head[:0].detach()
@@ -150,17 +170,26 @@ class _Sequence:
         base_weights = unit(self._head[self._order[: self._base]]) + self._change_of_head
         return Adapted(parameters, append(base_weights, self._novel_weights), [])
 
+    def _view(self, batch: Batch, labels: Tensor) -> NormalisedImages:
+        images = batch.view()
+        if self._quarter_turns is None:
+            return images
+        turns = torch.where(labels < self._base, 0, self._quarter_turns[labels])
+        rotations = torch.stack([images.rot90(count, (2, 3)) for count in range(4)])
+        rotated = rotations[turns, torch.arange(len(images), device=images.device)]
+        return rotated.contiguous(memory_format=torch.channels_last)
+
     def loss(self, batch: Batch) -> Tensor:
         method, network = self._method, self._training.network
         start = self._current()
         classes = min(len(start.weights) + method.ways, self._training.classes)
         shots = (classes - len(start.weights)) * method.shots
         labels = self._order.argsort()[batch.labels]
-        images = batch.view()
+        images = self._view(batch, labels)
         with torch.no_grad():
             features = functional_call(network, start.parameters, images[:shots])
         adapted = method.adapt(
-            network, start, features, labels[:shots], classes, lambda: (batch.view()[:shots], labels[:shots])
+            network, start, features, labels[:shots], classes, lambda: (self._view(batch, labels)[:shots], labels[:shots])
         )
         with torch.no_grad():
             self._changes = {name: adapted.parameters[name] - one for name, one in self._parameters.items()}
@@ -170,4 +199,5 @@ class _Sequence:
         end = self._current()
         logits = method.logits(functional_call(network, end.parameters, images[shots:]), end.weights)
         batch.record_accuracy(logits, labels[shots:])
-        return F.cross_entropy(logits, labels[shots:])
+        counts = torch.where(torch.arange(classes, device=logits.device) < self._base, 1.0, method.novel_weight)
+        return F.cross_entropy(logits.float(), labels[shots:], counts)

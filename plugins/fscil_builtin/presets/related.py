@@ -28,12 +28,16 @@ METAFSCIL = method_preset(
     miniimagenet=_BASE_ON_MINI,
 )
 
+# The authors join their two networks as equals. DINOv2 is far the stronger, and validation on CIFAR-100 chose this.
+_WEIGHT_BESIDE_DINO = 0.2
+_WEAKER_RESNET18 = {"resnet18.weight": _WEIGHT_BESIDE_DINO}
+
 FESSSS = Preset(
     summary="FeSSSS: two linear layers on a base-trained network beside a self-supervised one, which here is DINOv2.",
     plugins="resnet18,cosine,dino,fessss",
-    options=FROM_TORCHVISION | with_alias("cosine", _BASE_ON_CUB),
+    options=FROM_TORCHVISION | with_alias("cosine", _BASE_ON_CUB) | _WEAKER_RESNET18,
     datasets={
-        "cifar100": {"plugins": "resnet20,cosine,dino,fessss"},
-        "miniimagenet": {**with_alias("cosine", _BASE_ON_MINI), "resnet18.pretrained": False},
+        "cifar100": {"plugins": "resnet20,cosine,dino,fessss", "resnet20.weight": _WEIGHT_BESIDE_DINO},
+        "miniimagenet": {**with_alias("cosine", _BASE_ON_MINI), **_WEAKER_RESNET18, "resnet18.pretrained": False},
     },
 )

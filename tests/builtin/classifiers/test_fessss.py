@@ -29,6 +29,13 @@ def test_an_old_class_is_replayed_with_the_chosen_variances(replay, variances, g
     assert drawn.var(0).tolist() == pytest.approx(variances, abs=0.003)
 
 
+def test_a_novel_class_gets_the_variances_of_its_shots_and_of_the_noise():
+    model = fit(digit_features(range(2)), "fessss", options={"fessss.base_steps": 1, "fessss.steps": 1})
+    model.add(digit_features([2], stop=1))
+    variances = first_classifier(model).variances
+    assert_near(variances[2], 4 * variances[:2].mean(0))
+
+
 def test_it_learns_novel_digits_and_keeps_the_base_ones(features):
     summary = run("fessss", dataset=features, base=6, ways=2, options=SHORT)["summary"]
     assert summary["base"]["mean"] > 75 and summary["novel"]["mean"] > 75

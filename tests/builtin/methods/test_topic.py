@@ -37,26 +37,28 @@ def test_only_the_nearest_node_of_another_class_pushes_and_only_within_the_margi
     assert_near(max_loss(features, tensor([7, 7]), nodes, tensor([7, 1, 2]), margin=0.5), (0.3 + 0) / 2)
 
 
-def grown(**options):
-    """Return a model after two sessions, and the least cosine between a base image's features before and after."""
+def drift(**options):
+    """Return the largest cosine distance between a base image's features before and after two sessions."""
     model = fit_base("topic", nodes=12, session_epochs=40, **options)
     before = model.encode(BASE_IMAGES)
     model.add(FIRST_SESSION)
     model.add(SECOND_SESSION)
-    return model, F.cosine_similarity(before, model.encode(BASE_IMAGES)).min().item()
+    return 1 - F.cosine_similarity(before, model.encode(BASE_IMAGES)).min().item()
 
 
 @pytest.mark.slow
-def test_later_sessions_learn_their_classes_and_store_their_shots():
-    model, _ = grown(kept_shots=2)
-    for classes in (BASE, FIRST_SESSION, SECOND_SESSION):
+def test_each_session_learns_its_classes_and_stores_its_shots():
+    model = fit_base("topic", nodes=12, kept_shots=2)
+    assert accuracy_on_new_patches(model, BASE) >= 0.9
+    for classes in (FIRST_SESSION, SECOND_SESSION):
+        model.add(classes)
         assert accuracy_on_new_patches(model, classes) >= 0.9
     assert first_classifier(model).stored_images == 12 + 3 * 2
 
 
 @pytest.mark.slow
 def test_the_anchors_hold_the_old_features():
-    assert 1 - grown()[1] < (1 - grown(anchor_weight=0)[1]) / 5
+    assert drift() < drift(anchor_weight=0) / 5
 
 
 @pytest.mark.slow
