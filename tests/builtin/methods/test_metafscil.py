@@ -6,9 +6,8 @@ from torch import nn, tensor
 from builtin.colour_patches import BASE, FIRST_SESSION, SECOND_SESSION, accuracy_on_new_patches, fit_base
 from builtin.short_trainings import short_run
 from fscil_builtin.backbones.resnet20 import ResNet20
-from fscil_builtin.methods._metafscil_training import Adapted
+from fscil_builtin.methods._adaptation import Adaptation, Adapted
 from fscil_builtin.methods._modulation import add_modulation, divide_parameters
-from fscil_builtin.methods.metafscil import MetaFscil
 from internals import engine_of
 
 
@@ -33,12 +32,11 @@ def test_the_second_network_changes_nothing_until_it_is_trained_and_then_follows
 
 def test_adapting_takes_the_steps_of_plain_sgd_and_leaves_the_network_as_it_is():
     torch.manual_seed(0)
-    method = MetaFscil(warm_steps=2, warm_lr=0.1, adapt_steps=3, adapt_lr=0.05)
-    method.final_scale = tensor(4.0)
+    adaptation = Adaptation(scale=tensor(4.0), warm_steps=2, warm_lr=0.1, steps=3, lr=0.05)
     network, old, inputs, labels = nn.Linear(3, 4), torch.randn(2, 4), torch.randn(4, 3), tensor([2, 2, 3, 3])
     features = network(inputs).detach()
-    start = Adapted(dict(network.named_parameters()), old, [])
-    adapted = method.adapt(network, start, features, labels, 4, lambda: (inputs, labels))
+    start = Adapted(dict(network.named_parameters()), old)
+    adapted = adaptation.adapt(network, start, features, labels, 4, lambda: (inputs, labels))
     assert torch.equal(network(inputs), features)
 
     new = F.normalize(F.normalize(features).view(2, 2, 4).sum(1)).requires_grad_()
