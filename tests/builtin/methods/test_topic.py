@@ -48,7 +48,7 @@ def drift(**options):
 
 @pytest.mark.slow
 def test_each_session_learns_its_classes_and_stores_its_shots():
-    model = fit_base("topic", nodes=12, kept_shots=2)
+    model = fit_base("topic", nodes=12, kept_shots=2, session_epochs=70)
     assert accuracy_on_new_patches(model, BASE) >= 0.9
     for classes in (FIRST_SESSION, SECOND_SESSION):
         model.add(classes)
