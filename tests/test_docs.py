@@ -83,7 +83,12 @@ def test_generated_pages_are_current():
 
 
 @pytest.mark.parametrize(
-    ("page", "example"), [("plugins.md", "example/fscil_simpleshot.py"), ("trainers.md", "closer/fscil_closer.py")]
+    ("page", "example"),
+    [
+        ("plugins.md", "example/fscil_simpleshot.py"),
+        ("trainers.md", "closer/fscil_closer.py"),
+        ("sessions.md", "lora/fscil_lora.py"),
+    ],
 )
 def test_each_tutorial_shows_its_example_package(page, example):
     assert (REPOSITORY / "plugins" / example).read_text() in (REPOSITORY / "docs" / page).read_text("utf-8")

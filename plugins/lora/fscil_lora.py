@@ -1,3 +1,5 @@
+from typing import Any, ClassVar
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -36,7 +38,7 @@ class Lora(LoopTrainer):
     paper = "Hu et al., 2022 (LoRA)"
     check_backbone = "dino"
     reads = ()
-    quick_options = {"epochs": 1, "session_epochs": 1}  # noqa: RUF012
+    quick_options: ClassVar = {"epochs": 1, "session_epochs": 1}
 
     epochs = 5
     batch_size = 32
@@ -53,11 +55,11 @@ class Lora(LoopTrainer):
     @hookimpl
     def prepare_network(self, network: nn.Module) -> None:
         network.requires_grad_(False)
-        attentions = [module for module in network.modules() if hasattr(module, "qkv")]
+        attentions: list[Any] = [module for module in network.modules() if hasattr(module, "qkv")]
         if not attentions:
             raise FscilError("It needs one of timm's vision transformers as its backbone, such as dino.")
         for attention in attentions:
-            attention.add_module("qkv", LowRank(attention.get_submodule("qkv"), self.rank))  # type: ignore[arg-type]
+            attention.qkv = LowRank(attention.qkv, self.rank)
 
     @hookimpl
     def train_base(self, training: Training) -> None:
