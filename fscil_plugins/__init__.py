@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ._data.looks import Looks, find_looks
     from ._data.preprocessing import NormalisedImages, Pixels, Preprocessing
     from ._data.pseudo_sessions import PseudoSession, draw_pseudo_session
+    from ._data.readable_names import readable_names
     from ._grid.from_python import grid
     from ._model.edits.review import Review
     from ._model.edits.undoing import purge, redo, undo
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     )
     from ._plugins.plugin import learned
     from ._plugins.presets import Preset
+    from ._plugins.text_backbone import TextBackbone
     from ._results.report import report
     from ._results.result import Result
     from .hookspecs import Answers, Checkpoints, Queries, Session, Training, hookimpl
@@ -60,6 +62,7 @@ _NAMES_BY_MODULE = {
     "._data.looks": ["Looks", "find_looks"],
     "._data.preprocessing": ["NormalisedImages", "Pixels", "Preprocessing"],
     "._data.pseudo_sessions": ["PseudoSession", "draw_pseudo_session"],
+    "._data.readable_names": ["readable_names"],
     "._grid.from_python": ["grid"],
     "._model.evaluation": ["Evaluation", "Mistake", "Rejection"],
     "._model.model": ["Model", "fit", "load"],
@@ -82,6 +85,7 @@ _NAMES_BY_MODULE = {
     ],
     "._plugins.plugin": ["learned"],
     "._plugins.presets": ["Preset"],
+    "._plugins.text_backbone": ["TextBackbone"],
     "._results.report": ["report"],
     "._results.result": ["Result"],
     ".hookspecs": ["Answers", "Checkpoints", "Queries", "Session", "Training", "hookimpl"],
@@ -92,9 +96,9 @@ __all__ = [
     "Aggregator", "Answers", "Backbone", "Benchmark", "Canvases", "Checkpoints", "Classifier", "Data", "Dataset",
     "Evaluation", "FscilError", "Images", "Item", "Looks", "Method", "Metric", "Mistake", "Model", "NormalisedImages",
     "Observer", "Photo", "Pin", "Pixels", "Prediction", "Preprocessing", "Preset", "PseudoSession", "Queries",
-    "Rejection", "Result", "Review", "Session", "Trainer", "Training", "Weights", "Wrapper", "draw_pseudo_session",
-    "find_images", "find_looks", "fit", "grid", "hookimpl", "learned", "load", "option", "progress", "purge", "redo",
-    "report", "run", "undo",
+    "Rejection", "Result", "Review", "Session", "TextBackbone", "Trainer", "Training", "Weights", "Wrapper",
+    "draw_pseudo_session", "find_images", "find_looks", "fit", "grid", "hookimpl", "learned", "load", "option",
+    "progress", "purge", "readable_names", "redo", "report", "run", "undo",
 ]  # fmt: skip
 
 

@@ -21,6 +21,7 @@ from ._data.images import Images
 from ._data.preprocessing import NormalisedImages
 
 __all__ = [
+    "add_names",
     "add_shots",
     "after_base",
     "aggregate",
@@ -57,6 +58,8 @@ class Session:
         known: the number of classes before this session.
         classes: the number of classes with this session's.
         class_names: the names of all these classes, by label.
+        name_features: `[classes, D]`, a unit vector for each of those names, for a classifier that `needs`
+            "name_features". It is zero in the columns of a backbone that has no text side.
         total_classes: the number of classes after the benchmark's last session. It is None for a saved model.
         parts: how many of the columns of `features` come from each backbone.
         exports: the learned state of the backbone's trainer, where there is one backbone.
@@ -71,6 +74,7 @@ class Session:
     known: int
     classes: int
     class_names: Sequence[str]
+    name_features: Tensor | None = None
     total_classes: int | None
     parts: tuple[int, ...]
     exports: Mapping[str, Tensor]
@@ -276,6 +280,17 @@ def on_session(session: Session) -> None:
     """A classifier learns a later session's classes, from that session's data alone.
 
     Example: `self.prototypes = torch.cat([self.prototypes, session.class_means()])`
+    """
+
+
+@_hookspec
+def add_names(name_features: Tensor) -> None:
+    """A classifier that `needs` "name_features" may learn new classes from those `[new, D]` alone, without any image.
+
+    It runs in place of `on_session` under `--shots 0`, and for a saved model's classes that have no photo yet. Such
+    classes come last: no session with images follows.
+
+    Example: `self.weights = torch.cat([self.weights, name_features])`
     """
 
 

@@ -12,8 +12,9 @@ from helpers import digit_images
 TOKEN = "a-token-of-twenty-six-long"
 
 
-def client_of(file, allow_edits=True, token=None, photos=None):
-    app = make_app(ServedModel(file, lambda: load(file)), allow_edits=allow_edits, token=token, photos=photos)
+def client_of(file, allow_edits=True, token=None, photos=None, plugins=()):
+    served = ServedModel(file, lambda: load(file, plugins=plugins))
+    app = make_app(served, allow_edits=allow_edits, token=token, photos=photos)
     return TestClient(app, base_url="http://localhost:8000")
 
 

@@ -10,7 +10,7 @@ from .._common.conversion import plain_values
 from .._common.errors import FscilError
 from .._common.options import option_values
 from .._common.settings import Settings
-from .._data.items import Benchmark, Data
+from .._data.items import Benchmark, Data, ids_of
 from .._engine.networks.branch import Branch, make_branch
 from .._plugins.composition import Composition
 from .._plugins.member import Member
@@ -39,9 +39,12 @@ def notes_on_pretraining(branches: list[Branch], *benchmarks: Benchmark | None) 
 def checked_branch_notes(branches: list[Branch], data: Data, splits: Iterable[Split], settings: Settings) -> list[str]:
     """Let the trainers refuse any split's base session, and return what they and the backbones have to say."""
     notes = [note for branch in branches for note in branch.notes]
+    for branch in branches:
+        if branch.trains_in_sessions and settings.shots == 0:
+            raise FscilError(f"'{branch.trainers[-1].alias}' trains on each session's images, so it needs some shots.")
     for branch, split in itertools.product(branches, splits):
         try:
-            notes += branch.checked_notes(split.base_classes, data.classes[: data.first_novel or None])
+            notes += branch.checked_notes(ids_of(data, split.base_classes), ids_of(data)[: data.first_novel or None])
         except FscilError as error:
             if not settings.validate:
                 raise

@@ -14,7 +14,7 @@ from .._plugins.kinds import Classifier
 from .._plugins.member import Member
 
 _SECONDS_BETWEEN_SAMPLES = 0.02
-_STAGE_OF_HOOK = {"after_base": "learn", "on_session": "learn", "predict": "predict"}
+_STAGE_OF_HOOK = {"after_base": "learn", "on_session": "learn", "add_names": "learn", "predict": "predict"}
 
 
 def now(device: torch.device) -> float:

@@ -160,6 +160,7 @@ def load_installed(member: Member[Dataset], root: Path | None, *, may_download: 
         data,
         items=[item if type(item.label) is int else attrs.evolve(item, label=int(item.label)) for item in data.items],
         features=None if data.features is None else data.features.detach().float(),
+        name_features=None if data.name_features is None else data.name_features.detach().float(),
     )
 
 

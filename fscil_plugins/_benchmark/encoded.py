@@ -52,6 +52,8 @@ class Encoded:
         self.images_encoded = 0
         self.notes: list[str] = []
         self._images_from_cache = 0
+        with self._timing("encode"):
+            self.engine.read_names(split.classes)
         try:
             rows = split.train[0]
             with self._timing("train"):
@@ -107,6 +109,8 @@ class Encoded:
         for network, trained in zip(engine.networks, self._base_networks, strict=True):
             network.take_training_of(trained)
         engine.check_exports()
+        engine.names = self.engine.names
+        engine.read_names(self._split.classes)  # The job that made these features may have had no use for them.
         return engine
 
     @functools.cached_property

@@ -14,6 +14,7 @@ from .._common.settings import Settings
 from .._data.features_file import ExportedFeatures, write_features
 from .._data.index_lists import IndexLists
 from .._data.items import Data, Item, check_files_exist, images_of, inputs_of, labels_without_test_part
+from .._engine.encoding.text_side import text_side_of, with_names
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.later_training import changing_branches, train_session
@@ -85,6 +86,8 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
     engine = Engine(
         composition, branches, hardware, seed, fresh_token, train_seed=settings.train_seed, total_classes=total_classes
     )
+    has_text = any(map(text_side_of, branches))
+    names = with_names(engine.names, data.classes, engine.networks) if has_text else None
     trained_rows = _train(engine, data, split) if split and is_trained else []
     if changing_branches(engine):
         notes.append("The network was trained on the later sessions too, so no benchmark can run on these features.")
@@ -101,14 +104,17 @@ def _encode(settings: Settings, shared: SharedWork, path: Path, force: bool) -> 
         "precision": hardware.precision,
         "seed": settings.base_seed(seed),
     }
+    parts = tuple(tensor.shape[1] for tensor in features.by_branch)
     exported = ExportedFeatures(
         data.classes,
         list(items.values()),
+        class_ids=data.class_ids,
         features=engine.joined(features).cpu(),
+        name_features=names.in_columns(data.classes, dict(enumerate(parts))) if names else None,
         by_file_name=data.by_file_name,
         first_novel=data.first_novel,
         notes=settings.with_typed_paths([_note_on_origin(branches, hardware, settings), *notes], files),
-        parts=tuple(tensor.shape[1] for tensor in features.by_branch),
+        parts=parts,
         protocol=protocol_of(settings),
         benchmark=benchmark,
         lists=_renumbered(lists, new_row) if lists else None,

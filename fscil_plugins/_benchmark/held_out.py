@@ -90,7 +90,8 @@ def held_out_split(held_out: HeldOut, real: Split, settings: Settings, seed: int
     sessions = all_sessions[: len(real.session_sizes)]
     base_shots = max(collections.Counter(real.labels_of(real.train[0])).values())
     draws = {label: Draw(pools[label], min(base_shots, len(pools[label]))) for label in sessions[0]}
-    draws |= {label: Draw(pools[label], shots or len(pools[label])) for label in itertools.chain(*sessions[1:])}
+    for label in itertools.chain(*sessions[1:]):
+        draws[label] = Draw(pools[label], len(pools[label]) if shots is None else shots)
     split = draw_split(data, sessions, draws, tests, settings, seed)
 
     source = f" of {settings.validation_dataset}" if settings.validation_dataset else ""

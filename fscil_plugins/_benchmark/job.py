@@ -10,10 +10,12 @@ from .._common.digests import digest_of
 from .._common.references import name_in
 from .._common.settings import Role, Settings
 from .._data.features_file import ExportedFeatures
-from .._data.items import Data
+from .._data.items import Data, ids_of
+from .._engine.encoding.text_side import check_text_sides
 from .._engine.engine import Engine
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
+from .._engine.names import NameFeatures
 from .._engine.networks.branch import Branch
 from .._plugins.composition import Composition, compose
 from .._plugins.member import Member
@@ -98,6 +100,7 @@ class Job:
         base, ways = split.session_sizes[:2]
         data, benchmark, lists = self.opened.data, self.opened.benchmark, self.opened.lists
         protocol_of_file = data.protocol if isinstance(data, ExportedFeatures) else None
+        has_order_file = isinstance(self.settings.class_order, Path)
         config = {
             "plugins": self.composition.label,
             "preset": self.settings.preset,
@@ -110,7 +113,7 @@ class Job:
             "asked": {name: value for name in SETTLED_BY_DATA if (value := getattr(self.settings, name)) is not None},
             "standard": benchmark and {name: getattr(benchmark, name) for name in ("base", "ways", "shots")},
             "full_sessions": self._full_sessions(split),
-            "order_digest": digest_of(split.classes) if isinstance(self.settings.class_order, Path) else None,
+            "order_digest": digest_of(ids_of(self.data, split.classes)) if has_order_file else None,
             **self.opened.as_json(),
             "data_digest": self.data_digest,
             "lists_digest": digest_of(lists.sessions, lists.test) if lists and self.settings.index_list else None,
@@ -150,7 +153,7 @@ class Job:
 
     def engine(self, seed: int) -> Engine:
         """Return a new engine for one of its seeds."""
-        return Engine(
+        engine = Engine(
             self.composition,
             self.branches,
             self.hardware,
@@ -159,6 +162,8 @@ class Job:
             train_seed=self.settings.train_seed,
             total_classes=self.splits[seed].total_classes,
         )
+        engine.names = NameFeatures.of(self.data)
+        return engine
 
 
 def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None) -> Job:
@@ -176,6 +181,9 @@ def prepare(settings: Settings, shared: SharedWork, *, data: Data | None = None)
 
     branches = branches_of(composition, opened.benchmark, shared)
     branch_notes = checked_branch_notes(branches, data, splits.values(), settings)
+    check_text_sides(composition, branches, NameFeatures.of(data))
+    if settings.shots == 0:
+        composition.check_learns_names_alone()
     if data.features is None:
         dimensions = sum(branch.weights.dimensions for branch in branches)
     else:

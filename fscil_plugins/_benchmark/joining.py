@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import attrs
 import torch
+from torch import Tensor
 
 from .._common.errors import FscilError
 from .._data.features_file import ExportedFeatures
 from .._data.index_lists import IndexLists
-from .._data.items import Data
+from .._data.items import Data, ids_of
 from .comparable import check_comparable
 
 # The second data set's items all get the prefix. Its classes get the suffix only if the first has their names.
@@ -27,16 +28,21 @@ def join(base: Data, novel: Data, base_name: str, novel_name: str) -> Data:
     items = [attrs.evolve(item, name=_ITEM_PREFIX + item.name, label=first_novel + item.label) for item in novel.items]
     notes = [f"The novel classes are from {novel_name}.", *doubts, *base.notes]
     notes += [f"{novel_name}: {note}" for note in novel.notes if note not in base.notes]
-    features = None if base.features is None or novel.features is None else torch.cat([base.features, novel.features])
     return attrs.evolve(
         base if isinstance(base, ExportedFeatures) else Data([], []),
         classes=[*base.classes, *_told_apart(novel.classes, base.classes)],
         items=[*base.items, *items],
-        features=features,
+        class_ids=[*ids_of(base), *_told_apart(ids_of(novel), ids_of(base))],
+        features=_both(base.features, novel.features),
+        name_features=_both(base.name_features, novel.name_features),
         by_file_name=False,
         notes=notes,
         first_novel=first_novel,
     )
+
+
+def _both(base: Tensor | None, novel: Tensor | None) -> Tensor | None:
+    return None if base is None or novel is None else torch.cat([base, novel])
 
 
 def _told_apart(novel: Sequence[str], base: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from .._common.errors import FscilError, listing
-from .._data.features_file import checked_features
+from .._data.features_file import checked_features, checked_name_features
 from .._data.items import Data, Item
 from .._data.lazy_image import LazyImage
 
@@ -18,6 +18,9 @@ def check_loaded(data: object) -> None:
     if not isinstance(data, Data) or not all(isinstance(item, Item) for item in data.items):
         raise FscilError("load must return a fscil_plugins.Data with a list of Items.")
     _check_names("classes", data.classes)
+    _check_names("class ids", data.class_ids)
+    if len(data.class_ids) not in (0, len(data.classes)):
+        raise FscilError(f"There are {len(data.class_ids)} class ids for {len(data.classes)} classes.")
     _check_names("items", (item.name for item in data.items))
     for item in data.items:
         if not isinstance(item.label, numbers.Integral) or not 0 <= item.label < len(data.classes):
@@ -30,6 +33,8 @@ def check_loaded(data: object) -> None:
         if not isinstance(data.features, Tensor) or data.features.shape[:1] != (len(data.items),):
             raise FscilError(f"The features must be a tensor with a row for each of the {len(data.items)} items.")
         checked_features(data.features, "features")
+    if data.name_features is not None:
+        checked_name_features(data.name_features, len(data.classes), data.features, "name_features")
 
 
 def _check_names(noun: str, names: Iterable[object]) -> None:

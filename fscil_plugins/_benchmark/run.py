@@ -16,7 +16,7 @@ from .._common.errors import FscilError, WriteError
 from .._common.files import check_writable
 from .._common.outputs import OutputFile
 from .._common.settings import Settings, names_plugins, override, setting_name
-from .._data.items import marks_of
+from .._data.items import ids_of, marks_of
 from .._data.python_inputs import read_train_and_test
 from .._engine.engine import Engine
 from .._engine.later_training import changing_branches
@@ -138,7 +138,7 @@ def _checked_export(path: Path, job: Job, force: bool) -> OutputFile:
 def _export(file: OutputFile, job: Job, engine: Engine) -> None:
     (split,) = job.splits.values()
     sessions = len(split.train) if changing_branches(engine) else 1
-    classes = split.classes[: sum(split.session_sizes[:sessions])]
+    classes = ids_of(job.data, split.classes[: sum(split.session_sizes[:sessions])])
     marks = marks_of(job.data, [row for rows in split.train[:sessions] for row in rows])
     write_weights(file, engine.networks, classes, len(job.data.classes), marks)
 

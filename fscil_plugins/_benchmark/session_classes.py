@@ -18,9 +18,9 @@ def validation_labels(data: Data, settings: Settings) -> list[int]:
     if isinstance(named, Path):
         if not named.is_file():
             raise FscilError(f"There is no file {named} of validation classes.")
-        return sorted(read_class_order(named, data.classes))
+        return sorted(read_class_order(named, data.classes, data.class_ids))
     try:
-        return sorted(listed_classes(named, data.classes)) if named else []
+        return sorted(listed_classes(named, data.classes, data.class_ids)) if named else []
     except FscilError as error:
         raise FscilError(f"--validation-classes is neither a file nor a valid list. {error}") from error
 
@@ -80,7 +80,9 @@ def sessions_by_size(
     A protocol gets all its sessions, also those past `--sessions`. Stopping early never changes the earlier ones.
     """
     order = settings.class_order
-    labels = read_class_order(order, data.classes) if isinstance(order, Path) else list(range(len(data.classes)))
+    labels = list(range(len(data.classes)))
+    if isinstance(order, Path):
+        labels = read_class_order(order, data.classes, data.class_ids)
     labels = [label for label in labels if label not in held_out]
     base = settings.base or (benchmark.base if benchmark else None)
     if data.first_novel:

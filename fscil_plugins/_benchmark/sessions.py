@@ -19,6 +19,7 @@ from .job import Job
 from .observing import Observing
 
 _QUERIES_AT_ONCE = 4096
+_USES_NAMES = "It reads the class names, which are extra information."
 
 
 @attrs.frozen
@@ -107,7 +108,11 @@ def _run_sessions(
             take_results(engine, current.results)
             if observing:
                 observing.other_epochs(engine.seed, _curves_of(engine))
-            engine.learn(current.features_of(rows), split.labels_of(rows), split.classes)
+            if rows:
+                engine.learn(current.features_of(rows), split.labels_of(rows), split.classes)
+            else:
+                names = split.classes[engine.classes :][: split.session_sizes[session]]
+                engine.learn_names(names, like=current.features_of(rows))
             queries = evaluator.queries()
             query_rows = [split.test[position] for position in queries]
             chunks = [_logits_of(head, session, query_rows, current) for head in heads]
@@ -134,6 +139,8 @@ def _seed_run(
     if stored_images := sum(record.stored_images for record in records) + _images_of_trainers(job, engine):
         notes.append(f"The method keeps {stored_images} training images.")
     pairs = zip(classifiers, records, strict=True)
+    caveats = [f"{classifier.alias}: {caveat}" for classifier, record in pairs for caveat in record.caveats]
+    caveats += [f"{classifier.alias}: {_USES_NAMES}" for classifier in job.composition.readers_of_names]
     return SeedRun(
         record={
             "seed": engine.seed,
@@ -145,7 +152,7 @@ def _seed_run(
             "cost": _cost(encoded, records) | encoded.size | peaks,
         },
         notes=notes,
-        caveats=[f"{classifier.alias}: {caveat}" for classifier, record in pairs for caveat in record.caveats],
+        caveats=caveats,
         predictions=[
             (job.data.items[row].name, split.classes[label], split.classes[predicted])
             for row, label, predicted in zip(split.test, evaluator.labels, evaluator.predicted, strict=True)

@@ -214,7 +214,8 @@ class SharedWork(contextlib.ExitStack):
             if data.first_novel:
                 content = digest_of(content, data.first_novel)
             if isinstance(settings.class_order, Path) and not (settings.validate and settings.holds_out_classes):
-                content = digest_of(content, sorted(read_class_order(settings.class_order, data.classes)))
+                listed = read_class_order(settings.class_order, data.classes, data.class_ids)
+                content = digest_of(content, sorted(listed))
             return content[:_DATA_DIGEST_LENGTH]
 
         return self.once(("digest", opened.data, data, digest_of(settings.as_json(Role.DATA))), digest)

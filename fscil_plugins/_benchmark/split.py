@@ -110,7 +110,7 @@ def make_split(
     for label in itertools.chain(*sessions[1:]):
         listed_shots = len(listed_rows.intersection(pools[label]))
         shots = max(1, len(pools[label])) if settings.shots == "all" else settings.shots
-        draws[label] = Draw(pools[label], shots or listed_shots or default_shots)
+        draws[label] = Draw(pools[label], (listed_shots or default_shots) if shots is None else shots)
     _check_enough_images(draws, data)
     split = draw_split(data, sessions, draws, dict(enumerate(tests)), settings, seed)
     notes = []
@@ -158,7 +158,7 @@ def _check_enough_images(draws: dict[int, Draw], data: Data) -> None:
 
 
 def _noting_forced_shots(split: Split, novel_draws: list[Draw]) -> Split:
-    forced = sum(len(draw.pool) == draw.wanted for draw in novel_draws)
+    forced = sum(0 < draw.wanted == len(draw.pool) for draw in novel_draws)
     if forced == 0:
         return split
     note = (

@@ -33,7 +33,7 @@ def validation_split(data: Data, real: Split, settings: Settings, seed: int) -> 
     all_sessions = _sessions(labels, pseudo_session, real, shots or 1)
     sessions = all_sessions[: len(real.session_sizes)]
     draws = {label: Draw(pool, len(pool)) for label, pool in pools.items()}
-    if shots:
+    if shots is not None:
         draws |= {label: Draw(pools[label], shots) for label in itertools.chain(*sessions[1:])}
     split = draw_split(data, sessions, draws, tests, settings, seed)
 

@@ -8,7 +8,7 @@ import typer
 import fscil_registry as registry
 
 from .._common.cache import keeping_data
-from .._common.errors import USER_ERRORS
+from .._common.errors import USER_ERRORS, FscilError
 from .._common.files import check_writable
 from .._common.settings import Role, Settings, settings_with
 from .._common.terminal import printable
@@ -74,6 +74,8 @@ def export(
     from .._data.index_lists import write_index_lists
 
     checked = Settings(dataset=dataset, seeds=(seed,), **settings)
+    if checked.shots == 0:
+        raise FscilError("Index lists name a session's classes by their shots, so they need some.")
     check_writable(out / "session_1.txt")
     with SharedWork() as shared:
         opened = shared.run_data(checked, shared.data_plugins(checked, checked.set))

@@ -1,6 +1,7 @@
 """The commands that change a saved model."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import attrs
@@ -11,7 +12,7 @@ from .._common.errors import FscilError
 from .._common.files import check_writable
 from .._common.terminal import TextTable, printable, render
 from . import flags
-from .model_files import File, Folder, Plugin, compile_backbones, editing, load_model
+from .model_files import FOLDER, File, Folder, Plugin, compile_backbones, editing, load_model
 
 if TYPE_CHECKING:
     from .._model.edits.review import Review
@@ -38,11 +39,14 @@ def _print_classes(model: "Model", as_json: bool) -> None:
 
 def add(
     file: File,
-    folder: Folder,
+    folder: Annotated[Path | None, FOLDER] = None,
     label_column: flags.LabelColumn = None,
     photos: flags.Photos = None,
     keep_names: flags.KeepNames = False,
-    name: Annotated[str | None, typer.Option(help="Take all the images in FOLDER as one class of this name.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(help="Take all the images in FOLDER as one class of this name. Without FOLDER, it has none."),
+    ] = None,
     extend: Annotated[bool, typer.Option("--extend", help="Add images to classes that the model knows.")] = False,
     plugin: Plugin = None,
     assignments: flags.Set = None,
@@ -50,7 +54,14 @@ def add(
     skip_damaged: flags.SkipDamaged = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Add classes from a few photos each. The old images aren't needed."""
+    """Add classes from a few photos each, or one by its name alone. The old images aren't needed."""
+    if folder is None:
+        if name is None:
+            raise FscilError("Give a folder or a table of photos, or else --name for a class that has none yet.")
+        with editing(file, plugin, assignments, device) as model:
+            model.add_name(name, keep_names=keep_names)
+        _print_classes(model, as_json)
+        return
     with editing(file, plugin, assignments, device) as model:
         reviews = model.add(
             folder if name is None else {name: folder},
@@ -121,7 +132,7 @@ def photos(
             from .._model.files.model_file import read_table
 
             table = read_table(file)
-            wanted = {table.classes[table.label_of(name)] for name in names} or set(table.classes)
+            wanted = {table.all_classes[table.label_of(name)] for name in names} or set(table.classes)
             _print_photos([photo for photo in table.photos() if photo.label in wanted], as_json)
             return
         case ["forget", *given] if given:

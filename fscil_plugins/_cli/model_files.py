@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from .._model.model import Model
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The model file.")]
-Folder = Annotated[
-    Path,
-    typer.Argument(metavar="FOLDER|TABLE", help="A folder of images for each class, or a table of paths and labels."),
-]
+FOLDER = typer.Argument(
+    metavar="FOLDER|TABLE", help="A folder of images for each class, or a table of paths and labels."
+)
+Folder = Annotated[Path, FOLDER]
 Plugin = Annotated[
     list[str] | None, typer.Option(metavar="FILE.py:Class", help="One of the model's plugins that is in no package.")
 ]

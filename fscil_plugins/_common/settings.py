@@ -92,9 +92,10 @@ class Settings:
     shots: int | Literal["all"] | None = _setting(
         None,
         Role.DATA,
-        "The number of training images per novel class, by default 5. With all, learning is no longer few-shot.",
+        "The number of training images per novel class, by default 5. With 0, a class has only its name. With all, "
+        "learning is no longer few-shot.",
         metavar="K|all",
-        least=1,
+        least=0,
     )
     sessions: int | None = _setting(None, Role.DATA, "Stop after this many later sessions.", metavar="N", least=1)
     base_shots: int | None = _setting(

@@ -36,13 +36,13 @@ _LIST_IN_CODE = re.compile(r"(?:[^\[]*[=(:]\s*)?\[(.*)\]", re.DOTALL)
 _ENTRY = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|[^,;\[\]\s][^,;\[\]\t]*""")
 
 
-def read_class_order(path: Path, classes: Sequence[str]) -> list[int]:
-    """Return the indices into `classes` that a file lists. Entries are names if all are names, and else numbers."""
+def read_class_order(path: Path, classes: Sequence[str], ids: Sequence[str] = ()) -> list[int]:
+    """Return the indices into `classes` that a file lists. Entries are names or ids if all are, and else numbers."""
     if not path.is_file():
         raise FscilError(f"The class order must be fixed, random, novel or a file, and there is no file {path}.")
     if path.stat().st_size > _MAX_BYTES:
         raise FscilError(f"{path} is past the limit of 1 MiB for a list of classes.")
-    label_of = {_comparable(name): label for label, name in enumerate(classes)}
+    label_of = _labels_by_name(classes, ids)
     text = read_text(path)
     try:
         return _distinct_labels(_entries_of(text, path.suffix.lower(), label_of), label_of)
@@ -50,15 +50,19 @@ def read_class_order(path: Path, classes: Sequence[str]) -> list[int]:
         raise FscilError(f"{path}: {error}") from error
 
 
-def listed_classes(typed: Sequence[str], classes: Sequence[str]) -> list[int]:
+def listed_classes(typed: Sequence[str], classes: Sequence[str], ids: Sequence[str] = ()) -> list[int]:
     """Return the indices into `classes` of some entries, which are as a file's, or ranges such as 80-99."""
-    label_of = {_comparable(name): label for label, name in enumerate(classes)}
+    label_of = _labels_by_name(classes, ids)
     entries = []
     for entry in map(_comparable, typed):
         match = None if entry in label_of else _RANGE.fullmatch(entry)
         numbers = range(int(match[1]), int(match[2]) + 1) if match else ()
         entries += [str(number) for number in numbers] or [entry]
     return _distinct_labels(entries, label_of)
+
+
+def _labels_by_name(classes: Sequence[str], ids: Sequence[str]) -> dict[str, int]:
+    return {_comparable(name): label for names in (ids, classes) for label, name in enumerate(names)}
 
 
 def _distinct_labels(entries: list[str], label_of: dict[str, int]) -> list[int]:
@@ -178,7 +182,7 @@ def _labels_of(entries: list[str], label_of: dict[str, int]) -> list[int]:
         return [label_of[entry] for entry in entries]
     numbers = [number for number in map(_number, entries) if number is not None]
     if len(numbers) == len(entries):
-        return _labels_of_numbers(numbers, len(label_of))
+        return _labels_of_numbers(numbers, max(label_of.values()) + 1)
     words = [entry for entry in unknown if _number(entry) is None]
     if not words:
         raise FscilError(f"It has both names and numbers, such as {unknown[0]}. Keep to one of the two.")

@@ -15,6 +15,7 @@ from .index_lists import IndexLists
 from .items import Benchmark, Data, Item
 
 _TENSOR_NAMES = ("train.features", "train.labels", "test.features", "test.labels")
+_NAME_FEATURES = "names.features"
 
 # The metadata in which `fscil features` keeps what a run on the images would know beyond the features.
 _ORIGIN_KEY = "fscil"
@@ -58,8 +59,11 @@ def write_features(path: Path, data: ExportedFeatures) -> None:
     tensors: dict[str, Tensor] = {}
     for part, rows in (("train", slice(training_items)), ("test", slice(training_items, None))):
         tensors |= {f"{part}.features": data.features[rows], f"{part}.labels": labels[rows]}
+    if data.name_features is not None:
+        tensors[_NAME_FEATURES] = data.name_features
     origin = {
         "format": _ORIGIN_FORMAT,
+        "class_ids": list(data.class_ids),
         "items": [item.name for item in data.items],
         "by_file_name": data.by_file_name,
         "notes": list(data.notes),
@@ -99,7 +103,9 @@ def _read_exported(tensors: Mapping[str, Tensor], metadata: Mapping[str, str], p
     return ExportedFeatures(
         json.loads(metadata["classes"]),
         [Item(name, label, None, test=row >= len(train_labels)) for row, (name, label) in enumerate(names_and_labels)],
+        class_ids=origin.get("class_ids", ()),
         features=torch.cat([tensors["train.features"], tensors["test.features"]]),
+        name_features=tensors.get(_NAME_FEATURES),
         by_file_name=origin["by_file_name"],
         notes=origin["notes"],
         first_novel=origin.get("first_novel", 0),
@@ -124,6 +130,18 @@ def checked_features(features: Tensor, name: str) -> Tensor:
     return features
 
 
+def checked_name_features(name_features: Tensor, classes: int, features: Tensor | None, name: str) -> Tensor:
+    """Return the features of so many class names in float32, or say why they don't go with the items' features."""
+    if features is None:
+        raise FscilError(f"{name} can only go with features, and the items are images.")
+    shape = [classes, features.shape[1]]
+    if list(name_features.shape) != shape:
+        raise FscilError(
+            f"{name} must have the shape [classes, dimensions] = {shape}, not {list(name_features.shape)}."
+        )
+    return checked_features(name_features, name)
+
+
 def read_features(path: Path) -> Data:
     """Return the file's training items, followed by its test items. Labels that no item has are skipped."""
     if path.suffix.lower() in OTHER_FORMATS and path.is_file():
@@ -144,7 +162,12 @@ def read_features(path: Path) -> Data:
     index_of = {label: index for index, label in enumerate(used_labels)}
     items = [Item(str(row), index_of[label], None) for row, label in enumerate(train_labels)]
     items += [Item(f"test/{row}", index_of[label], None, test=True) for row, label in enumerate(test_labels)]
-    return Data(_class_names(metadata, used_labels, path), items, features=torch.cat([train, test]))
+    name_features = tensors.get(_NAME_FEATURES)
+    if name_features is not None:
+        rows = max(used_labels[-1] + 1, len(torch.atleast_1d(name_features)))
+        name_features = checked_name_features(name_features, rows, train, f"{_NAME_FEATURES} in {path}")[used_labels]
+    classes = _class_names(metadata, used_labels, path)
+    return Data(classes, items, features=torch.cat([train, test]), name_features=name_features)
 
 
 def _error_with_conversion(path: Path) -> FscilError:

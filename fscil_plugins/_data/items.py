@@ -75,7 +75,11 @@ class Data:
     Attributes:
         classes: the class names, in session order.
         items: the labelled items. If none is for testing, the seed holds out a fifth of each class.
+        class_ids: what the data's own files call the classes, such as WordNet ids. By default these are their names.
+            Lists of classes may have either, and exported weights have the ids.
         features: `[items, D]`, in place of images.
+        name_features: `[classes, D]`, the features of the class names, which can be compared with `features`. They are
+            zero in the columns of a backbone that has no text side.
         by_file_name: whether index lists name an item by the last part of its name alone.
         notes: what results should say about the data.
         first_novel: in data that joins two data sets, the label of the second one's first class. No base class is from
@@ -84,7 +88,9 @@ class Data:
 
     classes: Sequence[str]
     items: Sequence[Item]
+    class_ids: Sequence[str] = attrs.field(default=(), kw_only=True)
     features: Tensor | None = attrs.field(default=None, kw_only=True)
+    name_features: Tensor | None = attrs.field(default=None, kw_only=True)
     by_file_name: bool = attrs.field(default=False, kw_only=True)
     notes: Sequence[str] = attrs.field(default=(), kw_only=True)
     first_novel: int = attrs.field(default=0, kw_only=True)
@@ -101,6 +107,12 @@ def _lazy_image(image: Path | np.ndarray | LazyImage, item_name: str) -> LazyIma
     if isinstance(image, Path):
         return LazyImage(image, str(image))
     return LazyImage(image, item_name)
+
+
+def ids_of(data: Data, names: Iterable[str] | None = None) -> list[str]:
+    """Return the ids of the classes of these names, or of all."""
+    id_of = dict(zip(data.classes, data.class_ids or data.classes, strict=True))
+    return [id_of[name] for name in (data.classes if names is None else names)]
 
 
 def sources_of(data: Data) -> list[range]:
@@ -138,7 +150,9 @@ def content_digest(data: Data, rows: Sequence[int]) -> str:
         contents = [hashlib.sha256(inputs.cpu().numpy().tobytes()).hexdigest()]
     else:
         contents = [image.digest for image in inputs]
-    return digest_of(contents, labels, list(data.classes))
+    if data.name_features is not None:
+        contents.append(hashlib.sha256(data.name_features.cpu().numpy().tobytes()).hexdigest())
+    return digest_of(contents, labels, ids_of(data))
 
 
 def marks_of(data: Data, rows: Sequence[int] | None = None) -> list[int]:

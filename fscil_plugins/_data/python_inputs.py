@@ -92,7 +92,9 @@ def read_train_and_test(train: Any, test: Any, reading: Reading) -> Data:
     features = None
     if training.features is not None and testing.features is not None:
         features = torch.cat([training.features, testing.features])
-    return Data(training.classes, [*training.items, *test_items], features=features)
+    return Data(
+        training.classes, [*training.items, *test_items], features=features, name_features=training.name_features
+    )
 
 
 def _dimensions(data: Data) -> int | None:
@@ -116,7 +118,9 @@ def _features_at(path: Path, for_testing: bool) -> Data:
     assert data.features is not None
     takes_test_rows = for_testing and any(item.test for item in data.items)
     rows = [row for row, item in enumerate(data.items) if item.test == takes_test_rows]
-    return _from_inputs(data.features[rows], [data.items[row].label for row in rows], data.classes)
+    labels = [data.items[row].label for row in rows]
+    name_features = None if data.name_features is None else data.name_features[sorted(set(labels))]
+    return attrs.evolve(_from_inputs(data.features[rows], labels, data.classes), name_features=name_features)
 
 
 def _from_classes(classes: Mapping[Any, Any]) -> Data:

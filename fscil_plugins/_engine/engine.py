@@ -1,7 +1,8 @@
 """Takes a composition through its sessions, for benchmarks and saved models alike. It never sees a test label."""
 
+import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -18,9 +19,11 @@ from .._plugins.kinds import Classifier
 from .._plugins.member import Member
 from ..hookspecs import Queries, Session
 from .encoding.feature_encoder import FeatureEncoder
+from .encoding.text_side import with_names
 from .features import Features
 from .hardware import Hardware
 from .memory_limit import check_memory
+from .names import NameFeatures
 from .networks.branch import Branch
 from .networks.network import Network
 from .networks.training_session import ShowEpoch, TrainingSession, show_to_nobody
@@ -39,6 +42,7 @@ class Engine:
         total_classes: the number of classes after the last session, or None if more may come at any time.
         classes: the number of classes learned so far.
         sessions: the number of sessions learned so far, the base session included.
+        names: the features of the class names that it has met, or that came with the data.
     """
 
     def __init__(
@@ -64,6 +68,7 @@ class Engine:
         self.encoders = [FeatureEncoder(network) for network in networks]
         self.classes = 0
         self.sessions = 0
+        self.names = NameFeatures()
 
     @property
     def networks(self) -> list[Network]:
@@ -87,6 +92,7 @@ class Engine:
         """Return an engine on other hardware that knows all that this one does."""
         other = self.fresh_copy(hardware)
         other.load_state(self.save_state(), self.classes, self.sessions)
+        other.names = self.names
         return other
 
     def untaught(self, choices: "Engine | None" = None) -> "Engine":
@@ -178,14 +184,35 @@ class Engine:
         """
         classes = max(labels) + 1
         check_memory(self.composition, classes, sum(tensor.shape[1] for tensor in features.by_branch))
+        self.read_names(class_names[:classes])
         hook = "after_base" if self.sessions == 0 else "on_session"
         for classifier in self.classifiers:
-            with self.hardware.seeded(self.seed, classifier.stream, self.sessions) as generator, torch.enable_grad():
+            with self._learning(classifier) as generator:
                 session = self._session_for(classifier, features, labels, class_names[:classes], generator)
-                with true_fp32():
-                    classifier.call(hook, session=session)
+                classifier.call(hook, session=session)
         self.classes = classes
         self.sessions += 1
+
+    def learn_names(self, names: Sequence[str], like: Features) -> None:
+        """Run the next session on its classes' names alone. `like` shows how wide the images' features are."""
+        self.composition.check_learns_names_alone()
+        self.read_names(names)
+        for classifier in self.classifiers:
+            with self._learning(classifier):
+                classifier.call("add_names", name_features=self._name_features_for(classifier, names, like))
+        self.classes += len(names)
+        self.sessions += 1
+
+    def read_names(self, names: Sequence[str]) -> None:
+        """Encode the new names, if a classifier needs that. One call for all sessions builds a text side only once."""
+        if self.composition.readers_of_names:
+            self.names = with_names(self.names, names, self.networks)
+
+    @contextlib.contextmanager
+    def _learning(self, classifier: Member[Classifier]) -> Iterator[torch.Generator]:
+        stream = classifier.plugin.draws_as or classifier.stream
+        with self.hardware.seeded(self.seed, stream, self.sessions) as generator, torch.enable_grad(), true_fp32():
+            yield generator
 
     def edit_class(self, hook: str, label: int, features: Features | None = None) -> dict[str, str]:
         """Call `add_shots` or `remove_class` of every classifier. Return by alias why any of them wasn't exact."""
@@ -240,6 +267,13 @@ class Engine:
             return None
         return self.networks[index].with_images(features.images)
 
+    def _name_features_for(self, classifier: Member[Classifier], names: Sequence[str], like: Features) -> Tensor | None:
+        if "name_features" not in classifier.plugin.needs:
+            return None
+        sole = self._sole_branch_of(classifier)
+        widths = {index: rows.shape[1] for index, rows in enumerate(like.by_branch) if sole in (None, index)}
+        return self.names.in_columns(names, widths).to(self.hardware.device)
+
     def _session_for(
         self,
         classifier: Member[Classifier],
@@ -258,6 +292,7 @@ class Engine:
             known=self.classes,
             classes=max(labels) + 1,
             class_names=tuple(class_names),
+            name_features=self._name_features_for(classifier, class_names, features),
             total_classes=self.total_classes,
             parts=features.parts or tuple(tensor.shape[1] for tensor in seen),
             exports=exports,

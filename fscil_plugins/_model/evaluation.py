@@ -164,11 +164,11 @@ class _Answer:
 def evaluate(state: ModelState, data: Data, reject: float | None) -> Evaluation:
     if reject is None and state.calibration:
         reject = USUAL_RATE
-    known_names = set(state.table.classes)
-    warn_of_similar_names([name for name in data.classes if name not in known_names], state.table.classes)
+    known_names = set(state.table.all_classes)
+    warn_of_similar_names([name for name in data.classes if name not in known_names], state.table.all_classes)
     if reject is None and known_names.isdisjoint(data.classes):
         raise FscilError(
-            f"The model has none of the classes {listing(data.classes)}. It has {listing(state.table.classes)}."
+            f"The model has none of the classes {listing(data.classes)}. It has {listing(state.table.all_classes)}."
         )
 
     is_learned = _is_learned(state, data)
@@ -186,7 +186,7 @@ def evaluate(state: ModelState, data: Data, reject: float | None) -> Evaluation:
     unknown = [answer for answer in answers if answer.true_class not in known_names]
     return Evaluation(
         accuracy=_percent([answer.is_right for answer in known]),
-        classes=_figures_by_class(known, state.table.classes),
+        classes=_figures_by_class(known, state.table.all_classes),
         mistakes=_as_mistakes([answer for answer in known if not answer.is_right]),
         unknown_classes=dict(collections.Counter(answer.true_class for answer in unknown)),
         rejection=None if reject is None else _rejection(reject, known, unknown),

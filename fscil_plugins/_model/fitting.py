@@ -7,13 +7,15 @@ from loguru import logger
 
 from .._common import defaults
 from .._common.cache import new_fresh_token
-from .._common.errors import FscilError
+from .._common.errors import FscilError, listing
 from .._common.settings import SETTINGS, check_choice_of_plugins
 from .._data.names import warn_of_similar_names
+from .._engine.encoding.text_side import check_text_sides
 from .._engine.engine import Engine
 from .._engine.features import Features
 from .._engine.hardware import Hardware
 from .._engine.memory_limit import check_memory
+from .._engine.names import NameFeatures
 from .._engine.networks.branch import Branch, make_branch
 from .._plugins.composition import Composition, compose
 from .._plugins.presets import Preset
@@ -69,11 +71,15 @@ class Recipe:
 def fit_model(recipe: Recipe, given: Given, earlier: ModelState | None = None) -> ModelState:
     """Learn all classes as base classes. The features of `earlier` serve where the networks are the same."""
     engine = _engine_for(recipe, given, earlier.engine.branches if earlier else [])
+    named = [name for name in (earlier.table.named if earlier else ()) if name not in given.table.classes]
+    if named:
+        _check_keeps_named_classes(engine, named)
+    engine.read_names([*given.table.classes, *named])
     engine.train(given.inputs, given.table.labels.tolist(), given.table.classes)
     known = None
     if earlier and not earlier.probes.has_changed_backbone and _identities(earlier.engine) == _identities(engine):
         known = earlier.table
-    table = given.encoded(engine, known)
+    table = given.encoded(engine, known).with_named(named)
     engine.forget_doubtful_work()
     learned = learn_table(engine, table)
     if learned.why_uncalibrated:
@@ -91,6 +97,13 @@ def fit_model(recipe: Recipe, given: Given, earlier: ModelState | None = None) -
         trained_marks=table.marks.tolist() if is_trained else [],
         unpacked_bundle=earlier.unpacked_bundle if earlier else None,
     )
+
+
+def _check_keeps_named_classes(engine: Engine, named: Sequence[str]) -> None:
+    try:
+        engine.composition.check_learns_names_alone()
+    except FscilError as error:
+        raise FscilError(f"The model has no photos of {listing(named)}. {error}") from error
 
 
 def without_images(table: Table) -> Table:
@@ -117,10 +130,14 @@ def _engine_for(recipe: Recipe, given: Given, earlier: Sequence[Branch]) -> Engi
     for branch in branches:
         for note in branch.checked_notes(classes, classes):
             logger.warning("{}", note)
+    names = NameFeatures.of(given.data)
+    check_text_sides(composition, branches, names)
     check_memory(composition, len(classes), sum(branch.weights.dimensions for branch in branches))
     hardware = Hardware.choose(recipe.device, recipe.precision)
     hardware.announce()
-    return Engine(composition, branches, hardware, recipe.seed, new_fresh_token() if recipe.fresh else None)
+    engine = Engine(composition, branches, hardware, recipe.seed, new_fresh_token() if recipe.fresh else None)
+    engine.names = names
+    return engine
 
 
 def frame_of(engine: Engine) -> str:

@@ -55,7 +55,8 @@ def learns_at_once(engine: Engine) -> bool:
 
 
 def reads_names(engine: Engine) -> bool:
-    return any("class_names" in classifier.plugin.reads for classifier in engine.classifiers)
+    reads_text = any("class_names" in classifier.plugin.reads for classifier in engine.classifiers)
+    return reads_text or bool(engine.composition.readers_of_names)
 
 
 def learn_table(engine: Engine, table: Table, earlier: Learned | None = None, *, is_taught: bool = False) -> Learned:
@@ -63,6 +64,9 @@ def learn_table(engine: Engine, table: Table, earlier: Learned | None = None, *,
 
     `earlier` was derived by the same plugins from another table, and may save work.
     """
+    if table.named:
+        engine.composition.check_learns_names_alone()
+    engine.read_names(table.all_classes)
     if learns_at_once(engine):
         table = attrs.evolve(table.in_order_of_content(), class_steps=np.zeros_like(table.class_steps))
     else:
@@ -100,6 +104,8 @@ def _taught(like: Engine, table: Table, choices: Engine | None = None) -> Engine
     for step in np.unique(steps):
         rows = np.concatenate([rows_by_class[label] for label in np.flatnonzero(steps == step)])
         engine.learn(table.features.select(rows.tolist()), table.labels[rows].tolist(), table.classes)
+    if table.named:
+        engine.learn_names(table.named, like=table.features)
     return engine
 
 

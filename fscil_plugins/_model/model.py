@@ -59,13 +59,13 @@ class Model:
 
     @property
     def classes(self) -> list[str]:
-        """The class names, in the order in which they were learned."""
-        return list(self._state.table.classes)
+        """The class names, in the order in which they were learned. Those that have no photo yet come last."""
+        return list(self._state.table.all_classes)
 
     @property
     def counts(self) -> dict[str, int]:
         """The number of images that each class was learned from."""
-        return dict(zip(self._state.table.classes, self._state.table.counts, strict=True))
+        return self._state.table.counts_by_name
 
     @property
     def photos(self) -> list[Photo]:
@@ -93,6 +93,12 @@ class Model:
         if new:
             self._become(changes.add(self._state, new))
         return reviews
+
+    def add_name(self, name: str, *, keep_names: bool = False) -> None:
+        """Learn a class from its name alone, in a model whose heads read names. `add` gives it photos later."""
+        if not keep_names:
+            refuse_mistaken_names(dict.fromkeys(self.classes, "in the model") | {str(name): ""}, self.classes)
+        self._become(changes.add_name(self._state, name))
 
     def rename(self, old: str, new: str) -> None:
         """Give a class another name."""
@@ -132,8 +138,8 @@ class Model:
     ) -> None:
         """Make the model's photos and labels those of `data`, which is anything that `fit` takes.
 
-        Only new photos are encoded. With `plugins` or `preset`, the model becomes what `fit` makes of these arguments.
-        It keeps its frame unless that is given.
+        Only new photos are encoded, and classes that have only their names stay. With `plugins` or `preset`, the model
+        becomes what `fit` makes of these arguments. It keeps its frame unless that is given.
         """
         state = self._state
         keeps_plugins = plugins is None and preset is None

@@ -70,7 +70,7 @@ def stream_predictions(
     elif state.calibration and state.calibration.supports(USUAL_RATE):
         thresholds = state.thresholds(USUAL_RATE)
     else:
-        thresholds = [-math.inf] * len(state.table.classes)
+        thresholds = [-math.inf] * len(state.table.all_classes)
 
     def predictions() -> Iterator[Prediction]:
         if isinstance(inputs, Tensor):
@@ -119,8 +119,9 @@ def _predict(
     weights = state.calibration.weights if state.calibration else scores.new_tensor(COSINE_ALONE)
     familiarities = scored.familiarity(weights).tolist()
     nearest = _nearest_photos(state, features)
+    all_classes = state.table.all_classes
     for row, labels in enumerate(ranking.tolist()):
-        classes = [state.table.classes[label] for label in labels]
+        classes = [all_classes[label] for label in labels]
         yield Prediction(
             path=names[row],
             label=classes[0],

@@ -19,6 +19,9 @@ from .table import Table
 
 USUAL_RATE = 0.05
 
+# A class without photos has nothing to compare an image with, and so rejects none. JSON has no infinity.
+_ANY_FAMILIARITY = -1e30
+
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
 class ModelState:
@@ -71,7 +74,8 @@ class ModelState:
             reason = self.learned.why_uncalibrated
             raise FscilError(f"This model can't reject images, because it is uncalibrated: {reason}.")
         many_shot, few_shot = self.calibration.thresholds(rate)
-        return [few_shot if is_few else many_shot for is_few in self.learned.centroids.is_few_shot.tolist()]
+        by_photos = [few_shot if is_few else many_shot for is_few in self.learned.centroids.is_few_shot.tolist()]
+        return by_photos + [_ANY_FAMILIARITY] * len(self.table.named)
 
     def check_inputs(self, inputs: Inputs) -> None:
         """Refuse inputs of another form than those that the model was fitted on."""

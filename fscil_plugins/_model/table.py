@@ -43,10 +43,11 @@ class Photo:
 
 @attrs.frozen(eq=False, kw_only=True)
 class Table:
-    """The learned photos. Every class has at least one.
+    """The learned photos.
 
     Attributes:
-        classes: the class names, by label.
+        classes: the names of the classes that have photos, by label.
+        named: the classes that have only their names. Their labels follow, until their first photos come.
         class_steps: the step in which each class came. They never fall, so the classes of a step lie together.
         marks: each photo's digest, as a number.
         files: each photo's name.
@@ -56,6 +57,7 @@ class Table:
     """
 
     classes: tuple[str, ...]
+    named: tuple[str, ...] = ()
     class_steps: np.ndarray
     marks: np.ndarray
     files: np.ndarray
@@ -67,8 +69,16 @@ class Table:
         return len(self.marks)
 
     @property
+    def all_classes(self) -> tuple[str, ...]:
+        return self.classes + self.named
+
+    @property
     def counts(self) -> list[int]:
         return np.bincount(self.labels).tolist()
+
+    @property
+    def counts_by_name(self) -> dict[str, int]:
+        return dict(zip(self.classes, self.counts, strict=True)) | dict.fromkeys(self.named, 0)
 
     @property
     def base_classes(self) -> int:
@@ -78,9 +88,9 @@ class Table:
     def label_of(self, name: str) -> int:
         """Return the index of the class that a user names."""
         name = normal_name(str(name))
-        if name not in self.classes:
-            raise FscilError(f"The model has no class '{name}'. {registry.suggest(name, self.classes)}")
-        return self.classes.index(name)
+        if name not in self.all_classes:
+            raise FscilError(f"The model has no class '{name}'. {registry.suggest(name, self.all_classes)}")
+        return self.all_classes.index(name)
 
     def photo(self, row: int) -> Photo:
         return Photo(
@@ -99,10 +109,11 @@ class Table:
         return np.array([row_of.get(mark, -1) for mark in marks.tolist()], np.int64)
 
     def select(self, rows: np.ndarray) -> "Table":
-        """Return these rows, in this order. A class that has none of them goes."""
+        """Return these rows, in this order. A class that loses all its photos goes."""
         kept, labels = np.unique(self.labels[rows], return_inverse=True)
         return Table(
             classes=tuple(self.classes[label] for label in kept),
+            named=self.named,
             class_steps=self.class_steps[kept],
             marks=self.marks[rows],
             files=self.files[rows],
@@ -127,7 +138,17 @@ class Table:
         return self.select(np.setdiff1d(np.arange(len(self)), rows))
 
     def renamed(self, label: int, name: str) -> "Table":
-        return attrs.evolve(self, classes=(*self.classes[:label], name, *self.classes[label + 1 :]))
+        names = (*self.all_classes[:label], name, *self.all_classes[label + 1 :])
+        return attrs.evolve(self, classes=names[: len(self.classes)], named=names[len(self.classes) :])
+
+    def without_class(self, label: int) -> "Table":
+        named = tuple(name for name in self.named if name != self.all_classes[label])
+        return attrs.evolve(self, named=named).without(np.flatnonzero(self.labels == label))
+
+    def with_named(self, names: Sequence[str]) -> "Table":
+        """Add those of some classes that it lacks, by their names alone."""
+        new = [name for name in names if name not in self.all_classes]
+        return attrs.evolve(self, named=(*self.named, *new))
 
     def relabelled(self, rows: np.ndarray, name: str) -> "Table":
         """Move some rows to a class, which may be a new one."""
@@ -158,7 +179,7 @@ class Table:
         steps = np.where(known >= 0, self.steps[known], self._next_step)
         labels = table._labels_for(new)
         replaced = attrs.evolve(new, classes=table.classes, class_steps=table.class_steps, labels=labels, steps=steps)
-        return replaced.select(np.arange(len(new)))
+        return replaced.select(np.arange(len(new))).with_named(self.named)
 
     @property
     def _next_step(self) -> int:
@@ -168,7 +189,8 @@ class Table:
         known = set(self.classes)
         new = [name for name in names if name not in known]
         class_steps = np.concatenate([self.class_steps, np.full(len(new), self._next_step)])
-        return attrs.evolve(self, classes=(*self.classes, *new), class_steps=class_steps)
+        named = tuple(name for name in self.named if name not in new)
+        return attrs.evolve(self, classes=(*self.classes, *new), named=named, class_steps=class_steps)
 
     def _labels_for(self, other: "Table") -> np.ndarray:
         label_of = {name: label for label, name in enumerate(self.classes)}
@@ -185,8 +207,10 @@ class Table:
     def from_tensors(cls, tensors: Mapping[str, Tensor], classes: Sequence[str], device: torch.device) -> "Table":
         branches = sum(name.startswith("features") for name in tensors)
         features = [tensors[f"features{index}"].to(device) for index in range(branches)]
+        with_photos = len(tensors["class_steps"])
         return cls(
-            classes=tuple(classes),
+            classes=tuple(classes[:with_photos]),
+            named=tuple(classes[with_photos:]),
             files=np.array(json.loads(tensors["files"].numpy().tobytes()), object),
             features=Features(features) if features else None,
             **{name: tensors[name].numpy() for name in _NUMBERS},

@@ -19,7 +19,9 @@ from .values import Reach
 
 _NOT_COMPUTING = ("_authoring", "_cli", "_grid", "_model", "_server", "figures", "tables")
 _LIBRARIES_OF_THE_CORE = {"numpy", "pillow", "torch", "torchvision"}
-_HEAD_HOOKS = frozenset(["after_base", "on_session", "predict", "class_weights", "add_shots", "remove_class"])
+_HEAD_HOOKS = frozenset(
+    ["after_base", "on_session", "add_names", "predict", "class_weights", "add_shots", "remove_class"]
+)
 _TRAINING_HOOKS = frozenset(["prepare_network", "train_base", "train_session", "encode"])
 _ANY_HEAD_MAY_SET = {"paper", "quick_options", "check_base_session", "check_backbone", "exports", "reads"}
 

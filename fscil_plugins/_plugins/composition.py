@@ -12,7 +12,7 @@ import fscil_registry as registry
 from .._common import defaults
 from .._common.errors import FscilError
 from .._common.options import option_key
-from .kinds import Aggregator, Backbone, Classifier, Method, Metric, Observer, Trainer, Wrapper
+from .kinds import Aggregator, Backbone, Classifier, Method, Metric, Observer, Trainer, Wrapper, exports_needed_by
 from .member import Member
 from .plugin import Plugin
 from .selection import BRANCH_KINDS, Selection
@@ -35,6 +35,20 @@ class Composition:
     def classifiers(self) -> list[Member[Classifier]]:
         """The members that take part in predictions, which include methods unless they are told not to."""
         return [member for member in self._members_of(Classifier) if _classifies(member.plugin)]
+
+    @property
+    def readers_of_names(self) -> list[Member[Classifier]]:
+        """The classifiers that need the features of the class names."""
+        return [member for member in self.classifiers if "name_features" in member.plugin.needs]
+
+    def check_learns_names_alone(self) -> None:
+        """Refuse classes without images, unless all classifiers can learn them."""
+        for member in self.classifiers:
+            if member not in self.readers_of_names or not member.implements("add_names"):
+                raise FscilError(
+                    f"'{member.alias}' can't learn a class from its name alone. Give each class an image, or use "
+                    "only heads that can, such as whitened-text."
+                )
 
     @property
     def aggregator(self) -> Member[Aggregator]:
@@ -179,10 +193,10 @@ def _check_needs(classifier: Member[Classifier], composition: Composition) -> No
         _check_unwrapped(classifier, composition.wrappers_of(backbones[0]))
         if trainers := composition.trainers_of(backbones[0]):
             exports = trainers[-1].plugin.exports
-    for need in classifier.plugin.needs:
-        if need == "images" and len(backbones) != 1:
-            raise FscilError(f"With these options '{classifier.alias}' needs images and exactly one backbone.")
-        if need != "images" and need not in exports:
+    if "images" in classifier.plugin.needs and len(backbones) != 1:
+        raise FscilError(f"With these options '{classifier.alias}' needs images and exactly one backbone.")
+    for need in exports_needed_by(classifier.plugin):
+        if need not in exports:
             raise FscilError(
                 f"With these options '{classifier.alias}' needs a trained {need}: use exactly one backbone, followed "
                 "by a trainer that exports one."

@@ -151,7 +151,7 @@ class Trainer(Plugin):
         """Raise `FscilError` if the trainer can't serve a base session, or return what results should say about it.
 
         It runs before any heavy work, also if the training is cached. `all_classes` has every class of the data, in
-        the data's own order, whether or not a session uses it.
+        the data's own order, whether or not a session uses it. Both have the classes' ids, where the data has any.
         """
         return ()
 
@@ -183,6 +183,8 @@ class Classifier(Plugin):
             later sessions. If so, a saved model may use them to reject unknown images.
         learns_at_once: whether a saved model gives it all its classes as base classes. Otherwise the classes of each
             `add` come as a session of their own, as in a benchmark.
+        draws_as: the name of the classifier of which it is a variant. It then gets that one's random numbers, so that
+            the two differ by their methods alone.
         check_backbone: the backbones and trainers on which `fscil plugins check` runs it, as `--plugins` takes them. By
             default it gets random features, or a small trained network if it `needs` more.
     """
@@ -190,12 +192,13 @@ class Classifier(Plugin):
     check_backbone: ClassVar[str] = ""
     steady_logits: ClassVar[bool] = False
     learns_at_once: ClassVar[bool] = False
+    draws_as: ClassVar[str] = ""
 
     temperature: float = option(1.0, "The logits are divided by this before aggregation.", above=0, recipe=False)
 
     @property
     def needs(self) -> Collection[str]:
-        """What the classifier needs beyond features: "images", and names among the trainer's `exports`."""
+        """What the classifier needs beyond features: "images", "name_features", and its trainer's `exports`."""
         return ()
 
     @property
@@ -229,6 +232,10 @@ class Classifier(Plugin):
         A run whose classifiers together are past the limit is refused.
         """
         return 4 * torch.float32.itemsize * classes * dimensions
+
+
+def exports_needed_by(classifier: Classifier) -> list[str]:
+    return [need for need in classifier.needs if need not in ("images", "name_features")]
 
 
 class Method(Trainer, Classifier):

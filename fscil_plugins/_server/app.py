@@ -114,7 +114,8 @@ def _reading_routes(served: ServedModel, allow_edits: bool) -> APIRouter:
     def photos(name: Annotated[str, Query(description="The class's name.")]) -> list[LearnedPhoto]:
         """List the photos that a class was learned from."""
         table = served.current()._state.table
-        return [LearnedPhoto(**attrs.asdict(table.photo(row))) for row in table.rows_by_class()[table.label_of(name)]]
+        (rows,) = (table.labels == table.label_of(name)).nonzero()
+        return [LearnedPhoto(**attrs.asdict(table.photo(row))) for row in rows]
 
     @router.post("/predict")
     async def predict(

@@ -6,6 +6,7 @@ import torch
 
 from ..._data.items import Inputs
 from ..._data.lazy_image import LazyImage
+from ..._engine.names import NameFeatures
 
 _SESSION_SIZES = (5, 2, 1)
 CLASS_NAMES = ("rose", "tulip", "daisy", "lily", "iris", "poppy", "lotus", "orchid")
@@ -77,6 +78,12 @@ def ordinary(*, images: bool) -> Sample:
 
 def degenerate(*, images: bool) -> list[Sample]:
     return [_make_sample(design) for design in (_DEGENERATE_IMAGES if images else _DEGENERATE_FEATURES)]
+
+
+def name_features(dimensions: int) -> NameFeatures:
+    """Return the centres of an ordinary sample's classes, as the features of their names."""
+    centres = np.random.default_rng(0).normal(size=(len(CLASS_NAMES), dimensions))
+    return NameFeatures.from_rows(CLASS_NAMES, [torch.from_numpy(centres.astype(np.float32))])
 
 
 def _make_sample(design: _Design) -> Sample:

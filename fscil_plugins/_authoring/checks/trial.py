@@ -20,7 +20,7 @@ from ..._engine.hardware import Hardware
 from ..._engine.later_training import train_session
 from ..._engine.networks.branch import Branch, make_branches
 from ..._plugins.composition import Composition
-from ..._plugins.kinds import Aggregator, Backbone, Classifier, Trainer, Wrapper
+from ..._plugins.kinds import Aggregator, Backbone, Classifier, Trainer, Wrapper, exports_needed_by
 from ..._plugins.member import Member
 from ..._plugins.selection import BRANCH_KINDS, Selection, alias_of
 from . import samples
@@ -51,6 +51,8 @@ class Trial:
         return Engine(self.composition, self.branches, self.hardware, seed=0, total_classes=len(samples.CLASS_NAMES))
 
     def learn_session(self, engine: Engine, inputs: Inputs, labels: list[int]) -> None:
+        if isinstance(inputs, Tensor):
+            engine.names = samples.name_features(inputs.shape[1])
         if engine.sessions == 0:
             with empty_cache():
                 engine.train(inputs, labels, samples.CLASS_NAMES[: max(labels) + 1])
@@ -107,7 +109,7 @@ def helpers_of(member: Member[Any], backbone: str | None, options: Mapping[str, 
     """Return the listed plugins, or else those that the member asks for. `options` are theirs, by `ALIAS.OPTION`."""
     plugin = member.plugin
     listed = backbone or getattr(plugin, "check_backbone", "")
-    if not listed and isinstance(plugin, Classifier) and plugin.needs:
+    if not listed and isinstance(plugin, Classifier) and ("images" in plugin.needs or exports_needed_by(plugin)):
         listed = f"{defaults.CHECK_BACKBONE},{defaults.CHECK_TRAINER}"
     if listed and not isinstance(plugin, Trainer | Wrapper | Classifier):
         raise FscilError(f"A {member.kind} is checked without a backbone.")

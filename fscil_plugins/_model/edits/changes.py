@@ -1,5 +1,6 @@
 """The edits of a model. Each makes a new table, and returns the state that follows from it."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,8 @@ from ..._common.errors import FscilError, listing
 from ..._data.items import Data
 from ..._data.names import normal_name, warn_of_similar_names
 from ..._engine.later_training import encoded_again
-from ..._plugins.kinds import Method
+from ..._engine.names import NameFeatures
+from ..._plugins.kinds import Method, exports_needed_by
 from ..files.probe import Probes
 from ..fitting import without_images
 from ..given_photos import Given, find_rows
@@ -37,8 +39,9 @@ def new_photos(state: ModelState, data: Data, *, extend: bool, cache: bool = Tru
     if not len(rows):
         return None, []
     given = given.select(rows)
+    state.engine.names = state.engine.names.joined(NameFeatures.of(data))
     new = given.encoded(state.engine, cache=cache)
-    warn_of_similar_names([name for name in new.classes if name not in known_names], state.table.classes)
+    warn_of_similar_names([name for name in new.classes if name not in known_names], state.table.all_classes)
     return new, review_classes(state, given, new)
 
 
@@ -69,20 +72,30 @@ def add(state: ModelState, new: Table) -> ModelState:
     return _derived(state, state.table.joined(new), lambda model: model.add(new.in_order_of_names()), goes_on=goes_on)
 
 
+def add_name(state: ModelState, name: str) -> ModelState:
+    name = _checked_name(name)
+    if name in state.table.all_classes:
+        raise FscilError(f"The model knows '{name}' already.")
+    state.engine.composition.check_learns_names_alone()
+    warn_of_similar_names([name], state.table.all_classes)
+    return _derived(state, state.table.with_named([name]))
+
+
 def rename(state: ModelState, old: str, new: str) -> ModelState:
     label, new = state.table.label_of(old), _checked_name(new)
-    classes = state.table.classes
+    classes = state.table.all_classes
     if new in classes:
         raise FscilError(f"A class needs a name of its own, and '{new}' is taken. To join the two, merge them.")
     warn_of_similar_names([new], classes[:label] + classes[label + 1 :])
     table = state.table.renamed(label, new)
+    if state.engine.composition.readers_of_names:  # They can only get the new name's features by learning again.
+        return _derived(state, table)
     return _derived(state, table, lambda model: model.rename(label, new), goes_on=not reads_names(state.engine))
 
 
 def remove(state: ModelState, name: str) -> ModelState:
     label = state.table.label_of(name)
-    table = state.table.without(np.flatnonzero(state.table.labels == label))
-    return _derived(state, table, lambda model: model.remove(label))
+    return _derived(state, state.table.without_class(label), lambda model: model.remove(label))
 
 
 def forget(state: ModelState, photos: Any) -> ModelState:
@@ -93,8 +106,8 @@ def forget(state: ModelState, photos: Any) -> ModelState:
 def relabel(state: ModelState, photos: Any, name: str) -> ModelState:
     _check_relearning(state)
     name = _checked_name(name)
-    if name not in state.table.classes:
-        warn_of_similar_names([name], state.table.classes)
+    if name not in state.table.all_classes:
+        warn_of_similar_names([name], state.table.all_classes)
     return _naming_lost_classes(state, _derived(state, state.table.relabelled(find_rows(state.table, photos), name)))
 
 
@@ -109,7 +122,9 @@ def merge(state: ModelState, name: str, into: str) -> ModelState:
     label, target = table.label_of(name), table.label_of(into)
     if label == target:
         raise FscilError(f"'{name}' can't be merged into itself. Name another class.")
-    return _derived(state, table.relabelled(np.flatnonzero(table.labels == label), table.classes[target]))
+    if table.all_classes[label] in table.named:
+        return _derived(state, table.without_class(label))
+    return _derived(state, table.relabelled(np.flatnonzero(table.labels == label), table.all_classes[target]))
 
 
 def sync(state: ModelState, given: Given) -> ModelState:
@@ -123,7 +138,10 @@ def sync(state: ModelState, given: Given) -> ModelState:
     _check_classes(table)
     if obstacle := _lost_training(state, table):
         raise FscilError(obstacle)
-    learned = learn_table(state.engine, table, None if probes.changes else state.learned)
+    engine = copy.copy(state.engine)
+    engine.names = NameFeatures.of(given.data)  # The names are read again too, so nothing that came of them holds.
+    is_outdated = probes.changes or engine.composition.readers_of_names
+    learned = learn_table(engine, table, None if is_outdated else state.learned)
     probes = Probes.of(state.engine) if probes.has_changed_backbone else Probes(state.probes.features)
     return attrs.evolve(state, table=without_images(table), learned=learned, probes=probes)
 
@@ -146,13 +164,13 @@ def _derived(
     """Return the state for a new table.
 
     `in_place` makes the same edit through the classifiers' hooks, for those that can't learn the table again. `goes_on`
-    says that this gives the same state as learning it again would.
+    says that this gives the same state as learning it again would. No hook may follow the classes without photos.
     """
     state.probes.check_for_editing()
     _check_classes(table)
     check_only_gains(state, table)
     obstacle = _obstacle_to_relearning(state, table)
-    if in_place and (obstacle or goes_on):
+    if in_place and (obstacle or goes_on) and not state.table.named:
         model = InPlace(state)
         in_place(model)
         if obstacle:
@@ -183,7 +201,7 @@ def _lost_training(state: ModelState, table: Table) -> str | None:
     if table.base_classes >= state.trained_classes:
         return None
     for classifier in state.engine.classifiers:
-        if isinstance(classifier.plugin, Method) or set(classifier.plugin.needs) - {"images"}:
+        if isinstance(classifier.plugin, Method) or exports_needed_by(classifier.plugin):
             return (
                 f"'{classifier.alias}' builds on a training with a class that the model would lack. Train it again, "
                 "with `fscil sync --plugins`."

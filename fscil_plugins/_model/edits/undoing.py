@@ -66,7 +66,7 @@ def _bring_back(path: Path, source: history.Stack, target: history.Stack, lackin
 
 
 def _describe_edit(old_table: Table, new_table: Table) -> str:
-    before, after = (dict(zip(table.classes, table.counts, strict=True)) for table in (old_table, new_table))
+    before, after = old_table.counts_by_name, new_table.counts_by_name
     gone = [name for name in before if name not in after]
     new = [name for name in after if name not in before]
     if len(gone) == len(new) == 1 and list(before.values()) == list(after.values()):

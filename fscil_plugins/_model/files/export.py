@@ -81,7 +81,9 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
     except Exception as error:  # The exporter raises many types.
         raise FscilError(f"{_culprit(engine, module, examples)} can't be exported to ONNX. Use another.") from error
     preprocessing = {name: attrs.asdict(transform) for name, transform in image_inputs.items()}
-    graph.model.metadata_props.update(classes=json.dumps(state.table.classes), preprocessing=json.dumps(preprocessing))
+    graph.model.metadata_props.update(
+        classes=json.dumps(state.table.all_classes), preprocessing=json.dumps(preprocessing)
+    )
     rates = [rate for rate in _RATES if calibration and calibration.supports(rate)]
     graph.model.metadata_props["rejection"] = json.dumps({str(rate): state.thresholds(rate) for rate in rates})
     _make_portable(graph, opset)

@@ -17,6 +17,7 @@ from ..._common.outputs import is_model_file
 from ..._common.tensors import CHECKSUM_KEY, add_prefix, is_damaged, load_tensors, save_tensors, select_prefix
 from ..._engine.engine import Engine
 from ..._engine.hardware import Hardware
+from ..._engine.names import NameFeatures
 from ..._plugins.discovery import PluginReference, find_plugin
 from ..calibrating.calibration import Calibration
 from ..calibrating.familiarity import Centroids
@@ -62,6 +63,8 @@ def write(path: Path, state: ModelState, *, as_bundle: bool = False) -> None:
     tensors |= {f"probe{index}": probe for index, probe in enumerate(state.probes.features)}
     tensors |= add_prefix("logits", state.probes.logits_to_save(engine, centroids.vectors))
     tensors["trained_marks"] = torch.tensor(state.trained_marks, dtype=torch.long, device="cpu")
+    if engine.composition.readers_of_names:
+        tensors |= {f"names.{index}": rows for index, rows in enumerate(engine.names.rows(state.table.all_classes))}
     if state.calibration:
         tensors |= add_prefix("calibration", attrs.asdict(state.calibration, recurse=False))
     description: dict[str, object] = {
@@ -75,11 +78,11 @@ def write(path: Path, state: ModelState, *, as_bundle: bool = False) -> None:
         "basis": state.learned.basis,
     }
     if as_bundle or state.unpacked_bundle:
-        files, description["bundle"] = bundle.pack(engine.branches)
+        files, description["bundle"] = bundle.pack(engine.branches, with_text=bool(engine.composition.readers_of_names))
         tensors |= add_prefix("bundle", files)
     metadata = {
         "format": MODEL_FORMAT,
-        "classes": json.dumps(state.table.classes),
+        "classes": json.dumps(state.table.all_classes),
         "model": json.dumps(without_local_paths(description, engine)),
     }
     if is_model_file(path):
@@ -155,7 +158,9 @@ def _check_format(metadata: Mapping[str, str], path: Path) -> None:
 def _restore_state(
     engine: Engine, tensors: Mapping[str, Tensor], table: Table, description: Mapping[str, Any]
 ) -> ModelState:
-    engine.load_state(tensors, len(table.classes), description["sessions"])
+    engine.load_state(tensors, len(table.all_classes), description["sessions"])
+    names = select_prefix("names", tensors)
+    engine.names = NameFeatures.from_rows(table.all_classes, [names[str(index)] for index in range(len(names))])
     centroids = Centroids(**select_prefix("centroids", tensors)).to(engine.hardware.device)
     if not len(table.classes) == len(table.counts) == len(centroids.is_few_shot):
         raise ValueError("its classes and its tensors differ in number")

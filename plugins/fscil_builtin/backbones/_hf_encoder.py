@@ -38,7 +38,7 @@ def read_configuration(folder: Path, source: str) -> Any:
     model_class = transformers.MODEL_MAPPING.get(type(configuration), None)
     takes_images_alone = getattr(model_class, "main_input_name", "") == "pixel_values"
     has_decoder = getattr(configuration, "is_encoder_decoder", False)
-    if has_decoder or not (takes_images_alone or _is_image_and_text(model_class)):
+    if has_decoder or not (takes_images_alone or is_image_and_text(model_class)):
         raise FscilError(
             f"{source} is no image encoder: it is a model of the type '{configuration.model_type}'. Choose one such as "
             "a ViT, a ConvNeXt, CLIP or SigLIP."
@@ -46,7 +46,7 @@ def read_configuration(folder: Path, source: str) -> Any:
     return configuration
 
 
-def _is_image_and_text(model_class: object) -> bool:
+def is_image_and_text(model_class: object) -> bool:
     """Say whether a model has an encoder for images and another for text, as CLIP and SigLIP do."""
     return hasattr(model_class, "get_image_features") and hasattr(model_class, "get_text_features")
 
@@ -61,20 +61,49 @@ def load_encoder(folder: Path, source: str, pooling: Pooling) -> "ImageEncoder":
     # AutoModel would leave out the projection of a class such as CLIPVisionModelWithProjection.
     (architecture, *_) = configuration.architectures or [""]
     model_class = getattr(transformers, architecture if architecture.endswith("WithProjection") else "AutoModel")
+    if has_text_tower(configuration) and not architecture.endswith("WithProjection"):
+        model_class = without_tower(configuration, "text_model")
+    model, missing_keys = load_model(model_class, folder, source, configuration)
+    if _has_useless_pooler(model, missing_keys):
+        model.pooler = None
+    encoder = ImageEncoder(model, pooling)
+    refuse_missing(source, filter(encoder.uses, missing_keys))
+    return encoder.eval()
+
+
+def has_text_tower(configuration: Any) -> bool:
+    import transformers
+
+    return is_image_and_text(transformers.MODEL_MAPPING.get(type(configuration), None))
+
+
+def without_tower(configuration: Any, tower: str) -> Any:
+    """Return the class of a model like CLIP that lacks one of its two towers, whose weights are then never read."""
+    import transformers
+
+    whole: Any = transformers.MODEL_MAPPING[type(configuration)]
+
+    def build(self: Any, config: Any) -> None:
+        whole.__init__(self, config)
+        setattr(self, tower, None)
+
+    return type(whole.__name__, (whole,), {"__init__": build, "__module__": whole.__module__})
+
+
+def load_model(model_class: Any, folder: Path, source: str, configuration: Any) -> tuple[Any, list[str]]:
+    """Return a model in float32, and the keys of the weights that its files lack."""
     try:
         model, report = model_class.from_pretrained(
             folder, config=configuration, trust_remote_code=False, weights_only=True, output_loading_info=True
         )
     except Exception as error:  # Each format of weights has errors of its own.
         raise FscilError(f"The weights of {source} are damaged, or don't fit its configuration: {error}") from error
+    return model.float(), list(report["missing_keys"])
 
-    if _has_useless_pooler(model, report["missing_keys"]):
-        model.pooler = None
-    encoder = ImageEncoder(model.float(), pooling)
-    missing = sorted(key for key in report["missing_keys"] if encoder.uses(key))
-    if missing:
+
+def refuse_missing(source: str, keys: Iterable[str]) -> None:
+    if missing := sorted(keys):
         raise FscilError(f"{source} lacks {len(missing)} weights, such as {missing[0]}, which would stay random.")
-    return encoder.eval()
 
 
 def _has_useless_pooler(model: Any, missing_keys: Iterable[str]) -> bool:
@@ -100,12 +129,10 @@ class ImageEncoder(nn.Module):
             for name, tokens in model.state_dict().items()
             if name.endswith(("cls_token", "class_embedding", "register_tokens", "distillation_token"))
         )
-        if _is_image_and_text(model):
-            model.text_model = None
 
     def uses(self, key: str) -> bool:
         """Say whether the features depend on an entry of the model's state dict."""
-        if not _is_image_and_text(self.model):
+        if not is_image_and_text(self.model):
             return key in self.model.state_dict()
         is_projection = key.startswith("visual_projection.")
         return key.startswith("vision_model.") or (is_projection and self._wanted_pooling == "auto")
@@ -117,12 +144,12 @@ class ImageEncoder(nn.Module):
                 self.pooling = "image embedding"
                 return output.image_embeds
             if "pooler_output" in output:
-                self.pooling = "image embedding" if _is_image_and_text(self.model) else "the model's own pooler"
+                self.pooling = "image embedding" if is_image_and_text(self.model) else "the model's own pooler"
                 return output.pooler_output.flatten(1)
         return self._pool(output.last_hidden_state)
 
     def _run(self, images: Tensor) -> Any:
-        if not _is_image_and_text(self.model):
+        if not is_image_and_text(self.model):
             encode = self.model.forward
         elif self._wanted_pooling == "auto":
             encode = self.model.get_image_features

@@ -29,6 +29,9 @@ PINS = {
     "facebook/dinov2-large": Pin(
         "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c", "399fba97a95f22c36834418bc69373364a99af3a1153da1c0fb31db567c92e23"
     ),
+    "google/siglip2-base-patch16-224": Pin(
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2", "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b"
+    ),
     "google/vit-base-patch16-224-in21k": Pin(
         "b4569560a39a0f1af58e3ddaf17facf20ab919b0", "fd4e1169c7aa6c2dbfa8a6448be13b35abc0ee256190857c90009d12c094619b"
     ),

@@ -1,20 +1,18 @@
-import contextlib
-import importlib.util
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from fscil_plugins import Backbone, FscilError, Pin, Weights, option
+from fscil_plugins import FscilError, Weights, option
 
-from ._hf_encoder import ImageEncoder, Pooling, load_encoder, read_configuration
-from ._hf_files import CONFIGURATION, HubFolder, ModelFolder
+from ._hf_backbone import TransformersBackbone, quiet_transformers
+from ._hf_encoder import ImageEncoder, Pooling, has_text_tower, load_encoder, read_configuration
+from ._hf_files import CONFIGURATION
 from ._hf_preprocessing import guessed_preprocessing, preprocessing_of
+from ._hf_text import TOKENIZER_SETTINGS
 from ._pretrained import LVD_142M
-from ._weights_files import PINS
 
 # A model's files don't say what it was trained on. These publishers' papers do, for the names that start so.
 _PRETRAINING = {
@@ -31,18 +29,14 @@ _PRETRAINING = {
 }
 
 
-class HuggingFace(Backbone):
+class HuggingFace(TransformersBackbone):
     """Any image encoder of `transformers`, CLIP and SigLIP too, by its name or from a folder. It needs the extra `hf`.
 
-    The model's own processor gives the preprocessing. Code that comes with a model is never run.
+    The model's own processor gives the preprocessing. A model like CLIP or SigLIP brings its text side. Code that comes
+    with a model is never run.
     """
 
     model: str | Path = option("facebook/dinov2-small", "The model's name on Hugging Face, or its folder.")
-    weights: Path | None = option(
-        None,
-        "A local folder of the model, which replaces the download. It may be relative to a config file.",
-        recipe=False,
-    )
     pool: Pooling = option(
         "auto",
         "What the features are. 'auto' takes the image embedding of a model like CLIP, or else the model's own pooler, "
@@ -57,10 +51,8 @@ class HuggingFace(Backbone):
             self.model = Path(os.path.abspath(folder))  # A saved model must find it from any other folder.
 
     def describe(self) -> Weights:
-        if importlib.util.find_spec("transformers") is None:
-            raise FscilError("This backbone needs transformers, which is in the extra hf: pip install transformers")
-        folder = self._folder()
-        with _quiet_transformers():
+        folder = self.folder_of(str(self.model))
+        with quiet_transformers():
             configuration = read_configuration(folder.path, folder.source)
             first_file, *other_files = folder.weights_files()
             if folder.processor_file():
@@ -83,18 +75,17 @@ class HuggingFace(Backbone):
 
     def build(self, weights: Weights, size: int) -> nn.Module:
         assert weights.file
-        with _quiet_transformers():
+        with quiet_transformers():
             return load_encoder(weights.file.parent, weights.source, self.pool)
 
-    def _folder(self) -> ModelFolder:
-        if self.weights:
-            return ModelFolder(self.weights, str(self.weights))
-        name = str(self.model)
-        if Path(name).exists() or name.startswith((".", "/", "~")):
-            return ModelFolder(Path(name), name)
-        if self.saved_pin:  # A saved model checks all its files by itself.
-            return HubFolder(name, Pin(self.saved_pin.revision))
-        return HubFolder(name, PINS.get(name, Pin()))
+    def has_text(self, weights: Weights) -> bool:
+        """Only the image embedding can be compared with text. A local folder may lack the tokenizer."""
+        assert weights.file
+        folder = weights.file.parent
+        if self.pool != "auto" or not (weights.revision or (folder / TOKENIZER_SETTINGS).is_file()):
+            return False
+        with quiet_transformers():
+            return has_text_tower(read_configuration(folder, weights.source))
 
 
 def _feature_dimensions(encoder: ImageEncoder, size: int, source: str) -> int:
@@ -111,20 +102,3 @@ def _patch_size(configuration: Any, size: int) -> int:
     """Return the side of a patch, or 1 for a model that has none or takes sizes that it doesn't divide."""
     patch = getattr(getattr(configuration, "vision_config", configuration), "patch_size", None)
     return patch if isinstance(patch, int) and size % patch == 0 else 1
-
-
-@contextlib.contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Hide the library's progress bars and its reports on keys, since the keys that matter are checked here."""
-    from transformers.utils import logging
-
-    verbosity = logging.get_verbosity()
-    had_bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()

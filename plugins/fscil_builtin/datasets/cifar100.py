@@ -2,7 +2,7 @@ import pickle
 from pathlib import Path
 from typing import Any
 
-from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item
+from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item, readable_names
 
 from ._archives import downloading
 from ._standard_lists import fetch_index_lists, notes_on_index_lists
@@ -58,8 +58,8 @@ class Cifar100(Dataset):
         folder = root / "cifar-100-python"
         train_items = _read_items(folder / "train", name_prefix="", test=False)
         test_items = _read_items(folder / "test", name_prefix="test/", test=True)
-        class_names = _read_pickle(folder / "meta")["fine_label_names"]
-        return Data(class_names, train_items + test_items)
+        class_ids = _read_pickle(folder / "meta")["fine_label_names"]
+        return Data(readable_names(class_ids), train_items + test_items, class_ids=class_ids)
 
     def download(self, root: Path) -> None:
         from torchvision import datasets

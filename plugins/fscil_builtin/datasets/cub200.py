@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from fscil_plugins import Benchmark, Data, Dataset, Item
+from fscil_plugins import Benchmark, Data, Dataset, Item, readable_names
 
 from ._archives import download_archive
 from ._standard_lists import fetch_index_lists, notes_on_index_lists
@@ -38,7 +38,8 @@ class Cub200(Dataset):
             name = f"CUB_200_2011/images/{file}"
             label = int(class_ids[image_id]) - 1  # The official ids start at 1.
             items.append(Item(name, label, root / name, test=training_flags[image_id] == "0"))
-        return Data([class_names[class_id] for class_id in sorted(class_names, key=int)], items)
+        folder_names = [class_names[class_id] for class_id in sorted(class_names, key=int)]
+        return Data(readable_names(folder_names), items, class_ids=folder_names)
 
     def download(self, root: Path) -> None:
         download_archive(URL, MD5, root / "CUB_200_2011", self.source)

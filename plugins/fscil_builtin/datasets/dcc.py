@@ -6,7 +6,7 @@ from pathlib import Path
 
 import attrs
 
-from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item, find_images
+from fscil_plugins import Benchmark, Data, Dataset, FscilError, Item, find_images, readable_names
 
 from ._archives import downloading
 
@@ -75,7 +75,8 @@ class _Domain:
     """One of the three data sets that DCC combines.
 
     Attributes:
-        name: the prefix of its class names.
+        name: the prefix of its classes' ids.
+        wording: a class's name, with `{}` for what its folder or finding is called.
         folder: where it lies under the root.
         read: the function that lists its classes.
         base_classes: the number of classes that it contributes to the base session.
@@ -83,6 +84,7 @@ class _Domain:
     """
 
     name: str
+    wording: str
     folder: str
     read: Callable[[Path], list[_ClassFiles]]
     base_classes: int
@@ -99,9 +101,9 @@ class _Domain:
 
 
 _DOMAINS = (
-    _Domain("dtd", "dtd/dtd/images", _read_class_folders, base_classes=37, ways=2),
-    _Domain("plantvillage", "plantvillage", _read_class_folders, base_classes=28, ways=2),
-    _Domain("chestx", "chestx", _read_chestx, base_classes=2, ways=1),
+    _Domain("dtd", "{} texture", "dtd/dtd/images", _read_class_folders, base_classes=37, ways=2),
+    _Domain("plantvillage", "{} leaf", "plantvillage", _read_class_folders, base_classes=28, ways=2),
+    _Domain("chestx", "chest X-ray with {}", "chestx", _read_chestx, base_classes=2, ways=1),
 )
 
 
@@ -136,13 +138,16 @@ class Dcc(Dataset):
         self._require_complete(classes_by_domain)
 
         class_names: list[str] = []
+        class_ids = []
         items = []
         for session in range(1 + self.benchmark.sessions):
             for domain, classes in classes_by_domain.items():
-                for files in classes[domain.classes_of(session)]:
+                names = readable_names([files.name for files in classes])
+                for files, name in list(zip(classes, names, strict=True))[domain.classes_of(session)]:
                     items += _items(root, len(class_names), files)
-                    class_names.append(f"{domain.name}/{files.name}")
-        return Data(class_names, items)
+                    class_names.append(domain.wording.format(name))
+                    class_ids.append(f"{domain.name}/{files.name}")
+        return Data(class_names, items, class_ids=class_ids)
 
     def _require_complete(self, classes_by_domain: dict[_Domain, list[_ClassFiles]]) -> None:
         problems = []

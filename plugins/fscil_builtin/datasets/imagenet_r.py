@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from fscil_plugins import Benchmark, Data, Dataset, Item, find_images
+from fscil_plugins import Benchmark, Data, Dataset, Item, find_images, readable_names
 
 from ._archives import download_archive
 
@@ -17,7 +17,7 @@ _OWN_SPLIT = (
 )
 
 
-def _class_names(folder: Path) -> list[str]:
+def _class_ids(folder: Path) -> list[str]:
     names = sorted(entry.name for entry in folder.iterdir() if entry.match(_CLASS_FOLDERS))
     if not names:
         raise FileNotFoundError(f"class folder such as {folder / 'n01443537'}")
@@ -29,24 +29,24 @@ def _item(root: Path, file: Path, label: int, *, test: bool) -> Item:
 
 
 def _read_split_copy(root: Path) -> Data:
-    classes = _class_names(root / _FOLDER / "train")
+    class_ids = _class_ids(root / _FOLDER / "train")
     items = []
     for split in ("train", "test"):
-        for label, name in enumerate(classes):
+        for label, name in enumerate(class_ids):
             folder = root / _FOLDER / split / name
             if not folder.is_dir():
                 raise FileNotFoundError(str(folder))
             items += [_item(root, file, label, test=split == "test") for file in find_images(folder)]
-    return Data(classes, items)
+    return Data(readable_names(class_ids), items, class_ids=class_ids)
 
 
 def _read_official_archive(root: Path) -> Data:
-    classes = _class_names(root / _FOLDER)
+    class_ids = _class_ids(root / _FOLDER)
     items = []
-    for label, name in enumerate(classes):
+    for label, name in enumerate(class_ids):
         for number, file in enumerate(find_images(root / _FOLDER / name), start=1):
             items.append(_item(root, file, label, test=number % _IMAGES_PER_TEST_IMAGE == 0))
-    return Data(classes, items, notes=[_OWN_SPLIT])
+    return Data(readable_names(class_ids), items, class_ids=class_ids, notes=[_OWN_SPLIT])
 
 
 class ImageNetR(Dataset):
@@ -54,7 +54,7 @@ class ImageNetR(Dataset):
 
     The prompt methods use a copy with 24,000 images in train/ and 6,000 in test/, which ASP's repository links to. The
     official archive has no split, so there every fifth image is a test image, and the result says so. Classes are
-    named and ordered by their WordNet ids.
+    ordered by their WordNet ids.
 
     There are no standard shots, and the papers draw theirs at random. Use `--draw random` too: files are named by
     their style, so a class's first five are mostly of one style.

@@ -1,7 +1,7 @@
 import csv
 from pathlib import Path
 
-from fscil_plugins import Benchmark, Data, Dataset, Item
+from fscil_plugins import Benchmark, Data, Dataset, Item, readable_names
 
 from ._standard_lists import fetch_index_lists, notes_on_index_lists
 
@@ -32,18 +32,18 @@ class MiniImageNet(Dataset):
         folder = root / "miniimagenet"
         train_rows = _read_csv(folder / "split/train.csv")
         test_rows = _read_csv(folder / "split/test.csv")
-        class_names = sorted({row["label"] for row in train_rows + test_rows})
-        labels = {class_name: label for label, class_name in enumerate(class_names)}
+        class_ids = sorted({row["label"] for row in train_rows + test_rows})
+        labels = {class_id: label for label, class_id in enumerate(class_ids)}
 
         image_folder = folder / "images"
         items = []
         for split, rows in (("train", train_rows), ("test", test_rows)):
             for row in rows:
-                class_name = row["label"]
+                class_id = row["label"]
                 file_name = row["filename"]
-                name = f"MINI-ImageNet/{split}/{class_name}/{file_name}"
-                items.append(Item(name, labels[class_name], image_folder / file_name, test=split == "test"))
-        return Data(class_names, items, by_file_name=True)
+                name = f"MINI-ImageNet/{split}/{class_id}/{file_name}"
+                items.append(Item(name, labels[class_id], image_folder / file_name, test=split == "test"))
+        return Data(readable_names(class_ids), items, class_ids=class_ids, by_file_name=True)
 
     def standard_lists(self, root: Path) -> Path:
         return fetch_index_lists(root, "mini_imagenet")

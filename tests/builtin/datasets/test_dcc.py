@@ -46,13 +46,15 @@ def root(tmp_path_factory):
 
 
 def test_every_session_of_dcc_mixes_its_three_domains(root):
-    _, split = open_and_split("dcc", root)
+    data, split = open_and_split("dcc", root)
     assert images_per_session(split) == [67 * 80] + [25] * 5
     assert len(split.test) == 92 * 40
 
-    base_domains = collections.Counter(name.split("/")[0] for name in split.classes[:67])
+    assert split.classes == data.classes
+    base_domains = collections.Counter(name.split("/")[0] for name in data.class_ids[:67])
     assert base_domains == {"dtd": 37, "plantvillage": 28, "chestx": 2}
-    assert split.classes[67:72] == ["dtd/t37", "dtd/t38", "plantvillage/p28", "plantvillage/p29", "chestx/Effusion"]
+    assert data.class_ids[67:72] == ["dtd/t37", "dtd/t38", "plantvillage/p28", "plantvillage/p29", "chestx/Effusion"]
+    assert data.classes[68:72] == ["t38 texture", "p28 leaf", "p29 leaf", "chest X-ray with Effusion"]
 
 
 def test_dcc_has_no_patient_in_both_training_and_test(root):

@@ -37,10 +37,11 @@ def test_miniimagenet_follows_the_standard_lists(data, tmp_path):
     lists = data / "index_list/mini_imagenet"
     (tmp_path / "miniimagenet").mkdir()
     (tmp_path / "miniimagenet/split").symlink_to(lists)
-    _, split = open_and_split("miniimagenet", tmp_path, index_list=lists)
+    dataset, split = open_and_split("miniimagenet", tmp_path, index_list=lists)
     assert images_per_session(split) == [30_000] + [25] * 8
     assert len(split.test) == 10_000
-    assert split.classes == sorted(split.classes)
+    assert (split.classes, dataset.class_ids) == (dataset.classes, sorted(dataset.class_ids))
+    assert (dataset.classes[0], dataset.class_ids[0]) == ("house finch", "n01532829")
 
 
 @pytest.fixture
@@ -58,6 +59,13 @@ def test_cub200_follows_the_standard_lists(cub_root):
 
     listed = (cub_root / "index_list/cub200/session_10.txt").read_text().split()
     assert sorted(dataset.items[row].name for row in split.train[9]) == sorted(listed)
+
+
+def test_an_order_of_cub200s_classes_may_have_their_names_or_their_folders(cub_root):
+    order = cub_root / "order.txt"
+    order.write_text("200.Common_Yellowthroat\nSooty Albatross\n001.Black_footed_Albatross\n")
+    _, split = open_and_split("cub200", cub_root, class_order=order, base=2, ways=1)
+    assert split.classes == ["Common Yellowthroat", "Sooty Albatross", "Black footed Albatross"]
 
 
 def test_cub200_can_take_fewer_shots_than_its_lists_have(cub_root):

@@ -1,0 +1,5 @@
+from .zeroshot import ZeroShot
+
+
+class WhitenedText(ZeroShot):
+    """To do."""

@@ -1,0 +1,1 @@
+"""The heads that read the class names."""
