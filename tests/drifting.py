@@ -84,3 +84,28 @@ class Diary(Observer):
 
     def on_session_end(self, figures):
         _notes()["diary"].append(figures["session"])
+
+
+class HandingOver(Method, Nearest):
+    """Each training leaves its own classes' means for the head, which keeps them all, and a centre of its own."""
+
+    newest: Tensor = learned()
+    centre: Tensor = learned()
+
+    def train_base(self, training):
+        self.train_session(training)
+        self.centre = torch.zeros_like(self.newest[0])
+
+    def train_session(self, training):
+        features = torch.cat([training.network(batch) for batch in training.images.batches()]).detach()
+        self.newest = torch.stack([features[training.labels == label].mean(0) for label in training.labels.unique()])
+
+    def after_base(self, session):
+        self.centre = session.features.mean(0)
+        self.means = self.newest - self.centre
+
+    def on_session(self, session):
+        self.means = torch.cat([self.means, self.newest - self.centre])
+
+    def predict(self, queries):
+        return -torch.cdist(queries.features - self.centre, self.means)

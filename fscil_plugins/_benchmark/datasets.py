@@ -18,6 +18,7 @@ from .._data.features_file import OTHER_FORMATS, ExportedFeatures, protocol_in, 
 from .._data.index_lists import IndexLists, read_index_lists
 from .._data.items import Benchmark, Data
 from .._data.labelled_files import read_labelled_files
+from .._data.preprocessing import Preprocessing
 from .._data.reading import Reading
 from .._data.tables.label_table import is_label_table
 from .._plugins.discovery import PluginClass, from_file, from_name
@@ -54,6 +55,14 @@ def benchmark_of(member: Member[Dataset]) -> Benchmark | None:
     benchmark = getattr(member.plugin, "benchmark", None)
     if not isinstance(benchmark, Benchmark | None):
         raise FscilError(f"The benchmark of '{member.alias}' must be a fscil_plugins.Benchmark, not {benchmark!r}.")
+    types = {field.name: field.type for field in attrs.fields(Preprocessing)}
+    for name, value in benchmark.transform.items() if benchmark else ():
+        if name not in types:
+            raise FscilError(
+                f"The transform of '{member.alias}' has no field '{name}'. {registry.suggest(name, types)}"
+            )
+        if types[name] is int and not isinstance(value, int):
+            raise FscilError(f"The transform of '{member.alias}' takes one whole number as {name}, not {value!r}.")
     return benchmark
 
 

@@ -35,6 +35,10 @@ class LeakFinder:
             if seen:
                 remedy = "Give the data, the seed and the settings that its network was trained with."
                 caveats += self._check(split, set(seen), f"among those that '{trainer.alias}' was trained on", remedy)
+                if shots := set(seen).intersection(self._marks_of(itertools.chain(*split.train[1:]))):
+                    caveats.append(
+                        f"'{trainer.alias}' was trained on {len(shots)} of the shots, whose classes aren't novel."
+                    )
             elif seen is None and not any(self._data.items[row].test for row in self._base_tests(split)):
                 caveats.append(
                     f"The test images are drawn at random, and '{trainer.alias}' may have been trained on them."

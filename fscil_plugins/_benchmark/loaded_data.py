@@ -13,6 +13,8 @@ from .._data.features_file import checked_features, checked_name_features
 from .._data.items import Data, Item
 from .._data.lazy_image import LazyImage
 
+_CHANNELS = ((), (3,), (4,))
+
 
 def check_loaded(data: object) -> None:
     if not isinstance(data, Data) or not all(isinstance(item, Item) for item in data.items):
@@ -27,14 +29,27 @@ def check_loaded(data: object) -> None:
             raise FscilError(
                 f"The label of '{item.name}' is {item.label!r}, and no index into the {len(data.classes)} classes."
             )
-        if data.features is None and not isinstance(item.image, Path | np.ndarray | LazyImage):
-            raise FscilError(f"The image of '{item.name}' must be a Path or an array of bytes, not {item.image!r:.80}.")
+        if data.features is None:
+            _check_image(item)
     if data.features is not None:
         if not isinstance(data.features, Tensor) or data.features.shape[:1] != (len(data.items),):
             raise FscilError(f"The features must be a tensor with a row for each of the {len(data.items)} items.")
         checked_features(data.features, "features")
     if data.name_features is not None:
         checked_name_features(data.name_features, len(data.classes), data.features, "name_features")
+
+
+def _check_image(item: Item) -> None:
+    image = item.image
+    if not isinstance(image, Path | np.ndarray | LazyImage):
+        raise FscilError(f"The image of '{item.name}' must be a Path or an array of bytes, not {image!r:.80}.")
+    if isinstance(image, np.ndarray) and (
+        image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in _CHANNELS
+    ):
+        raise FscilError(
+            f"The image of '{item.name}' must be uint8 of the shape [H, W] or [H, W, 3], not {image.dtype} of the "
+            f"shape {list(image.shape)}."
+        )
 
 
 def _check_names(noun: str, names: Iterable[object]) -> None:

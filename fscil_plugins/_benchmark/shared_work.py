@@ -247,7 +247,9 @@ def _check_unseen_in_training(data: ExportedFeatures, split: Split, settings: Se
     novel_labels = {data.items[row].label for rows in split.train[1:] for row in rows}
     if trained_labels.isdisjoint(novel_labels) and data.trained_rows.isdisjoint(split.test):
         return
-    remedy = "Validate on the images." if settings.validate else "Divide the data as `fscil features` did."
+    remedy = "Divide the data as `fscil features` did. If the network trains in later sessions too, run on the images."
+    if settings.validate:
+        remedy = "Validate on the images."
     raise FscilError(
         f"The network behind {settings.dataset} was trained on classes or images that this run takes for novel "
         f"classes or for test images. {remedy}"

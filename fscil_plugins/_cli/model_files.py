@@ -69,5 +69,7 @@ def editing(
 
 
 def compile_backbones(model: "Model") -> None:
+    """A network that each added class changes would leave a graph each time, which would outlast a purge."""
     for encoder in model._state.engine.encoders:
-        encoder.compile_for_quick_starts()
+        if not encoder.network.branch.trains_in_sessions:
+            encoder.compile_for_quick_starts()

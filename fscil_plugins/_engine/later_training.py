@@ -7,6 +7,7 @@ import copy
 from collections.abc import Mapping, Sequence
 
 import attrs
+import torch
 
 from .._data.lazy_image import LazyImage
 from .engine import Engine
@@ -44,7 +45,7 @@ def train_session(
 
 
 def take_results(engine: Engine, results: Results) -> None:
-    """Give an engine the networks that a session has left. A method keeps what it has learned as a classifier."""
+    """Give an engine the networks that a session has left. A method takes over the fields that this changed."""
     before = engine.networks
     engine.encoders = [
         encoder.for_network(encoder.network.with_result(results[index])) if index in results else encoder
@@ -53,9 +54,12 @@ def take_results(engine: Engine, results: Results) -> None:
     for classifier in engine.classifiers:
         index = engine.composition.backbone_trained_by(classifier)
         if index is not None and index in results:
-            outdated = before[index].exports()
-            own = {name: tensor for name, tensor in classifier.call("save_state").items() if name not in outdated}
-            classifier.call("load_state", state=own | engine.networks[index].exports())
+            state = dict(classifier.call("save_state"))
+            old, new = before[index].exports(), engine.networks[index].exports()
+            for name in old.keys() - new.keys():
+                state.pop(name, None)
+            state |= {name: new[name] for name in new if name not in old or not torch.equal(old[name], new[name])}
+            classifier.call("load_state", state=state)
 
 
 def encoded_again(engine: Engine, features: Features, *, cache: bool = True) -> Features:

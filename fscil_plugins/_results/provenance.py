@@ -106,7 +106,8 @@ def without_tuned(details: Mapping[str, Any], config: Config) -> dict[str, Any]:
         alias = key.rpartition(".")[0]
         tuned |= {key, f"{key}:content", f"{alias}:preprocessing", f"{alias}.sha256"}
     kept = {name: value for name, value in details.items() if name not in tuned}
-    return kept | {"tune": _short(digest_of(config["tune"])) if "tune" in config else None}
+    search = {key: value for key, value in config.get("tune", {}).items() if key != "held_out"}
+    return kept | {"tune": _short(digest_of(search)) if search else None}
 
 
 def changes_between(old: Config, new: Config) -> list[str]:

@@ -56,7 +56,7 @@ def generator_of(session_number):
     return torch.Generator().manual_seed(session_number)
 
 
-def make_session(number, classes, *, known, parts=None, exports=None):
+def make_session(number, classes, *, known, parts=None, exports=None, name_features=None):
     features = as_tensor(np.concatenate(classes))
     return Session(
         features=features,
@@ -64,6 +64,7 @@ def make_session(number, classes, *, known, parts=None, exports=None):
         known=known,
         classes=known + len(classes),
         class_names=[str(label) for label in range(known + len(classes))],
+        name_features=name_features,
         total_classes=None,
         parts=parts or (features.shape[1],),
         exports=exports or {},

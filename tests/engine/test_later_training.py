@@ -119,6 +119,9 @@ def test_exported_weights_are_the_last_sessions_and_name_all_that_they_saw(setti
     assert (len(saved["base_classes"]), len(saved["images_seen"])) == (6, 2 * 12 + 4 * 3)
     with pytest.raises(FscilError, match="is for 6 base classes, and this run has 2"):
         run([Plain, "checkpoint", Nearest], options={"checkpoint.file": tmp_path / "last.pth"}, **settings)
+    options = {"checkpoint.file": tmp_path / "last.pth", "checkpoint.transfer": True}
+    result = run([Plain, "checkpoint", Nearest], options=options, **settings)
+    assert any("was trained on 12 of the shots" in caveat for caveat in result["caveats"])
 
 
 def test_a_features_file_is_the_last_sessions_and_serves_no_benchmark(fscil, folder, cache, tmp_path):

@@ -4,8 +4,10 @@ import pytest
 import torch
 
 import drifting
-from drifting import Drift, DriftingMethod, Plain, Watcher, seen
+from drifting import Drift, DriftingMethod, HandingOver, Plain, Watcher, seen
 from fscil_plugins import FscilError, fit, load, undo
+from fscil_plugins._data.python_inputs import read_labelled
+from fscil_plugins._model.edits import changes
 from helpers import Nearest, digit_images, probabilities
 
 QUERIES = digit_images(7, 0, 3)
@@ -107,3 +109,22 @@ def test_exported_weights_are_the_changed_networks(model, tmp_path):
     saved = torch.load(tmp_path / "model.pth")
     assert saved["params"]["module.encoder.1.bias"][0] == 101
     assert (saved["base_classes"], len(saved["images_seen"])) == (["0", "1", "2", "3"], 16)
+
+
+def test_a_method_keeps_what_each_session_left_it_through_every_edit():
+    model = fit(photos(0, 1, 2), [Plain, HandingOver])
+    model.add(photos(3, 4))
+    model.rename("0", "zero")
+    model.rename("zero", "0")
+    model.sync(photos(0, 1, 2, 3, 4))
+    model.sync(photos(0, 1, 2, 3, 4, 5))
+    queries = [digit_images(digit, 0, 1)[0] for digit in range(6)]
+    plain = fit(photos(*range(6)), [Plain, Nearest])
+    assert [one.label for one in model.predict(queries)] == [one.label for one in plain.predict(queries)]
+    assert model.evaluate(photos(*range(6), start=4, stop=8)).accuracy > 60
+
+
+def test_a_review_refuses_what_the_edit_would():
+    state = fit(photos(0, 1), [Plain, DriftingMethod])._state
+    with pytest.raises(FscilError, match="only in its own session"):
+        changes.new_photos(state, read_labelled(photos(0, start=4, stop=6)), extend=True)

@@ -57,7 +57,7 @@ RULES = {
     ),
     "device_discipline": Rule(
         "Tensors are made on the record's device.",
-        "Pass device=session.device, or derive new tensors from given ones, as with new_zeros.",
+        "Give new tensors and layers device=session.device or training.device, or derive them from given tensors.",
         learning.device_discipline,
     ),
 }

@@ -21,7 +21,7 @@ from ..learning import LEAST_CLASSES, learn_table, learns_at_once, reads_names
 from ..state import ModelState
 from ..table import Table
 from .in_place import InPlace
-from .later_sessions import check_only_gains, trained_on_new_classes
+from .later_sessions import check_only_gains, obstacle_to_replaying, trained_on_new_classes
 from .review import Review, review_classes
 
 
@@ -39,6 +39,7 @@ def new_photos(state: ModelState, data: Data, *, extend: bool, cache: bool = Tru
     if not len(rows):
         return None, []
     given = given.select(rows)
+    check_only_gains(state, state.table.joined(given.table))
     state.engine.names = state.engine.names.joined(NameFeatures.of(data))
     new = given.encoded(state.engine, cache=cache)
     warn_of_similar_names([name for name in new.classes if name not in known_names], state.table.all_classes)
@@ -62,7 +63,6 @@ def _rows_not_learned(table: Table, given: Given) -> np.ndarray:
 def add(state: ModelState, new: Table) -> ModelState:
     """Learn the new classes as one session, and add the other photos to the known classes of their names."""
     assert new.features
-    check_only_gains(state, state.table.joined(new))
     trained = trained_on_new_classes(state, new, new.features.images)
     if trained is not state:
         state, new = trained, attrs.evolve(new, features=encoded_again(trained.engine, new.features, cache=False))
@@ -132,6 +132,11 @@ def sync(state: ModelState, given: Given) -> ModelState:
     state.check_inputs(given.inputs)
     probes = state.probes
     check_only_gains(state, state.table.replaced_by(given.table))
+    if obstacle := obstacle_to_replaying(state.engine):
+        if probes.changes:
+            raise FscilError(f"{probes.changes[0].message} {obstacle}")
+        new_rows = np.flatnonzero(state.table.rows_of(given.table.marks) < 0)
+        return add(state, given.select(new_rows).encoded(state.engine)) if len(new_rows) else state
     state = trained_on_new_classes(state, given.table, given.inputs)
     encoded = given.encoded(state.engine, None if probes.has_changed_backbone else state.table)
     table = state.table.replaced_by(encoded)
@@ -193,7 +198,7 @@ def _obstacle_to_relearning(state: ModelState, table: Table) -> str | None:
     for classifier in state.engine.classifiers:
         if "images" in classifier.plugin.needs:
             return f"'{classifier.alias}' learns from images, and a model keeps only their features. {remedy}"
-    return _lost_training(state, table)
+    return obstacle_to_replaying(state.engine) or _lost_training(state, table)
 
 
 def _lost_training(state: ModelState, table: Table) -> str | None:

@@ -12,6 +12,7 @@ from ..._common.errors import FscilError, listing
 from ..._data.items import Inputs
 from ..._engine.engine import Engine
 from ..._engine.later_training import changing_branches, train_session
+from ..._plugins.kinds import exports_needed_by
 from ..files.probe import Probes
 from ..state import ModelState
 from ..table import Table
@@ -19,6 +20,15 @@ from ..table import Table
 
 def _trainers_of(engine: Engine) -> list[str]:
     return [engine.branches[index].trainers[-1].alias for index in changing_branches(engine)]
+
+
+def obstacle_to_replaying(engine: Engine) -> str | None:
+    """Learning a table again goes through all its sessions, and only the last one's training is kept."""
+    for classifier in engine.classifiers:
+        trains_itself = engine.composition.backbone_trained_by(classifier) in changing_branches(engine)
+        if trains_itself or (changing_branches(engine) and exports_needed_by(classifier.plugin)):
+            return f"'{classifier.alias}' builds on each session's training. Train again with `fscil sync --plugins`."
+    return None
 
 
 def check_only_gains(state: ModelState, table: Table) -> None:

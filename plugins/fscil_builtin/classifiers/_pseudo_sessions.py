@@ -17,7 +17,7 @@ from ._whitening import Spectrum, class_directions, embed
 # Ties go to the earlier candidate, so each list starts with its most usual value.
 _POWERS = (1.0, 0.7)
 _SHRINKAGES = (0.3, 0.15, 0.5, 0.05, 0.7, 0.9)
-_BALANCES = (0.25, 0.5, 0.0, 0.75, 1.0, 1.25)
+BALANCES = (0.25, 0.5, 0.0, 0.75, 1.0, 1.25)
 _BACKBONE_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.1, 10.0)
 
 _PSEUDO_SESSIONS = 6
@@ -57,7 +57,7 @@ class Hyperparameters:
 
 
 @attrs.frozen
-class _FlatSession:
+class FlatSession:
     """A pseudo-session with the rows of all its classes in one tensor.
 
     Attributes:
@@ -77,24 +77,31 @@ class _FlatSession:
 
 def choose_hyperparameters(session: Session) -> Hyperparameters:
     """Choose the backbones' weights first, and then the power, the shrinkage and the balance together."""
-    all_rows = torch.arange(len(session.features), device=session.device)
-    rows_by_class = [rows for rows in session.by_class(all_rows) if len(rows) >= _MIN_IMAGES_PER_CLASS]
-    if len(rows_by_class) < _MIN_CLASSES:
+    pseudo_sessions = draw_flat_sessions(session)
+    if not pseudo_sessions:
         return Hyperparameters(scales=torch.ones_like(session.features[0]))
 
-    pseudo_sessions = [_draw_flat_session(rows_by_class, session.generator) for _ in range(_PSEUDO_SESSIONS)]
     scales = _choose_scales(session, pseudo_sessions[:_PSEUDO_SESSIONS_FOR_BACKBONE_WEIGHTS])
 
     scores = torch.stack([_mean_scores(embed(session.features, power, scales), pseudo_sessions) for power in _POWERS])
-    candidates = list(itertools.product(_POWERS, _SHRINKAGES, _BALANCES))
+    candidates = list(itertools.product(_POWERS, _SHRINKAGES, BALANCES))
     power, shrinkage, balance = candidates[int(scores.flatten().argmax())]
     return Hyperparameters(scales, power, shrinkage, balance)
 
 
-def _draw_flat_session(rows_by_class: list[Tensor], generator: torch.Generator) -> _FlatSession:
+def draw_flat_sessions(session: Session) -> list[FlatSession]:
+    """Draw the pseudo-sessions of a base session, or none if it is too small."""
+    all_rows = torch.arange(len(session.features), device=session.device)
+    rows_by_class = [rows for rows in session.by_class(all_rows) if len(rows) >= _MIN_IMAGES_PER_CLASS]
+    if len(rows_by_class) < _MIN_CLASSES:
+        return []
+    return [_draw_flat_session(rows_by_class, session.generator) for _ in range(_PSEUDO_SESSIONS)]
+
+
+def _draw_flat_session(rows_by_class: list[Tensor], generator: torch.Generator) -> FlatSession:
     drawn = draw_pseudo_session(rows_by_class, generator, max_classes=_MAX_CLASSES, max_images=_MAX_IMAGES_PER_CLASS)
     train_rows = drawn.training_rows(_NOVEL_SHOTS)
-    return _FlatSession(
+    return FlatSession(
         train_rows=torch.cat(train_rows),
         train_counts=torch.tensor([len(rows) for rows in train_rows], device=generator.device),
         query_rows=torch.cat(drawn.queries),
@@ -103,7 +110,7 @@ def _draw_flat_session(rows_by_class: list[Tensor], generator: torch.Generator) 
     )
 
 
-def _choose_scales(session: Session, pseudo_sessions: list[_FlatSession]) -> Tensor:
+def _choose_scales(session: Session, pseudo_sessions: list[FlatSession]) -> Tensor:
     """Return a scale per dimension. The first backbone's weight is 1, and the others' are chosen one after another."""
 
     def best_score(scales: Tensor) -> float:
@@ -118,12 +125,12 @@ def _choose_scales(session: Session, pseudo_sessions: list[_FlatSession]) -> Ten
     return scales
 
 
-def _mean_scores(embedded: Tensor, pseudo_sessions: list[_FlatSession]) -> Tensor:
+def _mean_scores(embedded: Tensor, pseudo_sessions: list[FlatSession]) -> Tensor:
     """Return the scores `[shrinkages, balances]`, averaged over the pseudo-sessions."""
     return torch.stack([_scores(embedded, pseudo_session) for pseudo_session in pseudo_sessions]).mean(0)
 
 
-def _scores(embedded: Tensor, pseudo_session: _FlatSession) -> Tensor:
+def _scores(embedded: Tensor, pseudo_session: FlatSession) -> Tensor:
     """Fit the head on one pseudo-session, and return its scores `[shrinkages, balances]` on the queries."""
     counts = pseudo_session.train_counts
     base_classes = pseudo_session.base_classes
@@ -142,12 +149,12 @@ def _scores(embedded: Tensor, pseudo_session: _FlatSession) -> Tensor:
         whitening = spectrum.variances(shrinkage).rsqrt()
         directions, inflation = class_directions(means * whitening, counts, spectrum.noise(shrinkage), base_classes)
         similarities = unit(queries * whitening) @ directions.T
-        predictions = [(similarities * inflation**balance).argmax(1) for balance in _BALANCES]
-        scores.append(_score_predictions(torch.stack(predictions), pseudo_session))
+        predictions = [(similarities * inflation**balance).argmax(1) for balance in BALANCES]
+        scores.append(score_predictions(torch.stack(predictions), pseudo_session))
     return torch.stack(scores)
 
 
-def _score_predictions(predictions: Tensor, pseudo_session: _FlatSession) -> Tensor:
+def score_predictions(predictions: Tensor, pseudo_session: FlatSession) -> Tensor:
     """Score each row of labels by its accuracy plus half the harmonic mean of its base and novel accuracies.
 
     Every class counts equally in these accuracies, whatever its number of queries.

@@ -15,8 +15,9 @@ class BiMC(Classifier):
     It sees only the backbones that have a text side. The authors' descriptions are not included: give their file as the
     backbone's `descriptions`.
 
-    It departs from the released code in two ways. The blend of templates and descriptions has unit length. It leaves
-    out the ensemble with a Mahalanobis score and the nearest description.
+    It departs from the released code in three ways. The blend of templates and descriptions has unit length. It leaves
+    out the ensemble with a Mahalanobis score and the nearest description. A class without images takes the
+    mean of the base prototypes for its own.
     """
 
     paper = "Chen et al., 2025 (BiMC)"
@@ -53,6 +54,12 @@ class BiMC(Classifier):
     def on_session(self, session: Session) -> None:
         prototypes = unit(calibrated_means(self._prototypes_of(session), self.base_prototypes, self.alpha))
         self.weights = append(self.weights, self._blended(prototypes))
+
+    @hookimpl
+    def add_names(self, name_features: Tensor) -> None:
+        self.names = append(self.names, name_features)
+        stand_ins = unit(self.base_prototypes.mean(0)).expand_as(name_features)
+        self.weights = append(self.weights, self._blended(stand_ins))
 
     @hookimpl
     def predict(self, queries: Queries) -> Tensor:

@@ -58,10 +58,10 @@ class Whitened(WhiteningHead):
         self.roots = self.roots[is_kept]
         self.root_labels = torch.where(kept_labels > label, kept_labels - 1, kept_labels)
 
-    def _solve(self) -> None:
+    def _solve(self, **other_settings: Tensor) -> None:
         """Derive the centre, the whitener and the class weights from the means and the scatter."""
         scatter = self.base_scatter + self.roots.T @ self.roots
-        solution = solve(self.means, self.counts, scatter, int(self.base_classes), self.settings)
+        solution = solve(self.means, self.counts, scatter, int(self.base_classes), self.settings | other_settings)
         self.centre, self.whitener, self.weights = solution
 
     @hookimpl
