@@ -5,7 +5,6 @@ from typing import Annotated
 import attrs
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
@@ -57,28 +56,13 @@ def centre_crop(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
     """Return the bytes `[size, size, 3]` of the network's input. A crop is torchvision's `Resize` and `CenterCrop`."""
     if preprocessing.whole_if_small and max(image.size) <= preprocessing.size:
         return resample(image, preprocessing.size, preprocessing.size, preprocessing)
-    if is_too_wide_to_crop(image, preprocessing):
+    if preprocessing.whole_if_wider and max(image.size) > preprocessing.whole_if_wider * min(image.size):
         return _between_bars(image, preprocessing)
     if not preprocessing.squash:
         image = _without_far_ends(image)
     width, height = _resized_shape(image.width, image.height, preprocessing)
     resized = resample(image, width, height, preprocessing)
     return resized[_centre(height, preprocessing), _centre(width, preprocessing)]
-
-
-def is_too_wide_to_crop(image: Image.Image, preprocessing: Preprocessing) -> bool:
-    limit = preprocessing.whole_if_wider
-    return limit is not None and max(image.size) > limit * min(image.size)
-
-
-def centre_crop_on_device(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
-    """Do as `centre_crop` does, up to rounding, to bytes `[H, W, 3]` on any device. It is bilinear or bicubic only."""
-    width, height = _resized_shape(pixels.shape[1], pixels.shape[0], preprocessing)
-    batch = pixels.permute(2, 0, 1)[None].float()
-    batch = F.interpolate(batch, (height, width), mode=preprocessing.interpolation, antialias=True)
-    resized = batch[0].permute(1, 2, 0)
-    crop = resized[_centre(height, preprocessing), _centre(width, preprocessing)]
-    return crop.round().clamp(0, 255).byte()
 
 
 def normalise(pixels: Pixels, preprocessing: Preprocessing) -> NormalisedImages:

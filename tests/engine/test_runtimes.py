@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-import internals
-from fscil_plugins import fit, run
+from fscil_plugins import run
 from fscil_plugins._engine.encoding import onnx_graphs, runtimes, ways
 from fscil_plugins._engine.encoding.encode_hook import EncodeHook
-from helpers import PHOTO, THUMBNAIL, Pixels, runs_of
+from helpers import Pixels, runs_of
 
 IMAGES = 4 * 12 + 2 * 5 + 6 * 6
 
@@ -93,16 +92,6 @@ def test_the_batch_shrinks_after_running_out_of_memory(folder, cache, monkeypatc
     monkeypatch.setitem(runtimes._EAGER_BATCH_PIXELS, "cpu", 32 * 64)
     assert encoded([Pixels, "np"], folder, device="cpu") == IMAGES
     assert sizes[1:4] == [32, 16, 8]  # The probe image comes first.
-
-
-@pytest.mark.network
-def test_resizing_on_the_device_gives_nearly_the_same_features(monkeypatch):
-    model = fit({"a": [PHOTO], "b": [THUMBNAIL]}, "resnet18,np", device="cpu")
-    expected = internals.raw_features(model, [PHOTO, THUMBNAIL])
-    monkeypatch.setattr(runtimes, "_RESIZING_DEVICES", ("cpu",))
-    found = internals.raw_features(model, [PHOTO, THUMBNAIL])
-    assert not torch.equal(found[0], expected[0])
-    assert torch.cosine_similarity(found, expected).min() > 0.999
 
 
 class Linear(Pixels):

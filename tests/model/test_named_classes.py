@@ -45,11 +45,12 @@ def test_a_class_is_known_by_its_name_and_then_by_its_photos(model):
     by_name = share_of_sevens(model, reject=0.05)
     assert by_name > 0.5
     assert model.evaluate({"seven": SEVENS}).accuracy == pytest.approx(100 * by_name)
-    assert model.evaluate(photos(*range(7), start=40, stop=60)).accuracy > 85
+    direct = fit(photos(*range(7)), [Pixels, Worded, "whitened-text"])
+    others = photos(*range(7), start=40, stop=60)
+    assert model.evaluate(others).accuracy > direct.evaluate(others).accuracy - 5
 
     model.add(photos(7))
     assert share_of_sevens(model) > 0.8
-    direct = fit(photos(*range(7)), [Pixels, Worded, "whitened-text"])
     direct.add(photos(7))
     assert_alike(model, direct)
 
@@ -170,11 +171,10 @@ def test_an_exported_graph_has_a_class_without_photos(head, tmp_path):
     torch.testing.assert_close(torch.tensor(found), torch.tensor(expected), atol=1e-3, rtol=0)
 
 
-def test_a_class_with_a_vague_name_improves_as_its_photos_come(model):
-    model.rename("seven", "like a one or a nine")
-    shares = []
-    for start, stop in ((0, 0), (0, 1), (1, 12)):
-        if stop:
-            model.add({"like a one or a nine": digit_images(7, start, stop)}, extend=True)
-        shares.append(model.evaluate({"like a one or a nine": SEVENS}).accuracy)
+def test_a_class_with_a_misleading_name_improves_as_its_photos_come(model):
+    model.rename("seven", name := "like a one")
+    shares = [model.evaluate({name: SEVENS}).accuracy]
+    for start, stop in ((0, 1), (1, 3)):
+        model.add({name: digit_images(7, start, stop)}, extend=True)
+        shares.append(model.evaluate({name: SEVENS}).accuracy)
     assert shares[0] < shares[1] < shares[2]

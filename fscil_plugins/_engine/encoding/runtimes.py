@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..._common.errors import FscilError
 from ..._common.streams import chunks, map_in_threads
 from ..._data.lazy_image import DamagedImagesError, LazyImage
-from ..._data.preprocessing import Preprocessing, centre_crop, centre_crop_on_device, is_too_wide_to_crop, normalise
+from ..._data.preprocessing import Preprocessing, centre_crop, normalise
 from ..hardware import Hardware
 
 # The number of pixels per batch. On the CPU, small batches stay in the processor's cache and are the fastest.
@@ -22,11 +22,6 @@ _ONNX_BATCH_PIXELS = 224 * 224
 
 # A thread decodes this many images at a time, so that all threads work on one large batch.
 _IMAGES_PER_THREAD = 16
-
-# These devices resize images themselves, if they have the filter and the image is small enough to be worth sending.
-_RESIZING_DEVICES = ("cuda",)
-_DEVICE_FILTERS = ("bilinear", "bicubic")
-_LONGEST_SIDE_SENT = 1024
 
 _LOG_ERRORS_ONLY = 3
 
@@ -60,11 +55,10 @@ class Runtime:
 
 @attrs.frozen(eq=False)
 class _DecodedImage:
-    """An image's bytes `[H, W, 3]`. If they aren't cropped yet, the device will resize and crop them."""
+    """An image with the bytes `[H, W, 3]` of its crop."""
 
     image: LazyImage
     pixels: Tensor
-    is_cropped: bool
 
 
 class EagerRuntime(Runtime):
@@ -101,23 +95,11 @@ class EagerRuntime(Runtime):
                 yield batch
 
     def _decode(self, images: list[LazyImage]) -> list[_DecodedImage]:
-        piece = []
-        for image, decoded in self._decode_readable(images):
-            crop_here = not self._device_should_resize(decoded)
-            pixels = torch.from_numpy(np.array(centre_crop(decoded, self.preprocessing) if crop_here else decoded))
-            if self.hardware.device.type == "cuda":
-                pixels = pixels.pin_memory()
-            piece.append(_DecodedImage(image, pixels, is_cropped=crop_here))
-        return piece
-
-    def _device_should_resize(self, image: Image.Image) -> bool:
-        return (
-            self.hardware.device.type in _RESIZING_DEVICES
-            and self.preprocessing.interpolation in _DEVICE_FILTERS
-            and min(image.size) > self.preprocessing.resize
-            and max(image.size) <= _LONGEST_SIDE_SENT
-            and not is_too_wide_to_crop(image, self.preprocessing)
-        )
+        """Images are resized here even for a card, whose resizing of one image at a time is several times slower."""
+        return [
+            _DecodedImage(image, torch.from_numpy(np.array(centre_crop(decoded, self.preprocessing))))
+            for image, decoded in self._decode_readable(images)
+        ]
 
     def _encode_within_memory(self, batch: list[_DecodedImage], hardware: Hardware) -> Tensor:
         """Encode a batch, and halve the batch size for as long as the device runs out of memory."""
@@ -132,14 +114,11 @@ class EagerRuntime(Runtime):
                 logger.warning("The device ran out of memory, so batches now have {} images", self.batch_size)
 
     def _encode(self, batch: list[_DecodedImage], hardware: Hardware) -> Tensor:
-        crops = torch.stack([self._crop_on_device(decoded) for decoded in batch]).permute(0, 3, 1, 2)
+        sent = [decoded.pixels.to(hardware.name, non_blocking=hardware.name == "cuda") for decoded in batch]
+        crops = torch.stack(sent).permute(0, 3, 1, 2)
         with torch.no_grad(), hardware.autocast():
             features = [self.module([normalise(part, self.preprocessing)]) for part in crops.split(self.batch_size)]
             return torch.cat(features).float()
-
-    def _crop_on_device(self, decoded: _DecodedImage) -> Tensor:
-        pixels = decoded.pixels.to(self.hardware.name, non_blocking=self.hardware.name == "cuda")
-        return pixels if decoded.is_cropped else centre_crop_on_device(pixels, self.preprocessing)
 
 
 class OnnxRuntime(Runtime):

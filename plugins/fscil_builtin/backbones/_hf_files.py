@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Sequence
+from http import HTTPStatus
 from pathlib import Path
 
 from fscil_plugins import FscilError, Pin
@@ -97,7 +98,11 @@ def _fetch(repository: str, name: str, revision: str) -> Path | None:
             with contextlib.suppress(Exception):  # If more than this revision is out of reach, main fails too.
                 return download_from_hugging_face(repository, revision, name=name)
         return download_from_hugging_face(repository, "main", name=name)
-    except LocalEntryNotFoundError as error:  # The server wasn't reached, so the file may well exist.
+    except LocalEntryNotFoundError as error:
+        # The library says this both when the server wasn't reached, and when a mirror answers a bare "not found".
+        answer = getattr(error.__cause__, "response", None)
+        if answer is not None and answer.status_code == HTTPStatus.NOT_FOUND:
+            return None
         raise download_error(repository, error) from error
     except EntryNotFoundError:
         return None

@@ -1,5 +1,6 @@
 """What the class names add to the scores of `whitened-text`, and the rule that chooses how much."""
 
+import itertools
 from typing import NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from fscil_plugins import Session
 
 from .._maths import unit
 from ._names import text_columns
-from ._pseudo_sessions import BALANCES, FlatSession, draw_flat_sessions, score_predictions
+from ._pseudo_sessions import FlatSession, draw_flat_sessions, score_predictions
 from ._whitening import Spectrum, class_directions
 
 # A name fits its class if the class's mean scores at least this share of what it scores with any name.
@@ -18,26 +19,36 @@ _SHARE_OF_THE_BEST = 0.5
 # Unless this share of the base classes' names fit, the names count as meaningless.
 _LEAST_SHARE_THAT_FITS = 2 / 3
 
-# A `Blend` is chosen for each of these numbers of shots. Ties go to the earlier candidate.
-SHOTS = (0, 1, 5)
-_WEIGHTS = (0.0, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 10.0, 15.0)
-_EXTRA_WEIGHTS = (5.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.5, 8.0, 10.0)
+# One `Blend` must serve all these numbers of shots.
+_SHOTS = (0, 1, 5)
 
-_WEIGHT_WITHOUT_PSEUDO_SESSIONS = 2.0
+# Ties go to the earlier candidate, so each list starts with its most usual value.
+_BALANCES = (0.5, 0.0, 1.0)
+_WORTHS = (1.0, 0.5, 2.0, 0.25, 0.0)
+_WEIGHTS = (2.0, 1.0, 3.0, 0.5, 4.5, 0.0, 7.0, 10.0)
+_EXTRA_WEIGHTS = (6.0, 4.5, 8.0, 3.0, 11.0, 2.0, 1.0)
+_CANDIDATES = list(itertools.product(_BALANCES, _WORTHS, _WEIGHTS, _EXTRA_WEIGHTS))
 
 
 class Blend(NamedTuple):
-    """How names and images add up.
+    """How a class's name and its images add up. Each field is a number, or a column `[K, 1]` of candidates.
 
     Attributes:
         balance: that of `whitened`. The names favour no class, so they change how much of it is needed.
-        weight: what the names' scores are multiplied by.
-        extra_weight: what is added to that for a class without images.
+        worth: the number of images that a name is worth.
+        weight: what the name's score is multiplied by in a class of many images.
+        extra_weight: what is added to that in a class without images.
     """
 
-    balance: float
-    weight: float
-    extra_weight: float = _EXTRA_WEIGHTS[0]
+    balance: Tensor
+    worth: Tensor
+    weight: Tensor
+    extra_weight: Tensor
+
+    def factors(self, counts: Tensor) -> tuple[Tensor, Tensor]:
+        """Return those of the images' score and of the name's, for classes with these numbers of images."""
+        share_of_images = torch.where(counts > 0, counts / (counts + self.worth), 0.0)
+        return share_of_images, self.weight + (1 - share_of_images) * self.extra_weight
 
 
 def fitting_names(means: Tensor, names: Tensor, base_classes: int) -> tuple[Tensor, Tensor]:
@@ -54,33 +65,24 @@ def fitting_names(means: Tensor, names: Tensor, base_classes: int) -> tuple[Tens
     return torch.cat([with_images, names[len(means) :]]), fits
 
 
-def choose_blends(session: Session, embedded: Tensor, settings: dict[str, Tensor]) -> list[Blend]:
-    """Return one for each of `SHOTS`. `settings` are those that `whitened` has chosen."""
+def choose_blend(session: Session, embedded: Tensor, settings: dict[str, Tensor]) -> tuple[float, ...]:
+    """Return the fields of the `Blend` that is best on pseudo-sessions. `settings` are those of `whitened`."""
     assert session.name_features is not None
-    balance = float(settings["balance"])
     features = text_columns(session.features, session.name_features)
     _, fits = fitting_names(session.class_means(features), session.name_features, session.classes)
     if fits.float().mean() < _LEAST_SHARE_THAT_FITS:
-        return [Blend(balance, weight=0.0)] * len(SHOTS)
+        return float(settings["balance"]), 0.0, 0.0, _EXTRA_WEIGHTS[0]  # Only a class without images uses its name.
     pseudo_sessions = draw_flat_sessions(session)
     if not pseudo_sessions:
-        return [Blend(balance, _WEIGHT_WITHOUT_PSEUDO_SESSIONS)] * len(SHOTS)
-
-    by_session = [_scores(session, one, embedded, features, settings) for one in pseudo_sessions]
-    totals = [torch.stack(scores).sum(0) for scores in zip(*by_session, strict=True)]
-    return [_candidates(shots, balance)[int(total.argmax())] for shots, total in zip(SHOTS, totals, strict=True)]
-
-
-def _candidates(shots: int, balance: float) -> list[Blend]:
-    if shots == 0:
-        return [Blend(balance, weight, extra) for weight in _WEIGHTS for extra in _EXTRA_WEIGHTS]
-    return [Blend(other, weight) for weight in _WEIGHTS for other in dict.fromkeys([balance, *BALANCES])]
+        return _CANDIDATES[0]
+    scores = torch.stack([_scores(session, one, embedded, features, settings) for one in pseudo_sessions])
+    return _CANDIDATES[int(scores.sum(0).argmax())]
 
 
 def _scores(
     session: Session, pseudo_session: FlatSession, embedded: Tensor, features: Tensor, settings: dict[str, Tensor]
-) -> list[Tensor]:
-    """Score the candidates for each of `SHOTS` on one pseudo-session, whose base classes alone give the whitening."""
+) -> Tensor:
+    """Score the candidates on one pseudo-session, whose base classes alone give the whitening."""
     assert session.name_features is not None
     base_classes, queries = pseudo_session.base_classes, pseudo_session.query_rows
     rows_by_class = pseudo_session.train_rows.split(pseudo_session.train_counts.tolist())
@@ -95,22 +97,23 @@ def _scores(
     whitened_queries = unit((embedded[queries] - centre) @ whitener)
     centred_queries = features[queries] - _means(features, base_rows).mean(0)
 
+    candidates = Blend(*embedded.new_tensor(_CANDIDATES).T[:, :, None])
     scores = []
-    for shots in SHOTS:
+    for shots in _SHOTS:
         learned = (*base_rows, *(rows[:shots] for rows in novel_rows if shots))
         counts = queries.new_tensor([len(rows) for rows in learned])
         means = (_means(embedded, learned) - centre) @ whitener
         directions, inflation = class_directions(means, counts, spectrum.noise(shrinkage), base_classes)
-        without_images = (0, len(names) - len(learned))
-        cosines, inflation = F.pad(whitened_queries @ directions.T, without_images), F.pad(inflation, without_images)
+        cosines = whitened_queries @ directions.T
         by_names = centred_queries @ fitting_names(_means(features, learned), names, base_classes)[0].T
-        has_no_image = torch.arange(len(names), device=names.device) >= len(learned)
-        predictions = [
-            (cosines * inflation**balance + (weight + extra_weight * has_no_image) * by_names).argmax(1)
-            for balance, weight, extra_weight in _candidates(shots, float(settings["balance"]))
-        ]
+
+        without_images = (0, len(names) - len(learned))
+        cosines, inflation = F.pad(cosines, without_images), F.pad(inflation, without_images)
+        of_images, of_names = candidates.factors(F.pad(counts, without_images))
+        pairs = zip(of_images * inflation**candidates.balance, of_names, strict=True)
+        predictions = [(cosines * of_image).addcmul_(by_names, of_name).argmax(1) for of_image, of_name in pairs]
         scores.append(score_predictions(torch.stack(predictions), pseudo_session))
-    return scores
+    return torch.stack(scores).sum(0)
 
 
 def _means(values: Tensor, rows_by_class: tuple[Tensor, ...]) -> Tensor:

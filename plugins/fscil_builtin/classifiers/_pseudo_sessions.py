@@ -17,7 +17,7 @@ from ._whitening import Spectrum, class_directions, embed
 # Ties go to the earlier candidate, so each list starts with its most usual value.
 _POWERS = (1.0, 0.7)
 _SHRINKAGES = (0.3, 0.15, 0.5, 0.05, 0.7, 0.9)
-BALANCES = (0.25, 0.5, 0.0, 0.75, 1.0, 1.25)
+_BALANCES = (0.25, 0.5, 0.0, 0.75, 1.0, 1.25)
 _BACKBONE_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 4.0, 0.1, 10.0)
 
 _PSEUDO_SESSIONS = 6
@@ -84,7 +84,7 @@ def choose_hyperparameters(session: Session) -> Hyperparameters:
     scales = _choose_scales(session, pseudo_sessions[:_PSEUDO_SESSIONS_FOR_BACKBONE_WEIGHTS])
 
     scores = torch.stack([_mean_scores(embed(session.features, power, scales), pseudo_sessions) for power in _POWERS])
-    candidates = list(itertools.product(_POWERS, _SHRINKAGES, BALANCES))
+    candidates = list(itertools.product(_POWERS, _SHRINKAGES, _BALANCES))
     power, shrinkage, balance = candidates[int(scores.flatten().argmax())]
     return Hyperparameters(scales, power, shrinkage, balance)
 
@@ -149,7 +149,7 @@ def _scores(embedded: Tensor, pseudo_session: FlatSession) -> Tensor:
         whitening = spectrum.variances(shrinkage).rsqrt()
         directions, inflation = class_directions(means * whitening, counts, spectrum.noise(shrinkage), base_classes)
         similarities = unit(queries * whitening) @ directions.T
-        predictions = [(similarities * inflation**balance).argmax(1) for balance in BALANCES]
+        predictions = [(similarities * inflation**balance).argmax(1) for balance in _BALANCES]
         scores.append(score_predictions(torch.stack(predictions), pseudo_session))
     return torch.stack(scores)
 

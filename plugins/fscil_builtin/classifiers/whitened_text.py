@@ -6,7 +6,7 @@ from torch import Tensor
 from fscil_plugins import Queries, Session, hookimpl, learned
 
 from .._maths import append, without
-from ._name_prior import SHOTS, choose_blends, fitting_names
+from ._name_prior import Blend, choose_blend, fitting_names
 from ._names import text_columns
 from ._pseudo_sessions import choose_hyperparameters
 from .whitened import Whitened
@@ -15,9 +15,9 @@ from .whitened import Whitened
 class WhitenedText(Whitened):
     """`whitened` with the class names as a prior, whose weight it chooses. It also takes a class by its name alone.
 
-    Each logit gains the product of the image's features with the class's name, both centred on the base classes.
-    Pseudo-sessions of the base data choose its weight, and the balance again, for no, one and five shots. The class with
-    the fewest images decides which choice applies.
+    Each logit gains the product of the image's features with the class's name, both centred on the base classes. The
+    fewer images a class has, the more its name counts and the less its images do. Pseudo-sessions of the base data
+    choose one such blend for classes of no, one and five images.
 
     If the base classes' names don't fit their images, it answers as `whitened` does. A single class whose name doesn't
     fit goes by the name that does.
@@ -43,24 +43,22 @@ class WhitenedText(Whitened):
         self.text_means = append(self.text_means, session.class_means(text_columns(session.features, self.names)))
 
     def _solve(self, **other_settings: Tensor) -> None:
-        base_classes, with_images = int(self.base_classes), len(self.text_means)
-        fewest_shots = int(self.counts.min()) if with_images == len(self.names) else 0
-        nearest = min(range(len(SHOTS)), key=lambda index: abs(SHOTS[index] - fewest_shots))
-        balance, weight, extra_weight = self.settings["blends"][nearest]
-        super()._solve(balance=balance)
-        self.weights = F.pad(self.weights, (0, 0, 0, len(self.names) - with_images))
+        blend = Blend(*self.settings["blend"])
+        super()._solve(balance=blend.balance)
+        without_images = len(self.names) - len(self.counts)
+        of_images, of_names = blend.factors(F.pad(self.counts, (0, without_images)))
+        self.weights = of_images[:, None] * F.pad(self.weights, (0, 0, 0, without_images))
 
-        weights = weight.repeat(len(self.names))
-        weights[with_images:] += extra_weight
+        base_classes = int(self.base_classes)
         self.text_centre = self.text_means[:base_classes].mean(0)
-        self.weighted_names = weights[:, None] * fitting_names(self.text_means, self.names, base_classes)[0]
+        self.weighted_names = of_names[:, None] * fitting_names(self.text_means, self.names, base_classes)[0]
 
     @hookimpl
     def after_base(self, session: Session) -> None:
         if not self.settings:
             self.settings = choose_hyperparameters(session).as_tensors()
-            blends = choose_blends(session, self._embed(session.features), self.settings)
-            self.settings["blends"] = session.features.new_tensor(blends)
+            blend = choose_blend(session, self._embed(session.features), self.settings)
+            self.settings["blend"] = session.features.new_tensor(blend)
         self._take_names(session)
         super().after_base(session)
 

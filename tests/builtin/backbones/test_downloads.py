@@ -43,8 +43,9 @@ class Hub(http.server.BaseHTTPRequestHandler):
             file = content / self.path.split("/")[-1]
             if not file.exists():
                 self.send_response(404)
-                self.send_header("X-Error-Code", "EntryNotFound")
-                self.send_header("X-Repo-Commit", commit)
+                if self.server.fault != "a bare 404":
+                    self.send_header("X-Error-Code", "EntryNotFound")
+                    self.send_header("X-Repo-Commit", commit)
                 self.end_headers()
                 return b""
             content = file.read_bytes()
@@ -203,3 +204,8 @@ def test_hf_takes_any_cached_weights_without_a_connection(hub, tmp_path, monkeyp
         torch.save(model.state_dict(), snapshot / "pytorch_model.bin")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     assert HuggingFace(model="maker/vit").describe().file.parent == snapshot
+
+
+def test_hf_takes_a_mirrors_bare_404_to_mean_that_a_model_has_no_such_file(hub, tmp_path):
+    hub.files, hub.fault = {"main": (OLD, tiny_vit(tmp_path / "without a processor"))}, "a bare 404"
+    assert HuggingFace(model="maker/vit").describe().revision == OLD
