@@ -38,7 +38,7 @@ class Preset:
         if not isinstance(self.plugins, str | Sequence):
             raise FscilError(f"A preset's plugins are a comma-separated string or a list, not {self.plugins!r}.")
         tables = [self.options, *self.datasets.values()] if isinstance(self.datasets, Mapping) else [self.datasets]
-        if not all(isinstance(table, Mapping) for table in tables):
+        if not all(isinstance(table, Mapping) and all(isinstance(key, str) for key in table) for table in tables):
             raise FscilError('A preset takes options as {"ALIAS.OPTION": value}, and datasets as {"NAME": options}.')
 
 
