@@ -11,3 +11,8 @@ FROZEN_LARGE = Preset(
     summary="As `frozen`, with DINOv2-L, which scores best on validation and is slower.",
     plugins="dinov2-l,vit-b16-21k,whitened",
 )
+
+FROZEN_TEXT = Preset(
+    summary="The highest accuracy without training: three backbones and the class names. It needs the extra `hf`.",
+    plugins="dinov2-b,vit-b16,siglip2,whitened-text",
+)
