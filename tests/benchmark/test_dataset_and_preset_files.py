@@ -289,6 +289,7 @@ def test_a_wrong_reference_is_named(fscil, lab, flags, message):
         ("mine.py", "items = []", "items = None", "'Mine' failed in load: TypeError"),
         ("mine.py", "benchmark =", "other =", "give --base and --ways"),
         ("presets.py", '"Own.temperature": 7', '"Onw.temperature": 7', "none of its plugins. Did you mean 'Own'?"),
+        ("presets.py", '"Own.temperature": 7', "3: 7", 'options as {"ALIAS.OPTION": value}'),
         ("presets.py", 'datasets={"Mine"', 'datasets={"a.b": 1, "Mine"', 'datasets as {"NAME": options}'),
     ],
 )

@@ -14,5 +14,5 @@ def test_views_transposes_and_scalars_survive_saving(tmp_path_factory, shape, dt
         "turned": whole.permute(list(range(len(shape)))[::-1]),
         "view": whole.flatten()[::2],
     }
-    save_tensors(file := tmp_path_factory.getbasetemp() / "state", tensors)
+    save_tensors(file := tmp_path_factory.getbasetemp() / "views.safetensors", tensors)
     torch.testing.assert_close(load_tensors(file)[0], tensors)

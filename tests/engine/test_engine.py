@@ -155,16 +155,16 @@ def test_a_smaller_crop_keeps_its_share_of_the_image(folder):
 
 
 def test_neither_queries_nor_images_to_encode_come_sorted_by_class(cache):
-    batches = []
+    encoded, queried = [], []
 
     class Watches(Pixels):
         def encode(self, network, images):
-            batches.append(network(images))
-            return batches[-1]
+            encoded.append(network(images))
+            return encoded[-1]
 
     class Spy(Nearest):
         def predict(self, queries):
-            batches.append(queries.features)
+            queried.append(queries.features)
             return super().predict(queries)
 
     def share_of_neighbours_in_one_class(features):
@@ -175,5 +175,5 @@ def test_neither_queries_nor_images_to_encode_come_sorted_by_class(cache):
     images = {name: [Image.new("L", (8, 8), shade) for shade in shades[name]] for name in shades}
     taller = {name: [image.resize((8, 9)) for image in images[name]] for name in images}
     run([Watches, Spy], dataset=(images, taller), base=1, ways=1)
-    assert share_of_neighbours_in_one_class(batches[1]) < 0.7  # The probe image comes first.
-    assert share_of_neighbours_in_one_class(batches[-1]) < 0.7
+    assert share_of_neighbours_in_one_class(encoded[1]) < 0.7  # The probe image comes first.
+    assert share_of_neighbours_in_one_class(queried[-1]) < 0.7
