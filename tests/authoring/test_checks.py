@@ -16,7 +16,7 @@ SLOW = pytest.mark.slow
 KINDS = ["classifier", "aggregator", "trainer", "wrapper", "metric", "observer"]
 NAMES = [entry.name for entry in registry.entries(KINDS) if entry.package == "fscil-plugins"]
 MARKS = dict.fromkeys(["alice", "bidist", "cec", "cfscil", "f2m", "metafscil", "nc-fscil", "savc", "topic"], SLOW)
-MARKS |= dict.fromkeys(["adapter", "asp"], (NETWORK, SLOW))
+MARKS |= dict.fromkeys(["adapter", "asp", "quick-lora"], (NETWORK, SLOW))
 
 # The other backbones share their code with these six. The plugins that need files are in tests/builtin.
 BUILT_INS = [

@@ -143,8 +143,11 @@ class EveryOperation(TorchDispatchMode):
         return run_operation(operation, args, kwargs or {})
 
 
-def backward(loss, *args, **kwargs):
-    """Walk autograd's graph. torch's own engine would ask the driver for a stream."""
+def gradients_of_leaves(loss):
+    """Walk autograd's graph, and return the gradient for each leaf's node.
+
+    torch's own engine would ask the driver for a stream.
+    """
     consumers = {loss.grad_fn: set()}
     unvisited = [loss.grad_fn]
     while unvisited:
@@ -157,6 +160,8 @@ def backward(loss, *args, **kwargs):
     gradients = collections.defaultdict(dict, {loss.grad_fn: {0: torch.ones_like(loss)}})
     with torch.no_grad():
         for node in graphlib.TopologicalSorter(consumers).static_order():
+            if hasattr(node, "variable"):
+                continue
             given = gradients.pop(node, None)
             outputs = node(*map(given.get, range(len(node._input_metadata)))) if given else None
             outputs = outputs if isinstance(outputs, tuple) else [outputs]
@@ -165,6 +170,18 @@ def backward(loss, *args, **kwargs):
                     wanted = earlier._input_metadata[slot]
                     gradient = gradient.sum_to_size(wanted.shape).to(wanted.dtype)
                     gradients[earlier][slot] = gradients[earlier].get(slot, 0) + gradient
+    return {node: by_slot[0] for node, by_slot in gradients.items()}
+
+
+@torch.no_grad()
+def backward(loss, *args, **kwargs):
+    for node, gradient in gradients_of_leaves(loss).items():
+        node(gradient)
+
+
+def grad(loss, leaves, **kwargs):
+    found = {id(node.variable): gradient for node, gradient in gradients_of_leaves(loss).items()}
+    return tuple(found.get(id(leaf), torch.zeros_like(leaf)) for leaf in tree_leaves(leaves))
 
 
 def convert_module(module, convert, recurse=True, apply=torch.nn.Module._apply):
@@ -195,7 +212,7 @@ def replace_the_driver():
     torch.cuda.get_rng_state = answering(torch.zeros(1))
     torch.accelerator.current_accelerator = answering(None)
     torch.backends.cudnn.enabled = False
-    torch.autograd.backward = backward
+    torch.autograd.backward, torch.autograd.grad = backward, grad
     torch.Tensor.pin_memory = lambda tensor: tensor
     torch.Generator = AnyDeviceGenerator
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import attrs
 import pytest
 import tokenizers
 import torch
@@ -73,7 +74,9 @@ def test_a_bundle_takes_a_new_name_without_the_models_folder(tmp_path, monkeypat
 @pytest.mark.network
 @pytest.mark.slow
 def test_siglip2_is_described_as_its_own_files_describe_it():
-    assert Siglip2().describe() == HuggingFace(model="google/siglip2-base-patch16-224").describe()
+    from_its_files = HuggingFace(model="google/siglip2-base-patch16-224").describe()
+    assert not from_its_files.notes
+    assert Siglip2().describe() == attrs.evolve(from_its_files, notes=())
 
 
 @pytest.mark.network

@@ -71,7 +71,8 @@ def test_adapter_trains_nothing_but_its_adapters(folder):
 
 @pytest.mark.network
 @pytest.mark.parametrize(
-    ("plugins", "message"), [("dino,fact", "Use a ResNet"), ("resnet18,adapter,np", "transformer")]
+    ("plugins", "message"),
+    [("dino,fact", "Use a ResNet"), ("resnet18,adapter,np", "transformer"), ("resnet18,quick-lora,np", "transformer")],
 )
 def test_a_trainer_refuses_a_network_that_it_cannot_work_on(folder, plugins, message):
     with pytest.raises(FscilError, match=message):
