@@ -1,4 +1,4 @@
-"""The most accurate compositions that train no network. benchmarks/frozen.py has the search that chose them."""
+"""The most accurate compositions that train no network. docs/methods.md has the searches that chose them."""
 
 from fscil_plugins import Preset
 

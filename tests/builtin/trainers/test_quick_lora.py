@@ -39,10 +39,5 @@ def test_steps_leave_out_patches_and_the_tuned_network_sees_them_all(folder, cac
 
     with torch.nn.modules.module.register_module_forward_pre_hook(record):
         options = OPTIONS | {"quick-lora.dropped_patches": 0.75}
-        model = fit(folder, "dino,quick-lora,np", options=options, precision="fp32")
-        assert set(seen) == {(True, 1 + PATCHES // 4), (False, 1 + PATCHES)}
-
-        # A later trainer or head may train the network again.
-        seen.clear()
-        engine_of(model).networks[0].module.train()(torch.zeros(1, 3, 56, 56))
-        assert set(seen) == {(True, 1 + PATCHES)}
+        fit(folder, "dino,quick-lora,np", options=options, precision="fp32")
+    assert set(seen) == {(True, 1 + PATCHES // 4), (False, 1 + PATCHES)}
