@@ -24,9 +24,10 @@ def _trainers_of(engine: Engine) -> list[str]:
 
 def obstacle_to_replaying(engine: Engine) -> str | None:
     """Learning a table again goes through all its sessions, and only the last one's training is kept."""
+    changing = changing_branches(engine)
     for classifier in engine.classifiers:
-        trains_itself = engine.composition.backbone_trained_by(classifier) in changing_branches(engine)
-        if trains_itself or (changing_branches(engine) and exports_needed_by(classifier.plugin)):
+        trains_itself = engine.composition.backbone_trained_by(classifier) in changing
+        if trains_itself or (changing and exports_needed_by(classifier.plugin)):
             return f"'{classifier.alias}' builds on each session's training. Train again with `fscil sync --plugins`."
     return None
 

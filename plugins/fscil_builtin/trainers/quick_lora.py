@@ -1,5 +1,5 @@
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -39,13 +39,12 @@ class QuickLora(Trainer):
     """Tunes low-rank updates of a frozen ViT's attention, in a single pass over the base images that suits a CPU.
 
     Four things let it learn in so few steps: a cosine head that starts from class means, Adam on small batches, nearly
-    whole images, and leaving out a share of their patches. It helps most where the images are unlike the pretraining's.
+    whole images, and leaving out a share of their patches.
     """
 
     paper = "Hu et al., 2022 (LoRA), with a schedule of our own"
     reads = ()
     check_backbone = "dino"
-    quick_options: ClassVar = {"epochs": 1}
 
     epochs: int = option(1, "The number of passes over the base images. The schedule scales with it.", least=0)
     batch_size: int = option(8, "The number of images per step.", least=2)
