@@ -31,6 +31,11 @@ def awkward_photos(folder):
     return folder
 
 
+def operations_on_weights_alone(graph):
+    weights = {weight.name for weight in graph.initializer}
+    return [node.name for node in graph.node if node.op_type != "Identity" and set(node.input) <= weights]
+
+
 @pytest.mark.network
 @pytest.mark.slow
 def test_the_manuals_recipe_answers_as_the_model_does(fscil, folder, tmp_path, monkeypatch):
@@ -109,21 +114,24 @@ def test_a_wrapped_network_and_a_head_that_keeps_a_module_are_exported(method, f
             [Pixels, "proto", "np", "ncm", "teen", "ln", "gat", "sgd", "fecam", "ranpac"],
             {"ranpac.width": 100, "ln.steps": 20, "gat.episodes": 3},
         ),
+        # In a sum, or with little training, an error of this head hardly shows.
+        ([Pixels, "gat"], {"gat.episodes": 20, "gat.lr": 1e-3}),
         ([Pixels, "np", "looks", "vote"], {}),
         ([Pixels, "np", "logit-sum"], {}),
     ],
 )
 def test_opencv_4_gives_what_onnxruntime_and_the_model_give(plugins, options, tmp_path):
-    two_classes = {str(digit): digit_images(digit, 0, 8) for digit in range(2)}
-    model = fit(two_classes, plugins, options=options, device="cpu")
+    model = fit({str(digit): digit_images(digit, 0, 8) for digit in range(3)}, plugins, options=options, device="cpu")
     model.export_onnx(path := tmp_path / "graph.onnx")
+    # Whether OpenCV misreads such a result depends on what lies in its memory, so no comparison finds it every time.
+    assert operations_on_weights_alone(onnx.load(path).graph) == []
     session, network = onnxruntime.InferenceSession(path), cv2.dnn.readNetFromONNX(str(path))
     rule = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])["images"]
-    photos = [digit_images(digit, 50, 51)[0].convert("RGB").resize((rule["size"],) * 2) for digit in range(3)]
+    photos = [digit_images(digit, 50, 51)[0].convert("RGB").resize((rule["size"],) * 2) for digit in range(10)]
     images = ((np.stack(photos) / 255 - rule["mean"]) / rule["std"]).transpose(0, 3, 1, 2).astype(np.float32)
 
     outputs = ["probabilities", "features", "familiarity"]
-    for batch in (images[:1], images):
+    for batch in (images[:1], images[:3], images):
         network.setInput(batch, "images")
         for found, expected in zip(network.forward(outputs), session.run(outputs, {"images": batch}), strict=True):
             np.testing.assert_allclose(found.reshape(expected.shape), expected, atol=1e-3)

@@ -8,6 +8,7 @@ from pathlib import Path
 import attrs
 import onnx
 import onnx_ir
+import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
@@ -86,9 +87,20 @@ def export_onnx(state: ModelState, path: Path, opset: int | None) -> None:
     )
     rates = [rate for rate in _RATES if calibration and calibration.supports(rate)]
     graph.model.metadata_props["rejection"] = json.dumps({str(rate): state.thresholds(rate) for rate in rates})
+    _store_what_no_input_changes(graph.model)
     _make_portable(graph, opset)
     _give_each_product_its_own_weights(graph.model.graph)
     onnx_graphs.save(graph, path)
+
+
+def _store_what_no_input_changes(model: onnx_ir.Model) -> None:
+    """Compute now whatever depends on the weights alone. The exporter does so only for small weights.
+
+    OpenCV 4 takes a stored vector for a row, as the format asks. It may take a computed one for a column, and then
+    reads past its end without an error.
+    """
+    onnxscript.optimizer.fold_constants(model, should_fold=lambda node: True)
+    onnxscript.optimizer.remove_unused_nodes(model)
 
 
 def _make_portable(graph: "torch.onnx.ONNXProgram", opset: int) -> None:
