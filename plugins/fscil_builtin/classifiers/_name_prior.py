@@ -12,7 +12,7 @@ from fscil_plugins import Session
 from .._maths import unit
 from ._names import text_columns
 from ._pseudo_sessions import FlatSession, draw_flat_sessions, score_predictions
-from ._whitening import Spectrum, class_directions
+from ._whitening import Spectrum, balancing_factors, class_directions
 
 # A name fits its class if the class's mean scores at least this share of what it scores with any name.
 _SHARE_OF_THE_BEST = 0.5
@@ -45,9 +45,12 @@ class Blend(NamedTuple):
     weight: Tensor
     extra_weight: Tensor
 
-    def factors(self, counts: Tensor) -> tuple[Tensor, Tensor]:
-        """Return those of the images' score and of the name's, for classes with these numbers of images."""
-        share_of_images = torch.where(counts > 0, counts / (counts + self.worth), 0.0)
+    def factors(self, counts: Tensor, fits: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+        """Return those of the images' score and of the name's, for all classes.
+
+        `counts` and `fits` are of the classes with images, which come first. A name that doesn't fit is worth no image.
+        """
+        share_of_images = F.pad(counts / (counts + self.worth * fits), (0, classes - len(counts)))
         return share_of_images, self.weight + (1 - share_of_images) * self.extra_weight
 
 
@@ -105,12 +108,14 @@ def _scores(
         means = (_means(embedded, learned) - centre) @ whitener
         directions, inflation = class_directions(means, counts, spectrum.noise(shrinkage), base_classes)
         cosines = whitened_queries @ directions.T
-        by_names = centred_queries @ fitting_names(_means(features, learned), names, base_classes)[0].T
+        fitting, fits = fitting_names(_means(features, learned), names, base_classes)
+        by_names = centred_queries @ fitting.T
 
         without_images = (0, len(names) - len(learned))
-        cosines, inflation = F.pad(cosines, without_images), F.pad(inflation, without_images)
-        of_images, of_names = candidates.factors(F.pad(counts, without_images))
-        pairs = zip(of_images * inflation**candidates.balance, of_names, strict=True)
+        cosines = F.pad(cosines, without_images)
+        balancing = F.pad(balancing_factors(inflation, counts, base_classes, candidates.balance), without_images)
+        of_images, of_names = candidates.factors(counts, fits, len(names))
+        pairs = zip(of_images * balancing, of_names, strict=True)
         predictions = [(cosines * of_image).addcmul_(by_names, of_name).argmax(1) for of_image, of_name in pairs]
         scores.append(score_predictions(torch.stack(predictions), pseudo_session))
     return torch.stack(scores).sum(0)

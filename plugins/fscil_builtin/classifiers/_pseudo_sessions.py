@@ -12,7 +12,7 @@ from torch import Tensor
 from fscil_plugins import Session, draw_pseudo_session
 
 from .._maths import unit
-from ._whitening import Spectrum, class_directions, embed
+from ._whitening import Spectrum, balancing_factors, class_directions, embed
 
 # Ties go to the earlier candidate, so each list starts with its most usual value.
 _POWERS = (1.0, 0.7)
@@ -149,7 +149,8 @@ def _scores(embedded: Tensor, pseudo_session: FlatSession) -> Tensor:
         whitening = spectrum.variances(shrinkage).rsqrt()
         directions, inflation = class_directions(means * whitening, counts, spectrum.noise(shrinkage), base_classes)
         similarities = unit(queries * whitening) @ directions.T
-        predictions = [(similarities * inflation**balance).argmax(1) for balance in _BALANCES]
+        factors = [balancing_factors(inflation, counts, base_classes, balance) for balance in _BALANCES]
+        predictions = [(similarities * factor).argmax(1) for factor in factors]
         scores.append(score_predictions(torch.stack(predictions), pseudo_session))
     return torch.stack(scores)
 

@@ -21,6 +21,9 @@ _NOISE_FLOOR = 0.02
 # The signal counts as at least this share of the noise, so that it stays positive on features that carry none.
 _MIN_SIGNAL_TO_NOISE = 1e-3
 
+# The balance is chosen for five shots. With fewer, it would let a novel class take many of the base classes' images.
+_MOST_BALANCE_PER_SHOT = 0.25
+
 _MIN_EIGENVALUE = 1e-10
 
 # A subspace holds a whole covariance if no more than this share of the variance lies outside it.
@@ -131,7 +134,7 @@ def solve(
 
     whitened_means = (means - centre).to(whitener) @ whitener
     directions, inflation = class_directions(whitened_means, counts, spectrum.noise(shrinkage), base_classes)
-    weights = directions * inflation[:, None] ** settings["balance"]
+    weights = directions * balancing_factors(inflation, counts, base_classes, settings["balance"])[:, None]
     return Solution(centre, whitener.float(), weights.float())
 
 
@@ -153,6 +156,13 @@ def class_directions(means: Tensor, counts: Tensor, noise: Tensor, base_classes:
     inflation = (1 + noise_in_means / true_squared_norms.clamp(min=signal)).sqrt()
     directions = unit(_posterior_means(means, counts, noise, signal, base_classes))
     return directions, inflation
+
+
+def balancing_factors(inflation: Tensor, counts: Tensor, base_classes: int, balance: Tensor | float) -> Tensor:
+    """Return what each class's cosines are multiplied by."""
+    most_balance = _MOST_BALANCE_PER_SHOT * counts
+    most_balance[:base_classes] = torch.inf
+    return inflation ** most_balance.clamp(max=balance)
 
 
 def _posterior_means(means: Tensor, counts: Tensor, noise: Tensor, signal: Tensor, base_classes: int) -> Tensor:

@@ -20,7 +20,7 @@ class WhitenedText(Whitened):
     choose one such blend for classes of no, one and five images.
 
     If the base classes' names don't fit their images, it answers as `whitened` does. A single class whose name doesn't
-    fit goes by the name that does.
+    fit goes by the name that does, and its images count in full.
     """
 
     draws_as = "whitened"
@@ -45,13 +45,14 @@ class WhitenedText(Whitened):
     def _solve(self, **other_settings: Tensor) -> None:
         blend = Blend(*self.settings["blend"])
         super()._solve(balance=blend.balance)
-        without_images = len(self.names) - len(self.counts)
-        of_images, of_names = blend.factors(F.pad(self.counts, (0, without_images)))
-        self.weights = of_images[:, None] * F.pad(self.weights, (0, 0, 0, without_images))
-
         base_classes = int(self.base_classes)
+        fitting, fits = fitting_names(self.text_means, self.names, base_classes)
+        of_images, of_names = blend.factors(self.counts, fits, len(self.names))
+
+        without_images = len(self.names) - len(self.counts)
+        self.weights = of_images[:, None] * F.pad(self.weights, (0, 0, 0, without_images))
         self.text_centre = self.text_means[:base_classes].mean(0)
-        self.weighted_names = of_names[:, None] * fitting_names(self.text_means, self.names, base_classes)[0]
+        self.weighted_names = of_names[:, None] * fitting
 
     @hookimpl
     def after_base(self, session: Session) -> None:

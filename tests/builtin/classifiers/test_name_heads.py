@@ -17,9 +17,11 @@ from builtin.seeded_features import (
     make_session,
     means_of,
     softmax,
+    teach,
     unit,
 )
 from fscil_builtin.classifiers.bimc import BiMC
+from fscil_builtin.classifiers.whitened import Whitened
 from fscil_builtin.classifiers.whitened_text import WhitenedText
 from fscil_builtin.classifiers.zeroshot import ZeroShot
 from fscil_plugins import run
@@ -55,6 +57,14 @@ def test_whitened_texts_edits_of_a_novel_class_are_exact():
     np.testing.assert_allclose(logits_of(edited), logits_of(direct), atol=1e-4)
 
 
+def test_whitened_text_trusts_the_images_in_full_where_a_name_does_not_fit():
+    wrong = np.concatenate([NAMES[:-1], -NAMES[-1:]])
+    named, misnamed, plain = taught(WhitenedText()), taught(WhitenedText(), names=wrong), teach(Whitened())
+    # The last class has one image, and a name that fits is worth another.
+    np.testing.assert_allclose(named.weights[-1], plain.weights[-1] / 2, atol=1e-5)
+    np.testing.assert_allclose(misnamed.weights[-1], plain.weights[-1], atol=1e-5)
+
+
 @pytest.fixture(scope="module")
 def last_of(data, tmp_path_factory):
     """CUB's first 40 classes. A class's name is the mean of ten training images that no session has."""
@@ -83,7 +93,7 @@ def noise_like(names):
 
 
 def test_whitened_text_gains_from_right_names(last_of):
-    assert last_of("whitened-text", shots=1) > last_of("whitened", shots=1) + 5
+    assert last_of("whitened-text", shots=1) > last_of("whitened", shots=1) + 2
 
 
 @pytest.mark.parametrize("shots", [1, 5])

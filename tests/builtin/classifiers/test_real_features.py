@@ -51,6 +51,12 @@ def test_whitened_reaches_its_documented_scores(data, name, last, harmonic):
     assert final["harmonic"] >= harmonic
 
 
+def test_whitened_leaves_the_base_classes_their_images_at_one_shot(data):
+    result = run("whitened", dataset=data / "features/flowers-resnet18.safetensors", protocol="flowers102", shots=1)
+    # With the balance that it chooses for five shots, this would be 73.
+    assert result["runs"][0]["final"]["base"] > 85
+
+
 @pytest.mark.parametrize("name", ["flowers-resnet18", "flowers-dinov2"])
 @pytest.mark.slow
 def test_sgd_at_its_defaults_keeps_base_and_novel_classes(data, name):

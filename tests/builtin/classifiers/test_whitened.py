@@ -19,6 +19,7 @@ from builtin.seeded_features import (
     teach,
     unit,
 )
+from fscil_builtin.classifiers._pseudo_sessions import Hyperparameters
 from fscil_builtin.classifiers._whitening import class_directions, complete_basis
 from fscil_builtin.classifiers.whitened import Whitened
 from fscil_plugins import fit, run
@@ -60,7 +61,8 @@ def reference_logits(classes, base_classes, queries, *, power, shrinkage, balanc
 
     directions = unit(posterior_means(means, counts, noise, signal, base_classes))
     cosines = unit((embed(queries) - centre) @ whitener) @ directions.T
-    return cosines * (1 + noise.trace() / (counts * np.maximum(true_squared_norms, signal))) ** (balance / 2)
+    balances = np.where(np.arange(len(counts)) < base_classes, balance, np.minimum(balance, counts / 4))
+    return cosines * (1 + noise.trace() / (counts * np.maximum(true_squared_norms, signal))) ** (balances / 2)
 
 
 def draw_pseudo_session(classes, generator):
@@ -124,6 +126,14 @@ def test_whitened_follows_its_formulas_with_the_settings_that_it_chose():
     head = teach(Whitened(), [classes[:8], classes[8:10], classes[10:]], parts=(6, 6))
     assert head.settings["power"] < 1
     assert_allclose(logits_of(head), reference_logits(classes, 8, QUERIES, **settings_of(head)), atol=1e-4)
+
+
+def test_whitened_limits_the_balance_of_novel_classes_alone():
+    classes = draw_classes([24] * 8 + [1, 1, 2, 5])
+    head = Whitened()
+    head.settings = Hyperparameters(scales=torch.ones(classes[0].shape[1]), balance=1.25).as_tensors()
+    teach(head, [classes[:9], classes[9:]])
+    assert_allclose(logits_of(head), reference_logits(classes, 9, QUERIES, **settings_of(head)), atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
