@@ -120,8 +120,10 @@ def test_a_wrapped_network_and_a_head_that_keeps_a_module_are_exported(method, f
         ([Pixels, "np", "logit-sum"], {}),
     ],
 )
-def test_opencv_4_gives_what_onnxruntime_and_the_model_give(plugins, options, tmp_path):
-    model = fit({str(digit): digit_images(digit, 0, 8) for digit in range(3)}, plugins, options=options, device="cpu")
+@pytest.mark.parametrize("classes", [2, 3])
+def test_opencv_4_gives_what_onnxruntime_and_the_model_give(plugins, options, classes, tmp_path):
+    digits = {str(digit): digit_images(digit, 0, 8) for digit in range(classes)}
+    model = fit(digits, plugins, options=options, device="cpu")
     model.export_onnx(path := tmp_path / "graph.onnx")
     # Whether OpenCV misreads such a result depends on what lies in its memory, so no comparison finds it every time.
     assert operations_on_weights_alone(onnx.load(path).graph) == []

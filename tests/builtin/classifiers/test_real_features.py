@@ -14,8 +14,9 @@ PROTOCOLS = {
 }
 
 
-def run_benchmark(data, name, plugins):
-    result = run(plugins, dataset=data / f"features/{name}.safetensors", protocol=PROTOCOLS[name], device="cpu")
+def run_benchmark(data, name, plugins, **settings):
+    file = data / f"features/{name}.safetensors"
+    result = run(plugins, dataset=file, protocol=PROTOCOLS[name], device="cpu", **settings)
     return result["runs"][0]
 
 
@@ -52,9 +53,9 @@ def test_whitened_reaches_its_documented_scores(data, name, last, harmonic):
 
 
 def test_whitened_leaves_the_base_classes_their_images_at_one_shot(data):
-    result = run("whitened", dataset=data / "features/flowers-resnet18.safetensors", protocol="flowers102", shots=1)
+    final = run_benchmark(data, "flowers-resnet18", "whitened", shots=1)["final"]
     # With the balance that it chooses for five shots, this would be 73.
-    assert result["runs"][0]["final"]["base"] > 85
+    assert final["base"] > 85
 
 
 @pytest.mark.parametrize("name", ["flowers-resnet18", "flowers-dinov2"])
